@@ -1,0 +1,1 @@
+//! Overlua's derive and attribute macros.
