@@ -1,0 +1,38 @@
+//! Where scripts come from: roots, module names and text encodings.
+
+mod decode;
+mod find;
+mod folder;
+mod memory;
+mod name;
+
+use std::io;
+use std::path::Path;
+
+pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};
+pub(crate) use find::{Found, find, read};
+pub(crate) use folder::Folder;
+pub use memory::MemorySource;
+pub(crate) use name::{check_module_name, module_name_of};
+
+/// A root of scripts, such as an archive or files embedded in the program.
+///
+/// Paths are relative to the root and use `/`. They never hold a `.` or `..` step.
+pub trait Source: 'static {
+    /// The bytes of a file, or `None` if this root does not have it.
+    ///
+    /// A script of more than 16 MiB is refused, so a source need not read further than one byte
+    /// past that.
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
+
+    /// The paths of all `.lua` files, sorted. A source that lists nothing still loads modules,
+    /// but they are not suggested for a misspelt name.
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// The folder on disk that holds the files, if there is one.
+    fn folder(&self) -> Option<&Path> {
+        None
+    }
+}
