@@ -1,5 +1,7 @@
 //! Override Rust functions from Lua.
 
+#[allow(dead_code)]
+mod mods;
 #[allow(dead_code, unused_imports)]
 mod source;
 

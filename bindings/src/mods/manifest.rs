@@ -1,0 +1,227 @@
+//! A mod's `mod.json`.
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use overlua_reflect::__private::{ErrorExt, nearest};
+use overlua_reflect::{Error, ErrorKind, Result};
+use semver::{Version, VersionReq};
+
+use super::json::{Document, Entry, Node};
+use crate::source::{check_module_name, decode_text};
+
+/// The manifest's name within a mod's folder.
+pub(crate) const MANIFEST_FILE: &str = "mod.json";
+
+/// The size of the largest manifest, in bytes.
+pub(crate) const MAX_MANIFEST_SIZE: usize = 1 << 20;
+
+/// The newest format that is understood. A manifest that states none has format 1 for good, so a
+/// change in the meaning of a key needs a new number, and the old meaning stays readable.
+const FORMAT: u64 = 1;
+
+const MAX_NAME_LENGTH: usize = 100;
+
+const KEYS: [&str; 11] = [
+    "name",
+    "version",
+    "depends",
+    "after",
+    "before",
+    "priority",
+    "main",
+    "patches",
+    "description",
+    "format",
+    "extra",
+];
+
+/// What a mod says about itself. Lists are sorted by name, so the order of keys never matters.
+#[derive(Clone, Debug)]
+pub(crate) struct Manifest {
+    pub(crate) name: Name,
+    pub(crate) version: Version,
+    pub(crate) description: Option<String>,
+    pub(crate) depends: Vec<(Name, VersionReq)>,
+    pub(crate) after: Vec<Name>,
+    pub(crate) before: Vec<Name>,
+    pub(crate) priority: i32,
+    /// The module to run.
+    pub(crate) main: Option<Name>,
+    /// Classes, each with the module that patches it.
+    pub(crate) patches: Vec<(Name, Name)>,
+    document: Document,
+}
+
+/// The name of a mod, class or module, with the place where the manifest gives it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name {
+    text: String,
+    offset: usize,
+}
+
+impl Name {
+    fn new(text: String, node: Node<'_>) -> Self {
+        Self { text, offset: node.offset() }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Manifest {
+    /// Reads a manifest. Errors call its file `path`.
+    pub(crate) fn parse(bytes: &[u8], path: &str) -> Result<Self> {
+        if bytes.len() > MAX_MANIFEST_SIZE {
+            let limit = MAX_MANIFEST_SIZE >> 20;
+            let message = format!("{path}: a manifest may be at most {limit} MiB");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        let document = Document { path: path.into(), text: decode_text(bytes, path)? };
+        let root = document.root()?;
+        let entries = root.entries("a manifest", "an object")?;
+        let field = |key: &str| entries.iter().find(|entry| entry.name == key).map(|e| e.value);
+        let required =
+            |key| field(key).ok_or_else(|| root.error(format_args!("the key `{key}` is missing")));
+        // First, because a newer format explains any key that is not known.
+        field("format").map(check_format).transpose()?;
+        entries.iter().try_for_each(check_key)?;
+        Ok(Self {
+            name: mod_name(required("name")?, "`name`")?,
+            version: version(required("version")?)?,
+            description: field("description")
+                .map(|node| node.get("`description`", "a string"))
+                .transpose()?,
+            depends: sorted(field("depends").map(depends), |(name, _)| name)?,
+            after: sorted(field("after").map(|node| mod_names(node, "`after`")), |name| name)?,
+            before: sorted(field("before").map(|node| mod_names(node, "`before`")), |name| name)?,
+            priority: field("priority")
+                .map_or(Ok(0), |node| node.get("`priority`", "a 32-bit integer"))?,
+            main: field("main").map(|node| module_name(node, "`main`")).transpose()?,
+            patches: sorted(field("patches").map(patches), |(class, _)| class)?,
+            document,
+        })
+    }
+
+    /// The file that it was read from.
+    pub(crate) fn path(&self) -> &str {
+        &self.document.path
+    }
+
+    /// `file:line:column` of one of this manifest's names.
+    pub(crate) fn place(&self, name: &Name) -> String {
+        self.document.place(name.offset)
+    }
+
+    /// An error that points at one of this manifest's names. `predicate` follows the mod's name.
+    pub(crate) fn error(&self, at: &Name, kind: ErrorKind, predicate: impl fmt::Display) -> Error {
+        self.document.error(at.offset, kind, format_args!("mod `{}` {predicate}", self.name))
+    }
+}
+
+fn sorted<T>(list: Option<Result<Vec<T>>>, name: fn(&T) -> &Name) -> Result<Vec<T>> {
+    let mut list = list.transpose()?.unwrap_or_default();
+    list.sort_by(|a, b| name(a).cmp(name(b)));
+    Ok(list)
+}
+
+fn check_format(node: Node<'_>) -> Result<()> {
+    let format: std::num::NonZeroU64 = node.get("`format`", "a positive integer")?;
+    if format.get() > FORMAT {
+        return Err(node.error(format_args!(
+            "the manifest has format {format}, and this program reads up to format {FORMAT}; \
+             the mod needs a newer version of the program"
+        )));
+    }
+    Ok(())
+}
+
+fn check_key(Entry { name, key, .. }: &Entry<'_>) -> Result<()> {
+    // Editors use `$schema` for completion.
+    if KEYS.contains(&name.as_str()) || name == "$schema" {
+        return Ok(());
+    }
+    let near = match name.as_str() {
+        "dependencies" | "deps" | "requires" => Some("depends"),
+        "patch" => Some("patches"),
+        _ => nearest(name, KEYS),
+    };
+    Err(key.error(match near {
+        Some(near) => format!("unknown key `{name}`; did you mean `{near}`?"),
+        None => format!("unknown key `{name}`; the keys are {}", KEYS.join(", ")),
+    }))
+}
+
+fn mod_name(node: Node<'_>, subject: &str) -> Result<Name> {
+    let name: String = node.get(subject, "a string")?;
+    let fault = if name.is_empty() {
+        "it is empty".into()
+    } else if name.chars().count() > MAX_NAME_LENGTH {
+        format!("it is longer than {MAX_NAME_LENGTH} characters")
+    } else if name.eq_ignore_ascii_case("host") {
+        "`host` stands for the program itself".into()
+    } else if let Some(bad) = name.chars().find(|&c| ":/\\".contains(c) || c.is_control()) {
+        format!("it contains {bad:?}")
+    } else if name.trim() != name {
+        "it starts or ends with a space".into()
+    } else {
+        return Ok(Name::new(name, node));
+    };
+    let shown: String = name.chars().take(MAX_NAME_LENGTH).collect();
+    Err(node.error(format_args!("{shown:?} is not a mod name: {fault}")))
+}
+
+fn mod_names(node: Node<'_>, subject: &str) -> Result<Vec<Name>> {
+    let items = node.items(subject, "a list of mod names")?;
+    items.into_iter().map(|item| mod_name(item, &format!("each item of {subject}"))).collect()
+}
+
+/// A module of this mod, or of another as `owner:module`.
+fn module_name(node: Node<'_>, subject: &str) -> Result<Name> {
+    let name: String = node.get(subject, "a module name")?;
+    let qualified = name.split_once(':').filter(|(owner, _)| !owner.is_empty());
+    let module = qualified.map_or(&*name, |(_, module)| module);
+    check_module_name(module).map_err(|error| node.error(error))?;
+    Ok(Name::new(name, node))
+}
+
+fn version(node: Node<'_>) -> Result<Version> {
+    const EXPECTED: &str = "a version such as \"1.2.0\"";
+    let text: String = node.get("`version`", EXPECTED)?;
+    text.parse().map_err(|cause| {
+        node.error(format_args!("`version` must be {EXPECTED}, got {text:?}: {cause}"))
+    })
+}
+
+fn depends(node: Node<'_>) -> Result<Vec<(Name, VersionReq)>> {
+    const EXPECTED: &str = "a range of versions such as \"^1.2\" or \"*\"";
+    let entries = node.entries("`depends`", "an object such as {\"other_mod\": \"^1\"}")?;
+    let depends = entries.into_iter().map(|Entry { name, key, value }| {
+        let subject = format!("the version of `{name}`");
+        let name = mod_name(key, "a key")?;
+        let text: String = value.get(&subject, EXPECTED)?;
+        let range = text.parse().map_err(|cause| {
+            value.error(format_args!("{subject} must be {EXPECTED}, got {text:?}: {cause}"))
+        })?;
+        Ok((name, range))
+    });
+    depends.collect()
+}
+
+fn patches(node: Node<'_>) -> Result<Vec<(Name, Name)>> {
+    let entries = node.entries("`patches`", "an object such as {\"Actor\": \"patches.actor\"}")?;
+    let patches = entries.into_iter().map(|Entry { name, key, value }| {
+        let module = module_name(value, &format!("the patch for `{name}`"))?;
+        Ok((Name::new(name, key), module))
+    });
+    patches.collect()
+}
