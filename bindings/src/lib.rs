@@ -2,6 +2,8 @@
 
 #[allow(dead_code)]
 mod mods;
+#[allow(dead_code)]
+mod sandbox;
 #[allow(dead_code, unused_imports)]
 mod source;
 

@@ -1,0 +1,4 @@
+//! What keeps untrusted scripts within their bounds.
+
+mod pattern;
+mod strings;
