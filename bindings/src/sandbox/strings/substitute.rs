@@ -71,6 +71,8 @@ impl Output {
                     Some(chunks) => chunks,
                     None => self.chunks.insert(call.lua.create_table()?),
                 };
+                // LuaJIT keeps equal strings once, so each chunk ends with its own number.
+                self.tail.extend(chunks.raw_len().to_ne_bytes());
                 chunks.raw_push(call.lua.create_string(&self.tail)?)?;
                 self.tail.clear();
             }
@@ -83,7 +85,8 @@ impl Output {
         let Some(chunks) = self.chunks else { return call.lua.create_string(self.tail) };
         let mut text = Vec::new();
         for chunk in chunks.sequence_values::<LuaString>() {
-            text.extend_from_slice(&chunk?.as_bytes());
+            let numbered = chunk?.as_bytes();
+            text.extend_from_slice(&numbered[..numbered.len() - size_of::<usize>()]);
         }
         text.extend_from_slice(&self.tail);
         call.lua.create_string(text)

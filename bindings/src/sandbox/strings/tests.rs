@@ -149,7 +149,8 @@ fn a_huge_result_meets_the_memory_limit_before_it_is_built() {
     lua.set_memory_limit(2 << 20).unwrap();
     for replacement in ["s", "{ a = s }", "function() return s end"] {
         let code = format!("local s = ('a'):rep(100000) metered.gsub(s, '.', {replacement})");
-        assert!(failure(&lua, &code).contains("not enough memory"), "{replacement}");
+        let message = failure(&lua, &code);
+        assert!(message.contains("not enough memory"), "{replacement}: {message}");
     }
 }
 
