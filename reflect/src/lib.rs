@@ -1,10 +1,31 @@
 //! Types, values, the registry, the world's objects and their dispatch tables.
+//!
+//! This crate knows no Lua. Programs use it through the `overlua` crate, whose exports are the
+//! stable API.
 
+extern crate self as overlua_reflect;
+
+mod dispatch;
 mod error;
+mod registry;
+mod types;
+mod world;
 
 pub use error::{Error, ErrorKind, Result};
+pub use overlua_macros::{Class, functions};
+pub use registry::{
+    AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FunctionInfo, Inherits, Kind,
+    ParamInfo, Passing, PropertyInfo, Registry,
+};
+pub use types::{Arguments, IntoValue, Reflect, Tuple};
+pub use world::{Base, Handle, Spawn, This, World};
 
+/// What the macros and the sibling crates need. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::error::{ErrorExt, did_you_mean, nearest};
+    pub use crate::dispatch::*;
+    pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
+    pub use crate::registry::internal::*;
+    pub use crate::types::internal::*;
+    pub use crate::world::internal::*;
 }

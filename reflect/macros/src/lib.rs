@@ -1,1 +1,51 @@
-//! Overlua's derive and attribute macros.
+//! Overlua's derive and attribute macros. Each parses its input into a model, then emits code
+//! that reaches the runtime through one hidden module.
+
+mod attributes;
+mod class;
+mod functions;
+mod runtime;
+
+use proc_macro::TokenStream;
+use syn::parse_macro_input;
+
+/// Makes a struct a class.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[class(module = "a.b")]` | Binds a Lua module to the class. |
+/// | `#[class(name = "Name")]` | The name for scripts, if not the struct's. |
+/// | `#[class(host_only)]` | Scripts cannot spawn, destroy or reparent its objects. |
+/// | `#[base]` on a field | The class derives from the field's class, and derefs to it. |
+/// | `#[property]` on a field | Scripts and tools can read and write it. |
+/// | `#[property(readonly)]` | They can only read it. |
+#[proc_macro_derive(Class, attributes(class, base, property))]
+pub fn derive_class(input: TokenStream) -> TokenStream {
+    let input = parse_macro_input!(input);
+    match class::ClassModel::parse(&input) {
+        Ok(model) => class::emit(&model).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// Reflects the marked items of a class's `impl` block. A class has one such block or none.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[function]` | Scripts and tools can call it. |
+/// | `#[overridable]` | They can call it, and layers can take its place for every caller. |
+/// | `#[overrides(Base)]` | The native body of a function that `Base` declares overridable. |
+/// | `#[constant]` on a `const` | Scripts can read it. |
+/// | `#[default(value)]` on a parameter | Stands in when a script leaves the argument out. |
+///
+/// A function takes `&self`, `&mut self`, `this: This<Self>`, or no receiver; without one it may
+/// take `&mut World` first. Calls to overridable methods, and to functions that take `This`, are on
+/// a generated trait named after the class, such as `ActorFunctions`.
+#[proc_macro_attribute]
+pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
+    let block = parse_macro_input!(input);
+    match functions::Block::parse(arguments.into(), block) {
+        Ok(model) => functions::emit(&model).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}

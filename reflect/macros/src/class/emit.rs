@@ -1,0 +1,96 @@
+//! The impls that make a struct a class.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use super::model::{ClassModel, Property};
+use crate::{attributes, runtime};
+
+pub fn emit(class: &ClassModel) -> TokenStream {
+    let root = runtime::root();
+    let ClassModel { ident, name, doc, host_only, .. } = class;
+    let module = class.module.iter();
+    let properties = class.properties.iter().map(property);
+    let (position, declare_base, inheritance) = match &class.base {
+        None => (
+            quote! {
+                type Base = #root::__private::NoBase;
+                const DEPTH: usize = 0;
+                const FIRST_SLOT: usize = 0;
+            },
+            quote!(),
+            quote!(),
+        ),
+        Some((member, base)) => (
+            quote! {
+                type Base = #base;
+                const DEPTH: usize = <#base as #root::Class>::DEPTH + 1;
+                const FIRST_SLOT: usize = <#base as #root::Class>::SLOTS;
+            },
+            quote! {
+                let _: fn(&Self) -> *const #base = |this| &raw const *&this.#member;
+                unsafe { spec.base::<#base>(::core::mem::offset_of!(Self, #member)) };
+            },
+            quote! {
+                #[diagnostic::do_not_recommend]
+                unsafe impl<__B> #root::Inherits<__B> for #ident where #base: #root::Inherits<__B> {}
+
+                impl ::core::ops::Deref for #ident {
+                    type Target = #base;
+                    #[inline]
+                    fn deref(&self) -> &#base { &self.#member }
+                }
+
+                impl ::core::ops::DerefMut for #ident {
+                    #[inline]
+                    fn deref_mut(&mut self) -> &mut #base { &mut self.#member }
+                }
+            },
+        ),
+    };
+    quote! {
+        const _: () = {
+            #[allow(unused_imports)]
+            use #root::__private::{NoFunctions as _, WithDefault as _, WithoutDefault as _};
+            const OWN: #root::__private::Functions<#ident> = <#ident>::ONE_FUNCTIONS_BLOCK_PER_CLASS;
+
+            #[automatically_derived]
+            unsafe impl #root::Class for #ident {
+                const NAME: &'static str = #name;
+                #position
+                const SLOTS: usize = <Self as #root::Class>::FIRST_SLOT + OWN.slots();
+
+                fn describe() -> #root::__private::ClassSpec {
+                    let mut spec = #root::__private::ClassSpec::new::<Self>();
+                    spec.doc = #doc;
+                    spec.host_only = #host_only;
+                    #(spec.module = ::core::option::Option::Some(#module);)*
+                    #declare_base
+                    #(#properties)*
+                    (&#root::__private::Probe::<Self>(::core::marker::PhantomData))
+                        .allow_default(&mut spec);
+                    OWN.declare(&mut spec);
+                    spec
+                }
+            }
+
+            #[diagnostic::do_not_recommend]
+            unsafe impl #root::Inherits<#ident> for #ident {}
+            #inheritance
+        };
+    }
+}
+
+fn property(property: &Property) -> TokenStream {
+    let Property { ident, ty, doc, .. } = property;
+    let name = attributes::script_name(ident);
+    let method = quote_spanned!(ty.span()=> property::<#ty>);
+    let readonly = property.readonly.then(|| quote!(.set_readonly()));
+    // A later attribute macro could change the struct, so the field's type and alignment are
+    // checked on the struct as it is compiled.
+    quote! {
+        let _: fn(&Self) -> *const #ty = |this| &raw const *&this.#ident;
+        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly;
+    }
+}

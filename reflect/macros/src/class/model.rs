@@ -1,0 +1,126 @@
+//! What a class's struct declares.
+
+use syn::{Data, DeriveInput, Error, Field, Ident, LitStr, Member, Meta, Result, Type};
+
+use crate::attributes;
+
+pub struct ClassModel {
+    pub ident: Ident,
+    pub name: String,
+    pub doc: String,
+    pub module: Option<LitStr>,
+    pub host_only: bool,
+    pub base: Option<(Member, Type)>,
+    pub properties: Vec<Property>,
+}
+
+pub struct Property {
+    pub ident: Ident,
+    pub ty: Type,
+    pub doc: String,
+    pub readonly: bool,
+}
+
+impl ClassModel {
+    pub fn parse(input: &DeriveInput) -> Result<Self> {
+        let Data::Struct(data) = &input.data else {
+            let message = "a class must be a struct; for a value, use `#[derive(Reflect)]`";
+            return Err(Error::new_spanned(&input.ident, message));
+        };
+        if !input.generics.params.is_empty() {
+            let message =
+                "a class cannot be generic; declare one struct for each type it is used with";
+            return Err(Error::new_spanned(&input.generics, message));
+        }
+        refuse_packed(input)?;
+        let mut class = Self {
+            ident: input.ident.clone(),
+            name: attributes::script_name(&input.ident),
+            doc: attributes::doc(&input.attrs),
+            module: None,
+            host_only: false,
+            base: None,
+            properties: Vec::new(),
+        };
+        class.read_options(input)?;
+        for (field, member) in data.fields.iter().zip(data.fields.members()) {
+            class.read_field(field, member)?;
+        }
+        Ok(class)
+    }
+
+    fn read_options(&mut self, input: &DeriveInput) -> Result<()> {
+        for name in ["base", "property"] {
+            if let Some(attribute) = attributes::named(&input.attrs, name).first() {
+                return Err(Error::new_spanned(attribute, format!("put `#[{name}]` on a field")));
+            }
+        }
+        for attribute in attributes::named(&input.attrs, "class") {
+            attribute.parse_nested_meta(|option| {
+                if option.path.is_ident("module") {
+                    self.module = Some(option.value()?.parse()?);
+                } else if option.path.is_ident("name") {
+                    let name: LitStr = option.value()?.parse()?;
+                    let invalid = |_| Error::new(name.span(), "a class name must be an identifier");
+                    self.name = attributes::script_name(&name.parse().map_err(invalid)?);
+                } else if option.path.is_ident("host_only") {
+                    self.host_only = true;
+                } else {
+                    return Err(
+                        option.error("expected `module = \"…\"`, `name = \"…\"` or `host_only`")
+                    );
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn read_field(&mut self, field: &Field, member: Member) -> Result<()> {
+        if let Some(attribute) = attributes::named(&field.attrs, "class").first() {
+            return Err(Error::new_spanned(attribute, "put `#[class]` on the struct"));
+        }
+        let bases = attributes::named(&field.attrs, "base");
+        for attribute in &bases {
+            attribute.meta.require_path_only()?;
+            if self.base.replace((member.clone(), field.ty.clone())).is_some() {
+                let message = "a class has one base; keep other parts in plain fields";
+                return Err(Error::new_spanned(attribute, message));
+            }
+        }
+        let marks = attributes::named(&field.attrs, "property");
+        let Some(first) = marks.first() else { return Ok(()) };
+        if !bases.is_empty() {
+            let message = "the base's properties are inherited; remove `#[property]`";
+            return Err(Error::new_spanned(first, message));
+        }
+        let Some(ident) = field.ident.clone() else {
+            return Err(Error::new_spanned(first, "a property needs a name; use named fields"));
+        };
+        let doc = attributes::doc(&field.attrs);
+        let mut property = Property { ident, ty: field.ty.clone(), doc, readonly: false };
+        for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
+            attribute.parse_nested_meta(|option| {
+                if option.path.is_ident("readonly") {
+                    property.readonly = true;
+                } else {
+                    return Err(option.error("expected `readonly`"));
+                }
+                Ok(())
+            })?;
+        }
+        self.properties.push(property);
+        Ok(())
+    }
+}
+
+fn refuse_packed(input: &DeriveInput) -> Result<()> {
+    for attribute in attributes::named(&input.attrs, "repr") {
+        let mut words = attribute.meta.require_list()?.tokens.clone().into_iter();
+        if words.any(|word| word.to_string() == "packed") {
+            let message = "a class needs aligned fields; remove `packed`";
+            return Err(Error::new_spanned(attribute, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! `#[functions]`.
+
+mod emit;
+mod model;
+mod signature;
+
+pub use emit::emit;
+pub use model::Block;

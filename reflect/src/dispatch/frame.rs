@@ -1,0 +1,112 @@
+//! Dynamic calls: the caller's side, the callee's side, and the bound on their nesting.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::types::Reflect;
+use crate::types::internal::{Data, Reader, Values};
+use crate::world::{Handle, World};
+
+/// The caller's side of a dynamic call. Its [`Values`] are the arguments.
+pub trait Frame: Values {
+    /// Takes the outcome of a call that succeeded. `changed` holds the final value of each
+    /// `&mut` parameter, at that parameter's position. On an error nothing is written back.
+    fn reply(
+        &mut self,
+        world: &mut World,
+        results: &dyn Values,
+        changed: &dyn Values,
+    ) -> Result<()>;
+}
+
+/// What runs in place of a native body.
+pub trait Handler {
+    /// Runs the override on a live object, or on none, and replies to `frame` unless it fails.
+    fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()>;
+}
+
+/// A frame for a Rust caller that wants the result as an `R`, and nothing written back.
+pub struct ReturnFrame<'a, R> {
+    arguments: &'a dyn Values,
+    result: Option<R>,
+}
+
+impl<'a, R: Reflect> ReturnFrame<'a, R> {
+    /// Makes the frame, lets `call` use it, and gives the result.
+    pub fn run(
+        arguments: &'a dyn Values,
+        call: impl FnOnce(&mut dyn Frame) -> Result<()>,
+    ) -> Result<R> {
+        let mut frame = Self { arguments, result: None };
+        call(&mut frame)?;
+        frame.result.ok_or_else(no_reply)
+    }
+}
+
+#[cold]
+pub(super) fn no_reply() -> Error {
+    Error::new(ErrorKind::Invalid, "the override ended without a result")
+}
+
+impl<R> Values for ReturnFrame<'_, R> {
+    fn count(&self) -> usize {
+        self.arguments.count()
+    }
+
+    fn get<'a>(&'a self, index: usize, world: &'a World) -> Result<Data<'a>> {
+        self.arguments.get(index, world)
+    }
+}
+
+impl<R: Reflect> Frame for ReturnFrame<'_, R> {
+    fn reply(&mut self, world: &mut World, results: &dyn Values, _: &dyn Values) -> Result<()> {
+        self.result = Some(R::gather(results, &Reader::new(world))?);
+        Ok(())
+    }
+}
+
+/// How deeply calls from Rust into overrides, hooks and listeners may nest.
+pub const MAX_DEPTH: u32 = 96;
+
+/// A world's count of the calls in progress. It is shared, so that a call can still end its count
+/// after the world has been swapped out.
+#[derive(Clone, Default)]
+pub struct Depth(Rc<Cell<u32>>);
+
+/// One call in progress.
+pub struct DepthGuard<'a>(&'a Cell<u32>);
+
+impl Depth {
+    /// Counts one more call, until the guard drops.
+    #[inline]
+    pub fn enter(&self) -> Result<DepthGuard<'_>> {
+        let depth = self.0.get();
+        if depth >= MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.0.set(depth + 1);
+        Ok(DepthGuard(&self.0))
+    }
+
+    /// How many calls are in progress.
+    pub fn get(&self) -> u32 {
+        self.0.get()
+    }
+}
+
+#[cold]
+fn too_deep() -> Error {
+    let message = format!(
+        "calls nest more than {MAX_DEPTH} deep; an override that calls its own function \
+         probably means to call `Super` or `Overridden`"
+    );
+    Error::new(ErrorKind::Recursion, message)
+}
+
+impl Drop for DepthGuard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}

@@ -1,0 +1,190 @@
+//! Typed calls through a table, and the adapters between typed and dynamic calls.
+
+use std::marker::PhantomData;
+use std::mem::transmute;
+
+use super::frame::{Frame, no_reply};
+use super::params::{Params, call_with};
+use super::table::{Entry, Erased, Site};
+use crate::error::Result;
+use crate::registry::{Class, FunctionInfo, Inherits};
+use crate::types::Reflect;
+use crate::types::internal::{Data, Reader, Values};
+use crate::world::internal::Object;
+use crate::world::{Base, This, World};
+
+/// A native body or a thunk.
+pub type Body<P, R> = for<'w, 'a> fn(&'w mut World, Site, <P as Params>::Args<'a>) -> Result<R>;
+
+/// An overridable method that `T` declares, with its signature.
+pub struct Slot<T, P, R>(usize, PhantomData<fn(T, P, R) -> (T, P, R)>);
+
+/// An overridable function of `T` that has no receiver.
+pub struct StaticSlot<T, P, R>(Slot<T, P, R>);
+
+impl<T: Class, P, R> Slot<T, P, R> {
+    /// # Safety
+    /// The `own`th overridable function that `T` declares is a method with this signature.
+    pub const unsafe fn new(own: usize) -> Self {
+        Self(T::FIRST_SLOT + own, PhantomData)
+    }
+
+    pub(crate) fn index(&self) -> usize {
+        self.0
+    }
+}
+
+impl<T: Class, P, R> StaticSlot<T, P, R> {
+    /// # Safety
+    /// The `own`th overridable function that `T` declares has this signature and no receiver.
+    pub const unsafe fn new(own: usize) -> Self {
+        Self(Slot(T::FIRST_SLOT + own, PhantomData))
+    }
+}
+
+/// # Safety
+/// `entry` has the signature `P`, `R`. If its function has a receiver, `object` is alive in
+/// `world`, and the entry's offset is right for its class.
+#[inline(always)]
+unsafe fn call<P: Params, R>(
+    world: &mut World,
+    object: Option<&Object>,
+    entry: *const Entry,
+    args: P::Args<'_>,
+) -> Result<R> {
+    // SAFETY: the pointer was erased from this very type. The entry is not used after the call
+    // begins, when its table may be replaced.
+    let (body, site) = unsafe {
+        (transmute::<Erased, Body<P, R>>((*entry).pointer()), Site::new(object, &*entry))
+    };
+    body(world, site, args)
+}
+
+/// What the functions of `B` can be called on: a [`This`] or its [`Base`].
+pub trait Receiver<B: Class> {
+    /// Calls an overridable method.
+    fn __dispatch<P: Params, R>(&mut self, slot: Slot<B, P, R>, args: P::Args<'_>) -> Result<R>;
+    /// The object as a `B`, for a function that is not overridable.
+    fn __this(&mut self) -> Result<This<'_, B>>;
+}
+
+impl<B: Class, T: Inherits<B>> Receiver<B> for This<'_, T> {
+    #[inline(always)]
+    fn __dispatch<P: Params, R>(&mut self, slot: Slot<B, P, R>, args: P::Args<'_>) -> Result<R> {
+        let (world, object) = This::live(self)?;
+        // SAFETY: the object is a `B`, so its table has the slot, with the slot's signature.
+        unsafe { call::<P, R>(world, Some(object), object.table_ref().entry(slot.0), args) }
+    }
+
+    #[inline]
+    fn __this(&mut self) -> Result<This<'_, B>> {
+        let (world, object) = This::live(self)?;
+        // SAFETY: the object is a `B`, and `live` checked the world.
+        Ok(unsafe { This::new(world, object.clone()) })
+    }
+}
+
+impl<B: Class, T: Inherits<B, Base: Inherits<B>>> Receiver<B> for Base<'_, '_, T> {
+    fn __dispatch<P: Params, R>(&mut self, slot: Slot<B, P, R>, args: P::Args<'_>) -> Result<R> {
+        let (world, object) = This::live(Base::this(self))?;
+        let class = object.class();
+        let above = class.ancestor(T::DEPTH - 1).function_in_slot(slot.0);
+        let entry = above
+            .and_then(|f| Some(Entry::native(f.typed()?.native, class.offset(f.depth))))
+            .expect("a base that inherits a slot has a typed body for it");
+        // SAFETY: every body in one slot has its signature, and the offset is this class's.
+        unsafe { call::<P, R>(world, Some(object), &entry, args) }
+    }
+
+    fn __this(&mut self) -> Result<This<'_, B>> {
+        Base::this(self).__this()
+    }
+}
+
+/// Calls an overridable function that has no receiver.
+pub fn dispatch_static<T: Class, P: Params, R>(
+    world: &mut World,
+    slot: StaticSlot<T, P, R>,
+    args: P::Args<'_>,
+) -> Result<R> {
+    let table = world.class_table(world.registry().class_of::<T>()?.index());
+    // SAFETY: the table is `T`'s, and the function takes no object.
+    unsafe { call::<P, R>(world, None, table.entry(slot.0.0), args) }
+}
+
+/// The adapters that all functions of one signature share.
+#[derive(Clone, Copy)]
+pub(crate) struct Signature {
+    /// Typed caller to dynamic override.
+    pub(crate) thunk: Erased,
+    /// Dynamic caller to typed body.
+    pub(crate) invoke: Invoke,
+}
+
+type Invoke =
+    unsafe fn(&mut World, Option<&Object>, &Entry, &FunctionInfo, &mut dyn Frame) -> Result<()>;
+
+impl Signature {
+    pub(crate) fn of<P: Params, R: Reflect>() -> Self {
+        Self { thunk: Self::erase::<P, R>(thunk::<P, R>), invoke: invoke::<P, R> }
+    }
+
+    pub(crate) fn erase<P: Params, R>(body: Body<P, R>) -> Erased {
+        // SAFETY: function pointers have one size, and `call` restores the type before any use.
+        unsafe { transmute::<Body<P, R>, Erased>(body) }
+    }
+}
+
+/// # Safety
+/// As for [`call`].
+unsafe fn invoke<P: Params, R: Reflect>(
+    world: &mut World,
+    object: Option<&Object>,
+    entry: &Entry,
+    function: &FunctionInfo,
+    frame: &mut dyn Frame,
+) -> Result<()> {
+    // SAFETY: converting arguments only reads the world, so the caller's promise still holds.
+    call_with::<P, R>(world, function, frame, |world, args| unsafe {
+        call::<P, R>(world, object, entry, args)
+    })
+}
+
+fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>) -> Result<R> {
+    // SAFETY: only `call` makes sites, and it passes them straight here.
+    let (handler, object) = unsafe { site.target(world) };
+    let mut frame = TypedFrame::<P, R> { args, result: None };
+    if let Some(handler) = handler {
+        handler.call(world, object, &mut frame)?;
+    }
+    frame.result.ok_or_else(no_reply)
+}
+
+struct TypedFrame<'a, P: Params, R> {
+    args: P::Args<'a>,
+    result: Option<R>,
+}
+
+impl<P: Params, R> Values for TypedFrame<'_, P, R> {
+    fn count(&self) -> usize {
+        P::COUNT
+    }
+
+    fn get<'a>(&'a self, index: usize, _: &'a World) -> Result<Data<'a>> {
+        Ok(P::show(&self.args, index))
+    }
+}
+
+impl<P: Params, R: Reflect> Frame for TypedFrame<'_, P, R> {
+    fn reply(
+        &mut self,
+        world: &mut World,
+        results: &dyn Values,
+        changed: &dyn Values,
+    ) -> Result<()> {
+        let result = R::gather(results, &Reader::new(world))?;
+        P::write_back(&mut self.args, changed, world)?;
+        self.result = Some(result);
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! Properties and constants.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use crate::error::Result;
+use crate::types::Reflect;
+use crate::types::internal::{Reader, Reflected, Type, Values};
+use crate::world::{Handle, World};
+
+/// A field that scripts and tools can reach by name.
+#[derive(Clone)]
+pub struct PropertyInfo {
+    access: Access,
+    assign: Assign,
+    /// The depth of the class that declares it.
+    pub(crate) depth: usize,
+    name: &'static str,
+    doc: &'static str,
+    declared_by: &'static str,
+    value_type: Type,
+    readonly: bool,
+}
+
+type Assign = fn(&mut World, Handle, usize, &dyn Values) -> Result<()>;
+type Place = NonNull<dyn Reflected>;
+
+#[derive(Clone)]
+enum Access {
+    Field {
+        offset: usize,
+        cast: fn(NonNull<u8>) -> Place,
+    },
+    /// Takes the class's part of an object, and whether it may be changed.
+    Accessors(Arc<dyn Fn(NonNull<u8>, bool) -> Place + Send + Sync>),
+}
+
+/// Converts first and stores second, since the new value may be a view into the old one.
+fn assign<V: Reflect>(
+    world: &mut World,
+    object: Handle,
+    index: usize,
+    values: &dyn Values,
+) -> Result<()> {
+    let value = V::read(values.get(0, world)?, &Reader::new(world))?;
+    if let Some(place) = world.property_mut(object, index)?.downcast_mut() {
+        *place = value;
+    }
+    Ok(())
+}
+
+impl PropertyInfo {
+    fn new<V: Reflect>(name: &'static str, doc: &'static str, access: Access) -> Self {
+        Self {
+            access,
+            assign: assign::<V>,
+            depth: 0,
+            name,
+            doc,
+            declared_by: "",
+            value_type: V::type_of(),
+            readonly: false,
+        }
+    }
+
+    pub(super) fn field<V: Reflect>(name: &'static str, doc: &'static str, offset: usize) -> Self {
+        Self::new::<V>(name, doc, Access::Field { offset, cast: |field| field.cast::<V>() })
+    }
+
+    /// The property must be added to the class `T`.
+    pub(super) fn with_accessors<T: 'static, V: Reflect>(
+        name: &'static str,
+        get: fn(&T) -> &V,
+        get_mut: fn(&mut T) -> &mut V,
+    ) -> Self {
+        let access = move |part: NonNull<u8>, exclusive: bool| -> Place {
+            let mut part = part.cast::<T>();
+            // SAFETY: only `place` calls this, with a `T` that may be borrowed in this way.
+            unsafe {
+                match exclusive {
+                    true => NonNull::from(get_mut(part.as_mut())),
+                    false => NonNull::from(get(part.as_ref())),
+                }
+            }
+        };
+        Self::new::<V>(name, "", Access::Accessors(Arc::new(access)))
+    }
+
+    pub(super) fn declare_in(&mut self, class: &'static str, depth: usize) {
+        self.declared_by = class;
+        self.depth = depth;
+    }
+
+    /// # Safety
+    /// `part` is the declaring class's part of an object, which the caller may read, and also
+    /// write if `exclusive`.
+    #[inline]
+    pub(crate) unsafe fn place(&self, part: NonNull<u8>, exclusive: bool) -> Place {
+        match &self.access {
+            // SAFETY: the field lies within the part.
+            Access::Field { offset, cast } => cast(unsafe { part.add(*offset) }),
+            Access::Accessors(access) => access(part, exclusive),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn assigner(&self) -> Assign {
+        self.assign
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its doc comment, or an empty string.
+    pub fn doc(&self) -> &str {
+        self.doc
+    }
+
+    /// The name of the class that declares it.
+    pub fn declared_by(&self) -> &str {
+        self.declared_by
+    }
+
+    /// Its type as Rust spells it.
+    pub fn type_name(&self) -> String {
+        self.value_type.to_string()
+    }
+
+    /// Whether scripts and access by name are kept from changing it, at any depth.
+    #[inline]
+    pub fn is_readonly(&self) -> bool {
+        self.readonly
+    }
+}
+
+/// For the macros and Overlua's own crates.
+#[doc(hidden)]
+impl PropertyInfo {
+    pub fn value_type(&self) -> &Type {
+        &self.value_type
+    }
+
+    pub fn set_readonly(&mut self) -> &mut Self {
+        self.readonly = true;
+        self
+    }
+
+    pub fn set_doc(&mut self, doc: &'static str) {
+        self.doc = doc;
+    }
+}
+
+impl fmt::Debug for PropertyInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}: {}", self.declared_by, self.name, self.value_type)
+    }
+}
+
+/// A named value of a class, declared with `#[constant]`.
+#[derive(Clone, Debug)]
+pub struct ConstantInfo {
+    name: &'static str,
+    doc: &'static str,
+    value_type: Type,
+    value: fn() -> Box<dyn Reflected>,
+}
+
+impl ConstantInfo {
+    pub(super) fn new(
+        name: &'static str,
+        doc: &'static str,
+        value: fn() -> Box<dyn Reflected>,
+    ) -> Self {
+        Self { name, doc, value_type: value().reflected_type(), value }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its doc comment, or an empty string.
+    pub fn doc(&self) -> &str {
+        self.doc
+    }
+
+    /// Its type as Rust spells it.
+    pub fn type_name(&self) -> String {
+        self.value_type.to_string()
+    }
+
+    #[doc(hidden)]
+    pub fn value_type(&self) -> &Type {
+        &self.value_type
+    }
+
+    #[doc(hidden)]
+    pub fn value(&self) -> Box<dyn Reflected> {
+        (self.value)()
+    }
+}

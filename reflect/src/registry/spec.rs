@@ -1,0 +1,112 @@
+//! A class as it is declared, before it is joined with its bases.
+
+use std::any::{TypeId, type_name};
+
+use super::class::{Class, Inherits};
+use super::function::{Declared, FunctionInfo};
+use super::property::{ConstantInfo, PropertyInfo};
+use crate::dispatch::{Body, Erased, Params, Signature, Slot};
+use crate::error::Result;
+use crate::types::Reflect;
+use crate::types::internal::{ClassRef, Reflected};
+use crate::world::internal::{Layout, Prepare};
+use crate::world::{Handle, Spawn, World};
+
+pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
+
+/// What the derive, `#[functions]` and the builder say about one class.
+pub struct ClassSpec {
+    pub(super) name: &'static str,
+    pub(super) rust_name: &'static str,
+    pub(super) type_id: TypeId,
+    pub(super) layout: Layout,
+    pub(super) slots: std::ops::Range<usize>,
+    /// The base, and the offset of its field.
+    pub(super) base: Option<(ClassRef, usize)>,
+    pub(super) spawn_default: Option<SpawnDefault>,
+    pub(super) properties: Vec<PropertyInfo>,
+    pub(super) functions: Vec<FunctionInfo>,
+    /// Native overrides, by slot.
+    pub(super) replacements: Vec<(usize, Erased)>,
+    pub(super) constants: Vec<ConstantInfo>,
+    /// The doc comment.
+    pub doc: &'static str,
+    /// The module of a static binding.
+    pub module: Option<&'static str>,
+    /// Whether scripts are kept from spawning, destroying and reparenting it.
+    pub host_only: bool,
+}
+
+impl ClassSpec {
+    /// A class without members.
+    pub fn new<T: Class>() -> Self {
+        Self {
+            name: T::NAME,
+            rust_name: type_name::<T>(),
+            type_id: TypeId::of::<T>(),
+            layout: Layout::of::<T>(),
+            slots: T::FIRST_SLOT..T::SLOTS,
+            base: None,
+            spawn_default: None,
+            properties: Vec::new(),
+            functions: Vec::new(),
+            replacements: Vec::new(),
+            constants: Vec::new(),
+            doc: "",
+            module: None,
+            host_only: false,
+        }
+    }
+
+    /// # Safety
+    /// The class has an aligned field of type `B` at `offset`.
+    pub unsafe fn base<B: Class>(&mut self, offset: usize) {
+        self.base = Some((ClassRef::of::<B>(), offset));
+    }
+
+    pub(super) fn default<T: Class + Default>(&mut self) {
+        self.spawn_default = Some(|world, options, prepare| {
+            world.spawn_prepared(T::default(), options, prepare).map(Handle::erase)
+        });
+    }
+
+    /// # Safety
+    /// The class has an aligned field of type `V` at `offset`.
+    pub unsafe fn property<V: Reflect>(
+        &mut self,
+        name: &'static str,
+        doc: &'static str,
+        offset: usize,
+    ) -> &mut PropertyInfo {
+        self.properties.push_mut(PropertyInfo::field::<V>(name, doc, offset))
+    }
+
+    /// # Safety
+    /// `body` uses its site as this class, and only if `declared` has a receiver.
+    pub unsafe fn function<P: Params, R: Reflect>(&mut self, declared: Declared, body: Body<P, R>) {
+        self.functions.push(FunctionInfo::typed_body::<P, R>(declared, body));
+    }
+
+    /// Overrides an inherited method of `B` natively.
+    ///
+    /// # Safety
+    /// This describes `T`, and `body` uses its site as a `T`.
+    pub unsafe fn replace<T, B, P, R>(&mut self, slot: Slot<B, P, R>, body: Body<P, R>)
+    where
+        T: Class<Base: Inherits<B>>,
+        B: Class,
+        P: Params,
+    {
+        self.replacements.push((slot.index(), Signature::erase::<P, R>(body)));
+    }
+
+    /// Adds a constant.
+    pub fn constant(
+        &mut self,
+        name: &'static str,
+        doc: &'static str,
+        value: fn() -> Box<dyn Reflected>,
+    ) {
+        self.constants.push(ConstantInfo::new(name, doc, value));
+    }
+}

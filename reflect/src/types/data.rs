@@ -1,0 +1,114 @@
+//! A borrowed value on its way between Rust and another language.
+
+use std::any::Any;
+use std::fmt;
+
+use super::reflect::Reflected;
+use crate::error::{Error, ErrorExt, Result};
+use crate::world::{Handle, World};
+
+/// One value, borrowed from whichever side holds it. Every conversion goes through this.
+#[derive(Clone, Copy)]
+pub enum Data<'a> {
+    /// No value.
+    Nil,
+    /// A truth value.
+    Bool(bool),
+    /// An integer that fits an `i64`.
+    Int(i64),
+    /// An integer that does not fit an `i64`.
+    Wide(&'a dyn WideInt),
+    /// A float.
+    Float(f64),
+    /// A string, which need not be UTF-8.
+    Bytes(&'a [u8]),
+    /// An object, alive or dead.
+    Object(Handle),
+    /// A class, by its index in the world's registry.
+    Class(usize),
+    /// A Rust value with parts, such as a struct or a list.
+    Rust(&'a dyn Reflected),
+    /// A table of the other language.
+    Table(Remote<'a>),
+    /// Any other value of the other language.
+    Foreign(Remote<'a>),
+}
+
+/// An integer type with values beyond `i64`.
+pub trait WideInt: fmt::Display {}
+impl<T: fmt::Display> WideInt for T {}
+
+/// A value that stays in the other language, and is read through its source.
+#[derive(Clone, Copy)]
+pub struct Remote<'a> {
+    /// Who holds the value.
+    pub source: &'a dyn RemoteSource,
+    /// Where the source holds it.
+    pub index: i32,
+}
+
+/// Reads the values of another language. None of these calls runs code in that language.
+pub trait RemoteSource {
+    /// The name of the value's type, for messages.
+    fn type_name(&self, index: i32) -> &'static str;
+    /// The value as the language's own Rust type.
+    fn extract(&self, index: i32) -> Result<Box<dyn Any>>;
+    /// Visits each key and value of a table, in no fixed order.
+    fn each(
+        &self,
+        index: i32,
+        world: &World,
+        visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
+    ) -> Result<()>;
+}
+
+/// Several values in a row: the arguments or the results of a call.
+pub trait Values {
+    /// How many there are.
+    fn count(&self) -> usize;
+    /// The value at `index`, or nil past the end.
+    fn get<'a>(&'a self, index: usize, world: &'a World) -> Result<Data<'a>>;
+}
+
+/// No values at all.
+pub struct NoValues;
+
+impl Values for NoValues {
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn get<'a>(&'a self, _: usize, _: &'a World) -> Result<Data<'a>> {
+        Ok(Data::Nil)
+    }
+}
+
+impl Data<'_> {
+    /// The error for a value that is not `expected`, such as `an i32`.
+    #[cold]
+    pub fn mismatch(self, expected: impl fmt::Display, world: &World) -> Error {
+        Error::about_value(format_args!("must be {expected}, got {}", self.describe(world)))
+    }
+
+    /// The value in a few words, for messages.
+    pub fn describe(self, world: &World) -> String {
+        const SHOWN: usize = 40;
+        match self {
+            Self::Nil => "nil".into(),
+            Self::Bool(value) => value.to_string(),
+            Self::Int(value) => value.to_string(),
+            Self::Wide(value) => value.to_string(),
+            Self::Float(value) => format!("{value:?}"),
+            Self::Bytes(bytes) => {
+                let more = if bytes.len() > SHOWN { "..." } else { "" };
+                format!("{:?}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]))
+            }
+            Self::Object(handle) => world.label(handle),
+            Self::Class(index) => format!("the class {}", world.registry().class_at(index).name()),
+            Self::Rust(value) => value.reflected_type().with_article(),
+            Self::Table(remote) | Self::Foreign(remote) => {
+                format!("a {}", remote.source.type_name(remote.index))
+            }
+        }
+    }
+}

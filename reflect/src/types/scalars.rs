@@ -1,0 +1,197 @@
+//! Values without parts: numbers, truth values, strings, options and handles.
+
+use super::data::Data;
+use super::description::Type;
+use super::reader::Reader;
+use super::reflect::{Reflect, Tracer};
+use crate::error::{Error, ErrorExt, Result};
+use crate::registry::Kind;
+use crate::world::Handle;
+
+#[cold]
+fn mismatch<T: Reflect>(data: Data<'_>, reader: &Reader<'_>) -> Error {
+    data.mismatch(T::type_of().with_article(), reader.world())
+}
+
+/// An integer from anything but an `i64`. Going through decimal text is exact at any width.
+fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T> {
+    match data {
+        Data::Float(value) if value.fract() != 0.0 => None,
+        Data::Float(value) if value.abs() < i64::MAX as f64 => T::try_from(value as i64).ok(),
+        Data::Float(value) => format!("{value:.0}").parse().ok(),
+        Data::Wide(value) => value.to_string().parse().ok(),
+        _ => None,
+    }
+}
+
+macro_rules! integers {
+    ($($ty:ident)*) => {$(
+        impl Reflect for $ty {
+            fn type_of() -> Type {
+                Type::Int(stringify!($ty))
+            }
+
+            #[inline]
+            fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+                let value = match data {
+                    Data::Int(value) => Self::try_from(value).ok(),
+                    other => rare_integer(other),
+                };
+                value.ok_or_else(|| mismatch::<Self>(data, reader))
+            }
+
+            #[inline]
+            fn data(&self) -> Data<'_> {
+                i64::try_from(*self).map_or(Data::Wide(self), Data::Int)
+            }
+
+            #[inline]
+            fn duplicate(&self) -> Self {
+                *self
+            }
+        }
+    )*};
+}
+integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+
+macro_rules! floats {
+    ($($ty:ident)*) => {$(
+        impl Reflect for $ty {
+            fn type_of() -> Type {
+                Type::Float(stringify!($ty))
+            }
+
+            #[inline]
+            fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+                let value = match data {
+                    // A finite number beyond the type's range has no nearest value.
+                    Data::Float(value) => Some(value as Self)
+                        .filter(|rounded| rounded.is_finite() || !value.is_finite()),
+                    Data::Int(value) => Some(value as Self),
+                    Data::Wide(value) => {
+                        value.to_string().parse().ok().filter(|value: &Self| value.is_finite())
+                    }
+                    _ => None,
+                };
+                value.ok_or_else(|| mismatch::<Self>(data, reader))
+            }
+
+            #[inline]
+            fn data(&self) -> Data<'_> {
+                Data::Float((*self).into())
+            }
+
+            #[inline]
+            fn duplicate(&self) -> Self {
+                *self
+            }
+        }
+    )*};
+}
+floats!(f32 f64);
+
+impl Reflect for bool {
+    fn type_of() -> Type {
+        Type::Bool
+    }
+
+    #[inline]
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        match data {
+            Data::Bool(value) => Ok(value),
+            other => Err(mismatch::<Self>(other, reader)),
+        }
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        Data::Bool(*self)
+    }
+
+    fn duplicate(&self) -> Self {
+        *self
+    }
+}
+
+impl Reflect for String {
+    fn type_of() -> Type {
+        Type::String
+    }
+
+    #[inline]
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        let Data::Bytes(bytes) = data else { return Err(mismatch::<Self>(data, reader)) };
+        std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
+            let at = error.valid_up_to() + 1;
+            Error::about_value(format_args!("must be UTF-8 text, but byte {at} is not"))
+        })
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        Data::Bytes(self.as_bytes())
+    }
+
+    fn duplicate(&self) -> Self {
+        self.clone()
+    }
+}
+
+impl<T: Reflect> Reflect for Option<T> {
+    fn type_of() -> Type {
+        Type::Option(Box::new(T::type_of()))
+    }
+
+    #[inline]
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        match data {
+            Data::Nil => Ok(None),
+            other => T::read(other, reader).map(Some),
+        }
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        self.as_ref().map_or(Data::Nil, T::data)
+    }
+
+    fn duplicate(&self) -> Self {
+        self.as_ref().map(T::duplicate)
+    }
+
+    fn trace(&self, tracer: &mut dyn Tracer) {
+        if let Some(value) = self {
+            value.trace(tracer);
+        }
+    }
+}
+
+/// A dead object converts like a live one, so that data holding one can still be moved around.
+impl<T: Kind> Reflect for Handle<T> {
+    fn type_of() -> Type {
+        T::object_type()
+    }
+
+    #[inline]
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        if let Data::Object(handle) = data
+            && T::accepts(reader.world().class_of(handle)?)
+        {
+            return Ok(handle.retype());
+        }
+        Err(mismatch::<Self>(data, reader))
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        Data::Object(self.erase())
+    }
+
+    fn duplicate(&self) -> Self {
+        *self
+    }
+
+    fn trace(&self, tracer: &mut dyn Tracer) {
+        tracer.handle(self.erase());
+    }
+}

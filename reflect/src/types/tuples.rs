@@ -1,0 +1,85 @@
+//! Tuples, which are several values as the results or the arguments of a call.
+
+use super::data::{Data, Values};
+use super::description::Type;
+use super::reader::Reader;
+use super::reflect::{Reflect, Tracer, read_result};
+use crate::dispatch::{Params, Val};
+use crate::error::{ErrorExt, Result};
+
+/// A tuple of up to twelve [`Reflect`] types: the parameters of a function or an event.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tuple of reflected types",
+    note = "write no parameters as `()` and one as `(T,)`"
+)]
+pub trait Tuple: Reflect {
+    /// The same types as parameters taken by value.
+    #[doc(hidden)]
+    type Params: for<'a> Params<Args<'a> = Self>;
+
+    /// Replaces one item, or fails and leaves it.
+    #[doc(hidden)]
+    fn set(&mut self, index: usize, data: Data<'_>, reader: &Reader<'_>) -> Result<()>;
+}
+
+macro_rules! tuple {
+    ($($item:ident $index:tt),*) => {
+        #[allow(unused_variables, clippy::unused_unit)]
+        impl<$($item: Reflect),*> Reflect for ($($item,)*) {
+            const WIDTH: usize = <[usize]>::len(&[$($index),*]);
+
+            fn type_of() -> Type {
+                Type::Tuple(vec![$($item::type_of()),*])
+            }
+
+            fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+                match data {
+                    Data::Rust(value) => value.downcast_ref().map(Self::duplicate),
+                    _ => None,
+                }
+                .ok_or_else(|| data.mismatch(Self::type_of().with_article(), reader.world()))
+            }
+
+            fn data(&self) -> Data<'_> {
+                Data::Rust(self)
+            }
+
+            fn duplicate(&self) -> Self {
+                ($(self.$index.duplicate(),)*)
+            }
+
+            fn trace(&self, tracer: &mut dyn Tracer) {
+                $(self.$index.trace(tracer);)*
+            }
+
+            #[inline]
+            fn spread(&self, index: usize) -> Data<'_> {
+                match index {
+                    $($index => self.$index.data(),)*
+                    _ => Data::Nil,
+                }
+            }
+
+            #[inline]
+            fn gather(values: &dyn Values, reader: &Reader<'_>) -> Result<Self> {
+                Ok(($(
+                    read_result::<$item>(values, $index, reader)
+                        .map_err(|error| error.within(format_args!("result {}", $index + 1)))?,
+                )*))
+            }
+        }
+
+        #[allow(unused_variables)]
+        impl<$($item: Reflect),*> Tuple for ($($item,)*) {
+            type Params = ($(Val<$item>,)*);
+
+            fn set(&mut self, index: usize, data: Data<'_>, reader: &Reader<'_>) -> Result<()> {
+                $(if index == $index {
+                    self.$index = $item::read(data, reader)?;
+                })*
+                Ok(())
+            }
+        }
+    };
+}
+crate::dispatch::for_each_arity!(tuple);

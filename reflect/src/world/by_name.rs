@@ -1,0 +1,64 @@
+//! Access by name, for tools and other languages.
+
+use super::members::Reach;
+use super::{Handle, World};
+use crate::dispatch::ReturnFrame;
+use crate::error::{ErrorExt, Result};
+use crate::registry::Kind;
+use crate::types::internal::{Listed, Reader, Single};
+use crate::types::{Arguments, IntoValue, Reflect};
+
+fn split(name: &str) -> (&str, Reach) {
+    name.strip_suffix("__Overridden").map_or((name, Reach::Top), |name| (name, Reach::Native))
+}
+
+impl World {
+    /// Reads a property, converted to `V`.
+    pub fn get_property<V: Reflect>(&self, object: Handle<impl Kind>, name: &str) -> Result<V> {
+        let object = object.erase();
+        let index = self.class_of(object)?.property_index(name)?;
+        V::read(self.property(object, index)?.as_data(), &Reader::new(self))
+            .map_err(|error| error.within(self.property_path(object, index)))
+    }
+
+    /// Writes a property. If the value does not convert exactly, the old one stays.
+    pub fn set_property(
+        &mut self,
+        object: Handle<impl Kind>,
+        name: &str,
+        value: impl IntoValue,
+    ) -> Result<()> {
+        let index = self.class_of(object)?.property_index(name)?;
+        self.assign(object.erase(), index, &Single(value.to_data()))
+    }
+
+    /// Calls a function with a tuple of arguments, and reaches the same layer as any other caller.
+    /// The name `f__Overridden` runs the native body of `f`.
+    pub fn call<R: Reflect>(
+        &mut self,
+        object: Handle<impl Kind>,
+        name: &str,
+        arguments: impl Arguments,
+    ) -> Result<R> {
+        let (name, reach) = split(name);
+        let index = self.class_of(object)?.function(name)?.index();
+        ReturnFrame::run(&Listed(&arguments), |frame| {
+            self.invoke(object.erase(), index, reach, frame)
+        })
+    }
+
+    /// Like [`call`](Self::call), for a function that has no receiver.
+    pub fn call_static<R: Reflect>(
+        &mut self,
+        class: &str,
+        name: &str,
+        arguments: impl Arguments,
+    ) -> Result<R> {
+        let (name, reach) = split(name);
+        let class = self.registry.class(class)?;
+        let (class, index) = (class.index(), class.function(name)?.index());
+        ReturnFrame::run(&Listed(&arguments), |frame| {
+            self.invoke_static(class, index, reach, frame)
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! How the world reaches the layers and scripts that are attached to it.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use super::object::Object;
+use super::{Handle, Spawn, World};
+use crate::error::Result;
+
+/// What a world tells its attachments. Any hook that gets the world may re-enter it.
+pub trait Hooks: Any {
+    /// Takes up the script options of a spawn, before any `spawned` hook runs. Returns whether
+    /// it runs scripts.
+    fn configure(&self, _world: &mut World, _object: Handle, _options: &mut Spawn) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// A new object is whole. On an error the object is destroyed.
+    fn spawned(&self, _world: &mut World, _object: Handle, _options: &Spawn) -> Result<()> {
+        Ok(())
+    }
+
+    /// An object is about to be destroyed, and is still whole. An error does not save it.
+    fn destroying(&self, _world: &mut World, _object: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    /// An object has left the world.
+    fn destroyed(&self, _world: &World, _object: &Object) {}
+
+    /// The world is being dropped.
+    fn closing(&self) {}
+}
+
+#[doc(hidden)]
+impl World {
+    /// Attaches `hooks` for the rest of the world's life.
+    pub fn attach_hooks(&mut self, hooks: Rc<dyn Hooks>) {
+        self.hooks = self.hooks.iter().cloned().chain([hooks]).collect();
+    }
+
+    /// Takes back hooks whose set-up failed.
+    pub fn detach_hooks<H: Hooks>(&mut self) {
+        let others = self.hooks.iter().filter(|hooks| !(&***hooks as &dyn Any).is::<H>());
+        self.hooks = others.cloned().collect();
+    }
+
+    /// The attached hooks of type `H`.
+    pub fn hooks<H: Hooks>(&self) -> Option<Rc<H>> {
+        self.hooks.iter().find_map(|hooks| (hooks.clone() as Rc<dyn Any>).downcast().ok())
+    }
+}

@@ -1,0 +1,124 @@
+//! Dynamic access to members by index, on which access by name and scripts are built.
+
+use super::object::Object;
+use super::{Handle, World};
+use crate::dispatch::{Entry, Frame};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::registry::internal::Native;
+use crate::registry::{ClassInfo, FunctionInfo};
+use crate::types::internal::{Reflected, Values};
+
+/// Which body a dynamic call runs.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Reach {
+    /// The topmost layer that defines the function, or else the native body.
+    Top,
+    /// The native body, past all layers.
+    Native,
+}
+
+/// For Overlua's own crates. An index that the class lacks panics.
+#[doc(hidden)]
+impl World {
+    #[inline]
+    pub fn property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
+        // SAFETY: the object is alive, and writing to it takes the world mutably.
+        Ok(unsafe { self.object(handle)?.property(index, false).as_ref() })
+    }
+
+    /// This ignores `readonly`.
+    #[inline]
+    pub fn property_mut(&mut self, handle: Handle, index: usize) -> Result<&mut dyn Reflected> {
+        // SAFETY: the object is alive, and every way to it borrows the world.
+        Ok(unsafe { self.object(handle)?.property(index, true).as_mut() })
+    }
+
+    /// Converts the first of `values` and stores it, or fails and leaves the old value.
+    #[inline]
+    pub fn assign(&mut self, handle: Handle, index: usize, values: &dyn Values) -> Result<()> {
+        let property = self.object(handle)?.class().property_at(index);
+        if property.is_readonly() {
+            let message = format!("{} is read-only", self.property_path(handle, index));
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        property.assigner()(self, handle, index, values)
+            .map_err(|error| error.within(self.property_path(handle, index)))
+    }
+
+    /// A property as messages name it: `Goblin.health`.
+    #[cold]
+    pub fn property_path(&self, handle: Handle, index: usize) -> String {
+        let path =
+            |class: &ClassInfo| format!("{}.{}", class.name(), class.property_at(index).name());
+        self.class_of(handle).map(path).unwrap_or_default()
+    }
+
+    /// Calls a function of the object's class. One without a receiver ignores the object.
+    #[inline]
+    pub fn invoke(
+        &mut self,
+        handle: Handle,
+        index: usize,
+        reach: Reach,
+        frame: &mut dyn Frame,
+    ) -> Result<()> {
+        let object = self.object(handle)?.clone();
+        let function = object.class().function_at(index);
+        if !function.has_receiver() {
+            return self.invoke_static(function.declaring_index(), index, reach, frame);
+        }
+        if let (Reach::Top, Some(slot)) = (reach, function.slot())
+            // SAFETY: the table reference ends before anything else runs.
+            && let Some(handler) = unsafe { object.table_ref() }.handler(slot)
+        {
+            return handler.call(self, Some(handle), frame);
+        }
+        // SAFETY: the function comes from the class of the object, which is alive here.
+        unsafe { self.invoke_native(Some(&object), function, frame) }
+    }
+
+    /// Calls a function that has no receiver.
+    pub fn invoke_static(
+        &mut self,
+        class: usize,
+        index: usize,
+        reach: Reach,
+        frame: &mut dyn Frame,
+    ) -> Result<()> {
+        let named = self.registry.class_at(class).function_at(index);
+        if named.has_receiver() {
+            let message = format!("{named} must be called on an object");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let table = self.class_table(named.declaring_index());
+        let function = table.class().function_at(index);
+        match function.slot().filter(|_| reach == Reach::Top).and_then(|slot| table.handler(slot)) {
+            Some(handler) => handler.call(self, None, frame),
+            // SAFETY: the function has no receiver.
+            None => unsafe { self.invoke_native(None, function, frame) },
+        }
+    }
+
+    /// # Safety
+    /// If the function has a receiver, `object` is alive in this world and the function comes
+    /// from its most derived class.
+    #[inline]
+    unsafe fn invoke_native(
+        &mut self,
+        object: Option<&Object>,
+        function: &FunctionInfo,
+        frame: &mut dyn Frame,
+    ) -> Result<()> {
+        match &function.native {
+            Native::Typed(typed) => {
+                let offset = object.map_or(0, |object| object.class().offset(function.depth));
+                let entry = Entry::native(typed.native, offset);
+                // SAFETY: the adapter was made for this body's signature.
+                unsafe { (typed.signature.invoke)(self, object, &entry, function, frame) }
+            }
+            Native::Dynamic(body) => {
+                body(self, object.map(|object| object.handle(self.id)), function, frame)
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The world: objects, their handles and lifetimes, and the host's resources.
+
+mod by_name;
+mod destroy;
+mod handle;
+mod hooks;
+mod members;
+mod object;
+mod resources;
+mod spawn;
+mod store;
+mod this;
+
+use std::any::{Any, TypeId};
+use std::fmt;
+use std::num::NonZeroU32;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use rustc_hash::FxHashMap;
+
+pub use handle::Handle;
+pub use spawn::Spawn;
+pub use this::{Base, This};
+
+use crate::dispatch::{Depth, Table};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::registry::{Class, ClassInfo, Kind, Registry};
+use hooks::Hooks;
+use object::Object;
+use store::Store;
+
+pub(crate) mod internal {
+    pub use super::handle::WorldId;
+    pub use super::hooks::Hooks;
+    pub use super::members::Reach;
+    pub use super::object::{Header, Layout, Object};
+    pub use super::spawn::Prepare;
+}
+
+/// Holds objects and the host's resources. It stays on one thread, and is independent of every
+/// other world.
+///
+/// Dropping it drops every object and runs no script hooks.
+pub struct World {
+    id: NonZeroU32,
+    store: Store,
+    registry: Registry,
+    depth: Depth,
+    hooks: Rc<[Rc<dyn Hooks>]>,
+    resources: FxHashMap<TypeId, Box<dyn Any>>,
+}
+
+impl World {
+    /// An empty world for the classes in `registry`.
+    ///
+    /// # Panics
+    /// The process has made more than four billion worlds.
+    pub fn new(registry: Registry) -> Self {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+        let id = NEXT_ID.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |id| id.checked_add(1));
+        Self {
+            id: id.ok().and_then(NonZeroU32::new).expect("world ids are used up"),
+            store: Store::new(&registry),
+            registry,
+            depth: Depth::default(),
+            hooks: Rc::new([]),
+            resources: FxHashMap::default(),
+        }
+    }
+
+    /// The classes that this world can hold.
+    #[inline]
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// Reads an object's fields.
+    #[inline]
+    pub fn get<T: Class>(&self, handle: Handle<T>) -> Result<&T> {
+        let object = self.object(handle.erase())?;
+        // SAFETY: a `Handle<T>` is made only for a `T`, and writing takes the world mutably.
+        Ok(unsafe { object.part::<T>().as_ref() })
+    }
+
+    /// An object together with this world, to change its fields and call its functions.
+    #[inline]
+    pub fn get_mut<T: Class>(&mut self, handle: Handle<T>) -> Result<This<'_, T>> {
+        let object = self.object(handle.erase())?.clone();
+        // SAFETY: a `Handle<T>` is made only for a `T`, and the object was found in this world.
+        Ok(unsafe { This::new(self, object) })
+    }
+
+    /// Whether the object is in this world and has not been destroyed.
+    #[inline]
+    pub fn is_alive<T>(&self, handle: Handle<T>) -> bool {
+        self.find(handle.erase()).is_some()
+    }
+
+    /// The live object with this id.
+    pub fn object_by_id(&self, id: u64) -> Option<Handle> {
+        self.store.by_id(id).map(|object| object.handle(self.id))
+    }
+
+    /// The live objects of a class and its subclasses, in spawn order.
+    pub fn objects<T: Kind>(&self) -> Vec<Handle<T>> {
+        let wanted = self.store.iter().filter(|object| T::accepts(object.class()));
+        wanted.map(|object| object.handle(self.id).retype()).collect()
+    }
+
+    /// How many objects are alive.
+    pub fn object_count(&self) -> usize {
+        self.store.len()
+    }
+
+    /// The most derived class of an object, even a dead one.
+    #[inline]
+    pub fn class_of<T>(&self, handle: Handle<T>) -> Result<&ClassInfo> {
+        match self.store.slot(handle.slot()).filter(|_| handle.world() == self.id) {
+            Some(object) => Ok(object.class()),
+            None => Err(foreign(handle.id())),
+        }
+    }
+
+    /// The same object as a `T`, if it is one. This works on a dead object too.
+    pub fn downcast<T: Kind>(&self, handle: Handle<impl Kind>) -> Result<Handle<T>> {
+        if T::accepts(self.class_of(handle)?) {
+            return Ok(handle.retype());
+        }
+        let wanted = T::object_type().with_article();
+        let message = format!("{} is not {wanted}", self.label(handle.erase()));
+        Err(Error::new(ErrorKind::Conversion, message))
+    }
+
+    #[inline]
+    fn find(&self, handle: Handle) -> Option<&Object> {
+        let object = self.store.slot(handle.slot())?;
+        (object.id() == handle.id() && handle.world() == self.id).then_some(object)
+    }
+
+    /// Why `handle` leads to no object.
+    #[cold]
+    #[inline(never)]
+    fn missing(&self, handle: Handle) -> Error {
+        match self.class_of(handle) {
+            Ok(class) => Error::disposed(handle.id(), class.name(), None),
+            Err(error) => error,
+        }
+    }
+}
+
+#[cold]
+fn foreign(id: u64) -> Error {
+    Error::new(ErrorKind::WrongWorld, format!("object #{id} belongs to another world"))
+}
+
+/// For Overlua's own crates.
+#[doc(hidden)]
+impl World {
+    #[inline]
+    pub fn id(&self) -> NonZeroU32 {
+        self.id
+    }
+
+    #[inline]
+    pub fn depth(&self) -> &Depth {
+        &self.depth
+    }
+
+    /// The live object behind a handle.
+    #[inline]
+    pub fn object(&self, handle: Handle) -> Result<&Object> {
+        self.find(handle).ok_or_else(|| self.missing(handle))
+    }
+
+    /// Every live object, in spawn order.
+    pub fn live_objects(&self) -> impl Iterator<Item = &Object> {
+        self.store.iter()
+    }
+
+    /// The table that a class's objects start with, and its functions without a receiver use.
+    #[inline]
+    pub fn class_table(&self, class: usize) -> Rc<Table> {
+        self.store.class_table(class)
+    }
+
+    /// An object as messages name it: `Goblin#3`.
+    pub fn label(&self, handle: Handle) -> String {
+        match self.class_of(handle) {
+            Ok(class) => format!("{}#{}", class.name(), handle.id()),
+            Err(_) => format!("object #{} of another world", handle.id()),
+        }
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.hooks.iter().rev().for_each(|hooks| hooks.closing());
+    }
+}
+
+impl fmt::Debug for World {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("World").field("objects", &self.store.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,235 @@
+//! An object's storage: one allocation that holds a header and the host's value.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::offset_of;
+use std::ops::Deref;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::handle::{Handle, WorldId};
+use crate::dispatch::Table;
+use crate::registry::{Class, ClassInfo};
+use crate::types::internal::Reflected;
+
+/// The bits of [`Header::has`].
+pub(crate) mod flag {
+    /// Its destruction has begun. It is still whole.
+    pub const DYING: u32 = 1;
+    /// It has left the world, and only pins keep its storage.
+    pub const DEAD: u32 = 1 << 1;
+    /// It is no object but the stand-in for a class's free slots.
+    pub const TOMBSTONE: u32 = 1 << 2;
+}
+
+/// What the world knows about one object.
+///
+/// Invariant: the table's class is the class of the value behind the header, and never changes.
+pub struct Header {
+    id: u64,
+    table: UnsafeCell<Rc<Table>>,
+    slot: u32,
+    pins: Cell<u32>,
+    script: Cell<i32>,
+    flags: Cell<u32>,
+}
+
+#[repr(C)]
+struct Stored<T> {
+    header: Header,
+    value: T,
+}
+
+/// Where a class's value lies in its storage, and how to free both.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub(crate) value: usize,
+    free: unsafe fn(NonNull<Header>),
+}
+
+impl Layout {
+    pub(crate) fn of<T>() -> Self {
+        Self { value: offset_of!(Stored<T>, value), free: free::<T> }
+    }
+}
+
+/// # Safety
+/// `header` is that of a `Stored<T>` that nothing else points at.
+unsafe fn free<T>(header: NonNull<Header>) {
+    // SAFETY: `Object::store` made it from a box.
+    drop(unsafe { Box::from_raw(header.cast::<Stored<T>>().as_ptr()) });
+}
+
+impl Header {
+    /// The object's id.
+    #[inline]
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// A handle to the object, which belongs to `world`.
+    #[inline]
+    pub fn handle(&self, world: WorldId) -> Handle {
+        Handle::new(self.id, self.slot, world)
+    }
+
+    /// Its most derived class.
+    #[inline]
+    pub fn class(&self) -> &ClassInfo {
+        // SAFETY: the table reference is not kept. Each table that the object ever has holds this
+        // same class, so the class outlives the header.
+        unsafe { &*Arc::as_ptr(self.table_ref().class()) }
+    }
+
+    /// # Safety
+    /// The reference must not be used once [`set_table`](Self::set_table) may have run.
+    #[inline]
+    pub(crate) unsafe fn table_ref(&self) -> &Rc<Table> {
+        // SAFETY: only `set_table` writes the cell.
+        unsafe { &*self.table.get() }
+    }
+
+    /// Its dispatch table.
+    #[inline]
+    pub fn table(&self) -> Rc<Table> {
+        // SAFETY: the reference ends with the clone.
+        unsafe { self.table_ref() }.clone()
+    }
+
+    /// Points it at another table of its class.
+    pub fn set_table(&self, table: Rc<Table>) {
+        assert!(std::ptr::eq(Arc::as_ptr(table.class()), self.class()), "a table of another class");
+        // SAFETY: see `table_ref`. The old table drops after the write is complete.
+        drop(unsafe { self.table.get().replace(table) });
+    }
+
+    /// Where the script runtime keeps its value for this object; zero if it has none.
+    #[inline]
+    pub fn script(&self) -> &Cell<i32> {
+        &self.script
+    }
+
+    /// Whether its destruction has begun.
+    pub fn is_dying(&self) -> bool {
+        self.has(flag::DYING)
+    }
+
+    #[inline]
+    pub(crate) fn slot(&self) -> u32 {
+        self.slot
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, flag: u32) -> bool {
+        self.flags.get() & flag != 0
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, flag: u32, on: bool) {
+        self.flags.set(if on { self.flags.get() | flag } else { self.flags.get() & !flag });
+    }
+}
+
+/// A counted pointer to an object's storage. The world holds one, and each clone is a pin.
+///
+/// It gives safe access to the header only. The value is reached through a borrow of the world.
+pub struct Object(NonNull<Header>);
+
+impl Object {
+    /// # Safety
+    /// The table's class is `T`.
+    pub(crate) unsafe fn new<T: Class>(id: u64, slot: u32, table: Rc<Table>, value: T) -> Self {
+        Self::store(id, slot, table, 0, value)
+    }
+
+    /// No handle has the id zero, so none leads to a tombstone.
+    pub(crate) fn tombstone(table: Rc<Table>) -> Self {
+        Self::store(0, 0, table, flag::TOMBSTONE | flag::DEAD, ())
+    }
+
+    fn store<T>(id: u64, slot: u32, table: Rc<Table>, flags: u32, value: T) -> Self {
+        let header = Header {
+            id,
+            table: UnsafeCell::new(table),
+            slot,
+            pins: Cell::new(1),
+            script: Cell::new(0),
+            flags: Cell::new(flags),
+        };
+        Self(NonNull::from(Box::leak(Box::new(Stored { header, value }))).cast())
+    }
+
+    /// # Safety
+    /// `header` comes from [`as_ptr`](Self::as_ptr) of an `Object` that still exists.
+    #[inline]
+    pub(crate) unsafe fn pin(header: NonNull<Header>) -> Self {
+        // SAFETY: the other `Object` keeps the storage.
+        let pins = unsafe { &header.as_ref().pins };
+        // Only leaked pins can get this far, and wrapping would free storage that is in use.
+        pins.set(pins.get().checked_add(1).unwrap_or_else(|| std::process::abort()));
+        Self(header)
+    }
+
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> NonNull<Header> {
+        self.0
+    }
+
+    /// # Safety
+    /// The object is a `T` or derives from it.
+    #[inline]
+    pub(crate) unsafe fn part<T: Class>(&self) -> NonNull<T> {
+        // SAFETY: the class has `T` at this depth, and the offset lies within the storage.
+        unsafe { self.0.byte_add(self.class().offset_unchecked(T::DEPTH)).cast() }
+    }
+
+    /// # Safety
+    /// This is no tombstone. The caller may read the value, and also write it if `exclusive`.
+    #[inline]
+    pub(crate) unsafe fn property(&self, index: usize, exclusive: bool) -> NonNull<dyn Reflected> {
+        let class = self.class();
+        let property = class.property_at(index);
+        // SAFETY: the offset leads to the part that declares the property.
+        unsafe { property.place(self.0.byte_add(class.offset(property.depth)).cast(), exclusive) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn free(header: NonNull<Header>) {
+        // SAFETY: `drop` calls this for the last pointer, and the layout is the value's own.
+        unsafe {
+            let tombstone = header.as_ref().has(flag::TOMBSTONE);
+            let free = if tombstone { free::<()> } else { header.as_ref().class().layout.free };
+            free(header);
+        }
+    }
+}
+
+impl Deref for Object {
+    type Target = Header;
+
+    #[inline]
+    fn deref(&self) -> &Header {
+        // SAFETY: this pointer keeps the storage, and the header is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Clone for Object {
+    #[inline]
+    fn clone(&self) -> Self {
+        // SAFETY: `self` exists.
+        unsafe { Self::pin(self.0) }
+    }
+}
+
+impl Drop for Object {
+    #[inline]
+    fn drop(&mut self) {
+        let pins = self.pins.get() - 1;
+        self.pins.set(pins);
+        if pins == 0 {
+            Self::free(self.0);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The registry, the world and dispatch, without layers or Lua.
+
+mod by_name;
+mod classes;
+mod world;
