@@ -17,7 +17,7 @@ use crate::world::{Base, This, World};
 pub type Body<P, R> = for<'w, 'a> fn(&'w mut World, Site, <P as Params>::Args<'a>) -> Result<R>;
 
 /// An overridable method that `T` declares, with its signature.
-pub struct Slot<T, P, R>(usize, PhantomData<fn(T, P, R) -> (T, P, R)>);
+pub struct Slot<T, P, R>(usize, PhantomData<*mut (T, P, R)>);
 
 /// An overridable function of `T` that has no receiver.
 pub struct StaticSlot<T, P, R>(Slot<T, P, R>);

@@ -62,7 +62,8 @@ impl Block {
             match member {
                 ImplItem::Fn(function) => functions.extend(Function::parse(function, &owner)?),
                 ImplItem::Const(constant) => {
-                    if !attributes::take(&mut constant.attrs, &["constant"]).is_empty() {
+                    let marks = attributes::take(&mut constant.attrs, &["constant"]);
+                    if !marks.is_empty() {
                         constants.push(Constant {
                             ident: constant.ident.clone(),
                             doc: attributes::doc(&constant.attrs),
