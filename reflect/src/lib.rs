@@ -14,8 +14,8 @@ mod world;
 pub use error::{Error, ErrorKind, Result};
 pub use overlua_macros::{Class, functions};
 pub use registry::{
-    AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FunctionInfo, Inherits, Kind,
-    ParamInfo, Passing, PropertyInfo, Registry,
+    AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
+    Inherits, Kind, ParamInfo, Passing, PropertyInfo, Registry, TypeInfo, VariantInfo,
 };
 pub use types::{Arguments, IntoValue, Reflect, Tuple};
 pub use world::{Base, Handle, Spawn, This, World};

@@ -4,8 +4,10 @@ mod builder;
 mod class;
 mod class_info;
 mod function;
+mod operator;
 mod property;
 mod spec;
+mod type_info;
 
 use std::any::TypeId;
 use std::fmt;
@@ -19,15 +21,19 @@ pub use class::{AnyClass, Class, Inherits, Kind};
 pub use class_info::ClassInfo;
 pub use function::{FunctionInfo, ParamInfo, Passing};
 pub use property::{ConstantInfo, PropertyInfo};
+pub use type_info::{FieldInfo, TypeInfo, VariantInfo};
 
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
-use crate::types::internal::{ClassRef, Type};
+use crate::types::Reflect;
+use crate::types::internal::{ClassRef, Type, TypeRef};
 
 pub(crate) mod internal {
     pub use super::class::{Functions, NoBase, NoFunctions, Probe, WithDefault, WithoutDefault};
     pub use super::class_info::RESERVED_NAMES;
     pub use super::function::{Declared, DynamicBody};
+    pub use super::operator::OperatorInfo;
     pub use super::spec::ClassSpec;
+    pub use super::type_info::{MethodBody, Subject};
 
     pub(crate) use super::function::Native;
 }
@@ -43,6 +49,7 @@ pub struct Registry(Arc<Contents>);
 struct Contents {
     name2classes: IndexMap<&'static str, Arc<ClassInfo>>,
     by_type: FxHashMap<TypeId, usize>,
+    name2types: IndexMap<&'static str, (TypeId, Arc<TypeInfo>)>,
 }
 
 impl Registry {
@@ -60,26 +67,45 @@ impl Registry {
         self.add_types(vec![Type::Object(Some(ClassRef::of::<T>()))])
     }
 
+    /// Registers the structs, enums and classes that `T` mentions, and those that their members
+    /// mention. Only a type that no registered class mentions needs this.
+    ///
+    /// # Errors
+    /// As for [`register`](Self::register).
+    pub fn register_type<T: Reflect>(&mut self) -> Result<&mut Self> {
+        self.add_types(vec![T::type_of()])
+    }
+
     /// Registers everything that `pending` mentions, or nothing.
-    fn add_types(&mut self, mut pending: Vec<Type>) -> Result<&mut Self> {
+    fn add_types(&mut self, pending: Vec<Type>) -> Result<&mut Self> {
         let contents = Arc::make_mut(&mut self.0);
-        let before = contents.name2classes.len();
-        while let Some(next) = pending.pop() {
-            let mut classes = Vec::new();
-            next.walk(&mut |part| {
-                if let Type::Object(Some(class)) = part {
-                    classes.push(*class);
-                }
-            });
-            for class in classes {
-                if let Err(error) = contents.add_class(class, &mut pending) {
-                    contents.name2classes.truncate(before);
-                    contents.by_type.retain(|_, index| *index < before);
-                    return Err(error);
-                }
-            }
+        let (classes, types) = (contents.name2classes.len(), contents.name2types.len());
+        if let Err(error) = contents.add_all(pending) {
+            contents.name2classes.truncate(classes);
+            contents.by_type.retain(|_, index| *index < classes);
+            contents.name2types.truncate(types);
+            return Err(error);
         }
         Ok(self)
+    }
+
+    /// The struct or enum with this name.
+    pub fn type_info(&self, name: &str) -> Result<&TypeInfo> {
+        self.0.name2types.get(name).map(|(_, info)| info.as_ref()).ok_or_else(|| {
+            let hint = did_you_mean(name, self.0.name2types.keys().copied());
+            Error::new(ErrorKind::NotFound, format!("there is no struct or enum `{name}`{hint}"))
+        })
+    }
+
+    /// Every struct and enum, in the order of registration.
+    pub fn types(&self) -> impl ExactSizeIterator<Item = &TypeInfo> {
+        self.0.name2types.values().map(|(_, info)| info.as_ref())
+    }
+
+    /// The struct or enum with this name, and the id of its Rust type.
+    #[doc(hidden)]
+    pub fn find_type(&self, name: &str) -> Option<&(TypeId, Arc<TypeInfo>)> {
+        self.0.name2types.get(name)
     }
 
     /// The class with this name.
@@ -119,19 +145,56 @@ fn unregistered(name: &str) -> Error {
 }
 
 impl Contents {
+    fn add_all(&mut self, mut pending: Vec<Type>) -> Result<()> {
+        while let Some(next) = pending.pop() {
+            let mut parts = Vec::new();
+            next.walk(&mut |part| parts.push(part.clone()));
+            for part in parts {
+                match part {
+                    Type::Object(Some(class)) | Type::Class(Some(class)) => {
+                        self.add_class(class, &mut pending)?;
+                    }
+                    Type::Named(named) => self.add_named(named, &mut pending)?,
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Everything under `Native` shares one set of names. `attribute` is the one that renames.
+    fn check_free(&self, name: &str, rust_name: &str, attribute: &str) -> Result<()> {
+        let class = self.name2classes.get(name).map(|class| class.rust_name);
+        let Some(other) = class.or_else(|| Some(self.name2types.get(name)?.1.rust_name)) else {
+            return Ok(());
+        };
+        let what = if attribute == "class" { "class" } else { "type" };
+        let message = format!(
+            "the {what} name `{name}` is taken by `{other}`; \
+             rename `{rust_name}` with `#[{attribute}(name = \"…\")]`"
+        );
+        Err(Error::new(ErrorKind::Registration, message))
+    }
+
+    fn add_named(&mut self, named: TypeRef, mentioned: &mut Vec<Type>) -> Result<()> {
+        if self.name2types.get(named.name).is_some_and(|(id, _)| *id == named.type_id) {
+            return Ok(());
+        }
+        let info = (named.describe)();
+        self.check_free(named.name, info.rust_name, "reflect")?;
+        info.check()?;
+        mentioned.extend(info.mentioned_types().cloned());
+        self.name2types.insert(named.name, (named.type_id, Arc::new(info)));
+        Ok(())
+    }
+
     fn add_class(&mut self, class: ClassRef, mentioned: &mut Vec<Type>) -> Result<usize> {
         if let Some(&index) = self.by_type.get(&class.type_id) {
             return Ok(index);
         }
         let spec = (class.describe)();
         let base = spec.base.map(|(base, _)| self.add_class(base, mentioned)).transpose()?;
-        if let Some(other) = self.name2classes.get(spec.name) {
-            let message = format!(
-                "the class name `{}` is taken by `{}`; rename `{}` with `#[class(name = \"…\")]`",
-                spec.name, other.rust_name, spec.rust_name
-            );
-            return Err(Error::new(ErrorKind::Registration, message));
-        }
+        self.check_free(spec.name, spec.rust_name, "class")?;
         let index = self.name2classes.len();
         let info = ClassInfo::new(spec, base.map(|base| self.name2classes[base].clone()), index)?;
         mentioned.extend(info.mentioned_types().cloned());

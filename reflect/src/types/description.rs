@@ -3,8 +3,8 @@
 use std::any::TypeId;
 use std::fmt;
 
-use crate::registry::Class;
 use crate::registry::internal::ClassSpec;
+use crate::registry::{Class, TypeInfo};
 
 /// The type of a property, parameter or result.
 #[derive(Clone, Debug)]
@@ -17,12 +17,34 @@ pub enum Type {
     Float(&'static str),
     /// UTF-8 text.
     String,
+    /// Text of one character.
+    Char,
+    /// A string of any bytes.
+    Bytes,
+    /// A number of seconds.
+    Duration,
     /// A value or nil.
     Option(Box<Type>),
     /// An object of a class, or of any class.
     Object(Option<ClassRef>),
+    /// A class or one of its subclasses, or any class.
+    Class(Option<ClassRef>),
     /// A fixed row of values.
     Tuple(Vec<Type>),
+    /// A list that can grow, with the Rust name of the container.
+    List(&'static str, Box<Type>),
+    /// A list of a fixed length.
+    Array(Box<Type>, usize),
+    /// The Rust name of the container, its keys and its values.
+    Map(&'static str, Box<Type>, Box<Type>),
+    /// The Rust name of the container, and its items.
+    Set(&'static str, Box<Type>),
+    /// A struct or an enum.
+    Named(TypeRef),
+    /// Whatever serde makes of the Rust type with this name.
+    Serde(&'static str),
+    /// Any plain data.
+    Any,
 }
 
 /// A class that a type mentions, which is registered along with it.
@@ -41,14 +63,47 @@ impl ClassRef {
     }
 }
 
+/// A struct or enum that a type mentions. It is described on demand, so it may mention itself.
+#[derive(Clone, Copy, Debug)]
+pub struct TypeRef {
+    /// The name that scripts know it by.
+    pub name: &'static str,
+    /// The id of the Rust type.
+    pub type_id: TypeId,
+    /// Whether it is an enum.
+    pub is_enum: bool,
+    /// Builds its description.
+    pub describe: fn() -> TypeInfo,
+}
+
 impl Type {
-    /// Visits this type and every type within it.
+    /// Visits this type and every type within it, but not the members of classes, structs or enums.
     pub fn walk(&self, visit: &mut dyn FnMut(&Type)) {
         visit(self);
         match self {
-            Self::Option(inner) => inner.walk(visit),
+            Self::Option(item)
+            | Self::List(_, item)
+            | Self::Array(item, _)
+            | Self::Set(_, item) => {
+                item.walk(visit);
+            }
+            Self::Map(_, key, value) => {
+                key.walk(visit);
+                value.walk(visit);
+            }
             Self::Tuple(items) => items.iter().for_each(|item| item.walk(visit)),
-            Self::Bool | Self::Int(_) | Self::Float(_) | Self::String | Self::Object(_) => {}
+            _ => {}
+        }
+    }
+
+    /// Whether every value of it has parts, so that a script can change one in place.
+    pub fn has_parts(&self) -> bool {
+        match self {
+            Self::Tuple(_) | Self::List(..) | Self::Array(..) | Self::Map(..) | Self::Set(..) => {
+                true
+            }
+            Self::Named(named) => !named.is_enum,
+            _ => false,
         }
     }
 
@@ -57,8 +112,13 @@ impl Type {
         let name = match self {
             Self::Object(Some(class)) => class.name.to_owned(),
             Self::Object(None) => "object".to_owned(),
-            Self::String => "string".to_owned(),
+            Self::Class(Some(class)) => format!("class that is or derives from {}", class.name),
+            Self::Class(None) => "class".to_owned(),
+            Self::String | Self::Bytes => "string".to_owned(),
+            Self::Char => "string of one character".to_owned(),
+            Self::Duration => "number of seconds, zero or more".to_owned(),
             Self::Bool => "boolean".to_owned(),
+            Self::Any => "plain value or table".to_owned(),
             other => other.to_string(),
         };
         let vowel = matches!(self, Self::Float(_)) || name.starts_with(|c| "AEIOaeio".contains(c));
@@ -73,13 +133,24 @@ impl fmt::Display for Type {
             Self::Bool => f.write_str("bool"),
             Self::Int(name) | Self::Float(name) => f.write_str(name),
             Self::String => f.write_str("String"),
+            Self::Char => f.write_str("char"),
+            Self::Bytes => f.write_str("Bytes"),
+            Self::Duration => f.write_str("Duration"),
             Self::Option(inner) => write!(f, "Option<{inner}>"),
             Self::Object(Some(class)) => write!(f, "Handle<{}>", class.name),
             Self::Object(None) => f.write_str("Handle"),
+            Self::Class(Some(class)) => write!(f, "ClassOf<{}>", class.name),
+            Self::Class(None) => f.write_str("ClassOf"),
             Self::Tuple(items) => {
                 let items: Vec<String> = items.iter().map(Type::to_string).collect();
                 write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
             }
+            Self::List(name, item) | Self::Set(name, item) => write!(f, "{name}<{item}>"),
+            Self::Array(item, length) => write!(f, "[{item}; {length}]"),
+            Self::Map(name, key, value) => write!(f, "{name}<{key}, {value}>"),
+            Self::Named(named) => f.write_str(named.name),
+            Self::Serde(name) => write!(f, "Serde<{name}>"),
+            Self::Any => f.write_str("Value"),
         }
     }
 }

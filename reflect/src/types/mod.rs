@@ -15,7 +15,7 @@ pub use tuples::Tuple;
 pub(crate) mod internal {
     pub use super::arguments::{Listed, Single, Spread};
     pub use super::data::{Data, NoValues, Remote, RemoteSource, Values};
-    pub use super::description::{ClassRef, Type};
+    pub use super::description::{ClassRef, Type, TypeRef};
     pub use super::reader::Reader;
     pub use super::reflect::{Reflected, Tracer};
 }
