@@ -1,1 +1,26 @@
-//! Override layers.
+//! Layers, their order, the pointer swap and restore.
+//!
+//! This crate knows no Lua. Programs use it through the `overlua` crate, whose exports are the
+//! stable API.
+
+mod change;
+mod layer;
+mod layers;
+mod ledger;
+mod listing;
+mod rust_layer;
+mod stack;
+mod unit;
+
+pub use layer::Layer;
+pub use listing::{Override, WorldOverrides};
+pub use rust_layer::{Next, RustLayer};
+pub use stack::LayerKind;
+
+/// What the `overlua` crate needs. Not part of the stable API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::layers::{Group, Layers, Target, Watcher};
+    pub use crate::stack::{Attachment, Link, Place, Placed, Stack};
+    pub use crate::unit::{Args, Unit, UnitId, chain};
+}

@@ -215,6 +215,19 @@ impl<P: Params> Values for Left<'_, P> {
     }
 }
 
+/// Converts a dynamic caller's arguments, of which there must not be too many.
+#[inline]
+pub fn read_arguments<P: Params>(
+    values: &dyn Values,
+    function: &FunctionInfo,
+    world: &World,
+) -> Result<P::Held> {
+    if values.count() > P::COUNT {
+        return Err(too_many(function, values.count()));
+    }
+    P::read(values, function, world)
+}
+
 /// Serves a dynamic call with a typed body: converts the arguments, runs it, and replies.
 #[inline]
 pub fn call_with<P: Params, R: Reflect>(
@@ -223,10 +236,7 @@ pub fn call_with<P: Params, R: Reflect>(
     frame: &mut dyn Frame,
     body: impl for<'a> FnOnce(&mut World, P::Args<'a>) -> Result<R>,
 ) -> Result<()> {
-    if frame.count() > P::COUNT {
-        return Err(too_many(function, frame.count()));
-    }
-    let mut held = P::read(frame, function, world)?;
+    let mut held = read_arguments::<P>(frame, function, world)?;
     let result = body(world, P::lend(&mut held))?;
     frame.reply(world, &Spread(&result), &Left::<P>(&held)).map_err(|error| error.context(function))
 }

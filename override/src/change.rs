@@ -1,0 +1,335 @@
+//! Changing layers, with the hooks that each change runs.
+//!
+//! A change first lets the units that it removes leave their objects, while they still apply.
+//! Then it swaps the tables, and lets the new units enter. Hooks may do anything in between, so
+//! each step looks at the world afresh, and the ledgers' idle marks keep every hook to one run.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::rc::Rc;
+
+use overlua_reflect::__private::{ErrorExt, Hooks, Object, Table};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
+use rustc_hash::FxHashMap;
+
+use crate::layers::{Group, Layers, Target};
+use crate::stack::{Attachment, LayerKind, arrange};
+use crate::unit::{Args, Unit, UnitId};
+
+/// One edit of one class's or object's list.
+pub(crate) struct Edit {
+    pub(crate) target: Target,
+    pub(crate) remove: Option<(LayerKind, UnitId)>,
+    /// With the serial of its `Layer`, if it has one.
+    pub(crate) add: Option<(Attachment, Option<u64>)>,
+}
+
+impl Edit {
+    /// Whether `attachment` goes: by request, or since the new one takes its place.
+    fn removes(&self, attachment: &Attachment) -> bool {
+        let replaces = |(new, _): &(Attachment, _)| {
+            new.kind == attachment.kind
+                && (new.kind != LayerKind::Patch || Rc::ptr_eq(&new.unit, &attachment.unit))
+        };
+        self.remove.is_some_and(|(kind, unit)| attachment.is(kind, unit))
+            || self.add.as_ref().is_some_and(replaces)
+    }
+}
+
+/// Units from the top down.
+type Units = Rc<[Rc<dyn Unit>]>;
+
+fn lacking(all: &[Rc<dyn Unit>], others: &[Rc<dyn Unit>]) -> Units {
+    all.iter().filter(|unit| !others.iter().any(|other| Rc::ptr_eq(unit, other))).cloned().collect()
+}
+
+/// What a change does to one object.
+struct Difference {
+    object: Handle,
+    leaving: Units,
+    joining: Units,
+}
+
+/// One change in progress. A panic in a hook counts as a failure, and resumes at the end.
+pub(crate) struct Run<'a> {
+    layers: &'a Layers,
+    failures: Vec<Error>,
+    panic: Option<Box<dyn Any + Send>>,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(layers: &'a Layers) -> Self {
+        Self { layers, failures: Vec::new(), panic: None }
+    }
+
+    pub(crate) fn finish(self) -> Result<()> {
+        match self.panic {
+            Some(panic) => resume_unwind(panic),
+            None => Error::gather(self.failures),
+        }
+    }
+
+    fn hook(&mut self, unit: &dyn Unit, hook: impl FnOnce() -> Result<()>) -> bool {
+        match catch_unwind(AssertUnwindSafe(hook)) {
+            Ok(Ok(())) => return true,
+            Ok(Err(error)) => self.failures.push(error.in_layer(unit.name())),
+            Err(panic) => self.panic = self.panic.take().or(Some(panic)),
+        }
+        false
+    }
+
+    fn set_idle(&self, object: Handle, unit: &dyn Unit, idle: bool) -> bool {
+        self.layers.ledger(Target::Object(object), |ledger| ledger.set_idle(UnitId::of(unit), idle))
+    }
+
+    /// Returns whether the unit had entered.
+    fn leave(&mut self, world: &mut World, object: Handle, unit: &Rc<dyn Unit>) -> bool {
+        let entered = has(world, object, unit) && self.set_idle(object, &**unit, true);
+        if entered {
+            self.hook(&**unit, || unit.leave(world, object));
+        }
+        entered
+    }
+
+    /// Returns false if the hook fails.
+    fn enter(
+        &mut self,
+        world: &mut World,
+        object: Handle,
+        unit: &Rc<dyn Unit>,
+        args: Args,
+    ) -> bool {
+        let dying = world.object(object).is_ok_and(|object| object.is_dying());
+        if dying || !has(world, object, unit) || !self.set_idle(object, &**unit, false) {
+            return true;
+        }
+        let entered = self.hook(&**unit, || unit.enter(world, object, args));
+        if !entered && has(world, object, unit) {
+            self.set_idle(object, &**unit, true);
+        }
+        entered
+    }
+
+    fn tables(&self, world: &World, edit: Option<&Edit>) -> Vec<Rc<Table>> {
+        match edit.map(|edit| edit.target) {
+            None => self.layers.tables_under(world, None),
+            Some(Target::Class(class)) => self.layers.tables_under(world, Some(class)),
+            Some(Target::Object(object)) => {
+                world.object(object).map(|o| o.table()).into_iter().collect()
+            }
+        }
+    }
+
+    /// The units that would leave and join a table's objects.
+    fn plan(&self, table: &Table, edit: Option<&Edit>) -> (Units, Units) {
+        let group = Group::of(table);
+        let mut sources = self.layers.sources(table.class(), &group.own);
+        if let Some(edit) = edit {
+            let class = if let Target::Class(class) = edit.target { Some(class) } else { None };
+            sources.retain(|(attachment, on, _)| *on != class || !edit.removes(attachment));
+            sources.extend(edit.add.iter().map(|(new, _)| (new.clone(), class, usize::MAX)));
+        }
+        let after: Vec<_> =
+            arrange(table.class(), &sources, true).into_iter().map(|p| p.unit).collect();
+        let stack = group.stack();
+        (lacking(stack.attached(), &after), lacking(&after, stack.attached()))
+    }
+
+    /// The objects that the edit makes a difference to, in spawn order.
+    fn differences(&self, world: &World, edit: Option<&Edit>) -> Vec<Difference> {
+        let tables = self.tables(world, edit);
+        let plans = tables.iter().map(|table| (Rc::as_ptr(table), self.plan(table, edit)));
+        let plans: FxHashMap<_, _> =
+            plans.filter(|(_, (out, new))| !out.is_empty() || !new.is_empty()).collect();
+        let difference = |object: &Object| {
+            let (leaving, joining) = plans.get(&Rc::as_ptr(&object.table()))?.clone();
+            Some(Difference { object: object.handle(world.id()), leaving, joining })
+        };
+        match edit.map(|edit| edit.target) {
+            _ if plans.is_empty() => Vec::new(),
+            Some(Target::Object(one)) => {
+                world.object(one).ok().and_then(difference).into_iter().collect()
+            }
+            _ => world.live_objects().filter_map(difference).collect(),
+        }
+    }
+
+    /// Makes an edit, or with `None` follows changes within the units themselves. If a new unit
+    /// fails to enter, the edit is taken back.
+    pub(crate) fn change(&mut self, world: &mut World, edit: Option<&Edit>, args: Args<'_>) {
+        let mut undo = None;
+        if !self.attempt(world, edit, args, &mut undo)
+            && let Some(undo) = undo
+        {
+            self.attempt(world, Some(&undo), None, &mut None);
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        world: &mut World,
+        edit: Option<&Edit>,
+        args: Args<'_>,
+        undo: &mut Option<Edit>,
+    ) -> bool {
+        let outer = self.layers.departing.borrow().len();
+        let mut left = Vec::new();
+        let differences = loop {
+            if world.id() != self.layers.world {
+                break None;
+            }
+            let differences = self.differences(world, edit);
+            if !self.leave_all(world, edit, &differences, &mut left) {
+                break Some(differences);
+            }
+        };
+        self.layers.departing.borrow_mut().truncate(outer);
+        let Some(differences) = differences else {
+            let message = "the world was swapped for another during a change of layers";
+            self.failures.push(Error::new(ErrorKind::WrongWorld, message));
+            return true;
+        };
+        for Difference { object, leaving, joining } in &differences {
+            leaving.iter().for_each(|unit| _ = self.set_idle(*object, &**unit, false));
+            joining.iter().for_each(|unit| _ = self.set_idle(*object, &**unit, true));
+        }
+        *undo = self.commit(world, edit);
+        // A unit that left, and that a hook has attached in another way since, enters again.
+        for (object, unit) in &left {
+            self.enter(world, *object, unit, None);
+        }
+        // Only an edit that adds can be taken back. Any other goes on after a failure.
+        let stops = edit.is_some_and(|edit| edit.add.is_some() && edit.remove.is_none());
+        differences.iter().all(|Difference { object, joining, .. }| {
+            joining.iter().rev().all(|unit| self.enter(world, *object, unit, args) || !stops)
+        })
+    }
+
+    /// Returns whether any unit left, after which the differences may be out of date.
+    fn leave_all(
+        &mut self,
+        world: &mut World,
+        edit: Option<&Edit>,
+        differences: &[Difference],
+        left: &mut Vec<(Handle, Rc<dyn Unit>)>,
+    ) -> bool {
+        let before = left.len();
+        let whole_class = !matches!(edit, Some(Edit { target: Target::Object(_), .. }));
+        for Difference { object, leaving, .. } in differences {
+            if let (true, Ok(class)) = (whole_class, world.class_of(*object)) {
+                let mut departing = self.layers.departing.borrow_mut();
+                for entry in leaving.iter().map(|unit| (class.index(), UnitId::of(&**unit))) {
+                    if !departing.contains(&entry) {
+                        departing.push(entry);
+                    }
+                }
+            }
+            for unit in leaving.iter() {
+                if self.leave(world, *object, unit) {
+                    left.push((*object, unit.clone()));
+                }
+            }
+        }
+        left.len() > before
+    }
+
+    /// Swaps the tables, and returns the edit that would swap them back.
+    fn commit(&self, world: &World, edit: Option<&Edit>) -> Option<Edit> {
+        let Some(edit) = edit else {
+            self.tables(world, None).iter().for_each(|table| self.layers.rebuild(table));
+            return None;
+        };
+        let (layers, target) = (self.layers, edit.target);
+        let mut list = layers.attachments(world, target).ok()?;
+        let mut restored = None;
+        if let Some(index) = list.iter().position(|attachment| edit.removes(attachment)) {
+            let old = list.remove(index);
+            let serial = layers.ledger(target, |ledger| {
+                let serial = ledger.serial(old.kind, UnitId::of(&*old.unit));
+                ledger.set_serial(&old, None);
+                ledger.add_ghosts(&old, matches!(target, Target::Object(_)).then_some(index));
+                ledger.shift_ghosts(index);
+                serial
+            });
+            restored = Some((old, serial));
+        }
+        if let Some((new, serial)) = &edit.add {
+            layers.ledger(target, |ledger| ledger.set_serial(new, *serial));
+            // A module goes first, so that binding it late gives the table of binding it at spawn.
+            let index = if new.kind == LayerKind::Patch { list.len() } else { 0 };
+            list.insert(index, new.clone());
+        }
+        layers.store(world, target, list);
+        if let Target::Class(_) = target {
+            edit.add.iter().for_each(|(new, _)| new.unit.on_class(true));
+            restored.iter().for_each(|(old, _)| old.unit.on_class(false));
+        }
+        let remove = edit.add.as_ref().map(|(new, _)| (new.kind, UnitId::of(&*new.unit)));
+        Some(Edit { target, remove, add: restored })
+    }
+}
+
+fn has(world: &World, object: Handle, unit: &Rc<dyn Unit>) -> bool {
+    world.object(object).is_ok_and(|object| {
+        Group::of(&object.table()).stack().attached().iter().any(|other| Rc::ptr_eq(other, unit))
+    })
+}
+
+impl Layers {
+    /// Replaces the list of a class or object, and runs no hook.
+    pub(crate) fn store(&self, world: &World, target: Target, list: Vec<Attachment>) {
+        match target {
+            Target::Class(class) => {
+                let _old = self.classes.borrow_mut().insert(class, list);
+                self.tables_under(world, Some(class)).iter().for_each(|table| self.rebuild(table));
+            }
+            Target::Object(object) => {
+                if let Ok(object) = world.object(object) {
+                    self.assign(world, object, list);
+                }
+            }
+        }
+    }
+
+    /// Rebuilds every table after units have changed their functions or parents. It visits
+    /// objects only if a unit joins or leaves them.
+    pub fn refresh(&self, world: &mut World) -> Result<()> {
+        let mut run = Run::new(self);
+        run.change(world, None, None);
+        run.finish()
+    }
+}
+
+impl Hooks for Layers {
+    fn spawned(&self, world: &mut World, object: Handle, options: &Spawn) -> Result<()> {
+        let table = world.object(object)?.table();
+        let stack = Group::of(&table).stack();
+        if !stack.attached().iter().any(|unit| unit.has_hooks()) {
+            return Ok(());
+        }
+        let mut run = Run::new(self);
+        stack.attached().iter().for_each(|unit| _ = run.set_idle(object, &**unit, true));
+        for unit in stack.attached().iter().rev() {
+            let entry = (table.class().index(), UnitId::of(&**unit));
+            let departing = self.departing.borrow().contains(&entry);
+            if !departing && !run.enter(world, object, unit, options.payload()) {
+                break;
+            }
+        }
+        run.finish()
+    }
+
+    fn destroying(&self, world: &mut World, object: Handle) -> Result<()> {
+        let stack = Group::of(&world.object(object)?.table()).stack();
+        if !stack.attached().iter().any(|unit| unit.has_hooks()) {
+            return Ok(());
+        }
+        let mut run = Run::new(self);
+        stack.attached().iter().for_each(|unit| _ = run.leave(world, object, unit));
+        run.finish()
+    }
+
+    fn destroyed(&self, world: &World, object: &Object) {
+        self.forget(object.handle(world.id()));
+    }
+}

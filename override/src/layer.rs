@@ -1,0 +1,154 @@
+//! The handle to an installed layer.
+
+use std::fmt;
+use std::rc::Rc;
+
+use overlua_reflect::__private::{ErrorExt, WorldId};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use crate::change::{Edit, Run};
+use crate::layers::{Layers, Target};
+use crate::listing::{self, Override};
+use crate::stack::{Attachment, LayerKind};
+use crate::unit::{Args, UnitId};
+
+/// One installed module or patch. Dropping it changes nothing.
+#[derive(Clone)]
+pub struct Layer {
+    world: WorldId,
+    target: Target,
+    kind: LayerKind,
+    unit: UnitId,
+    serial: u64,
+    name: Rc<str>,
+}
+
+impl Layers {
+    /// Attaches a unit, in place of the target's module if it is one. If a hook fails, the
+    /// layers are as they were.
+    pub fn attach(
+        &self,
+        world: &mut World,
+        target: Target,
+        mut attachment: Attachment,
+        args: Args<'_>,
+    ) -> Result<Layer> {
+        let (kind, unit) = (attachment.kind, UnitId::of(&*attachment.unit));
+        let name: Rc<str> = attachment.unit.name().into();
+        let present = self.attachments(world, target)?.iter().any(|other| other.is(kind, unit));
+        if present && kind == LayerKind::Patch {
+            let on = match target {
+                Target::Class(class) => world.registry().class_at(class).name().to_owned(),
+                Target::Object(object) => world.label(object),
+            };
+            let message = format!("the patch `{name}` is already on {on}; restore it first");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        attachment.sequence = self.sequence(world, target, &attachment)?;
+        let serial = self.next_number();
+        let edit = Edit { target, remove: None, add: Some((attachment, Some(serial))) };
+        let mut run = Run::new(self);
+        run.change(world, Some(&edit), args);
+        run.finish()?;
+        Ok(Layer { world: self.world, target, kind, unit, serial, name })
+    }
+
+    /// Removes an attachment, even if a hook fails.
+    pub fn detach(
+        &self,
+        world: &mut World,
+        target: Target,
+        kind: LayerKind,
+        unit: UnitId,
+    ) -> Result<()> {
+        let mut run = Run::new(self);
+        run.change(world, Some(&Edit { target, remove: Some((kind, unit)), add: None }), None);
+        run.finish()
+    }
+}
+
+impl Layer {
+    /// The name of its module, or the name it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it is still there, suspended or not.
+    pub fn is_installed(&self, world: &World) -> bool {
+        self.find(world).is_some()
+    }
+
+    /// Whether it is installed and suspended.
+    pub fn is_suspended(&self, world: &World) -> bool {
+        self.find(world).is_some_and(|(_, list, index)| list[index].suspended)
+    }
+
+    /// The functions that it overrides now, for each class that it applies to.
+    pub fn overrides(&self, world: &World) -> Vec<Override> {
+        let found =
+            self.find(world).map(|_| listing::of_layer(world, self.target, self.kind, self.unit));
+        found.unwrap_or_default()
+    }
+
+    /// Runs its `Deinitialize` hooks and takes it out for good. A call that is running finishes.
+    /// Restoring a layer that is already gone does nothing.
+    ///
+    /// # Errors
+    /// The world is another one, or a hook fails. A failing hook does not keep the layer.
+    pub fn restore(&self, world: &mut World) -> Result<()> {
+        self.check_world(world)?;
+        match self.find(world) {
+            Some((layers, ..)) => layers.detach(world, self.target, self.kind, self.unit),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes its functions out until [`resume`](Self::resume). It keeps its place and its data,
+    /// and no hook runs.
+    pub fn suspend(&self, world: &mut World) -> Result<()> {
+        self.set_suspended(world, true)
+    }
+
+    /// Puts a suspended layer back at the place it had.
+    pub fn resume(&self, world: &mut World) -> Result<()> {
+        self.set_suspended(world, false)
+    }
+
+    fn set_suspended(&self, world: &World, suspended: bool) -> Result<()> {
+        self.check_world(world)?;
+        if let Target::Object(object) = self.target {
+            world.object(object)?;
+        }
+        let Some((layers, mut list, index)) = self.find(world) else {
+            let message = format!("the layer `{}` has been restored or replaced", self.name);
+            return Err(Error::new(ErrorKind::Invalid, message));
+        };
+        list[index].suspended = suspended;
+        let position = matches!(self.target, Target::Object(_)).then_some(index);
+        layers.ledger(self.target, |ledger| ledger.add_ghosts(&list[index], position));
+        layers.store(world, self.target, list);
+        Ok(())
+    }
+
+    fn check_world(&self, world: &World) -> Result<()> {
+        if world.id() == self.world {
+            return Ok(());
+        }
+        let message = format!("the layer `{}` belongs to another world", self.name);
+        Err(Error::new(ErrorKind::WrongWorld, message))
+    }
+
+    fn find(&self, world: &World) -> Option<(Rc<Layers>, Vec<Attachment>, usize)> {
+        let layers = world.hooks::<Layers>().filter(|layers| layers.world == self.world)?;
+        let list = layers.attachments(world, self.target).ok()?;
+        let index = list.iter().position(|attachment| attachment.is(self.kind, self.unit))?;
+        let serial = layers.ledger(self.target, |ledger| ledger.serial(self.kind, self.unit));
+        (serial == Some(self.serial)).then_some((layers, list, index))
+    }
+}
+
+impl fmt::Debug for Layer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Layer").field("name", &self.name).field("kind", &self.kind).finish()
+    }
+}

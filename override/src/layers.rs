@@ -1,0 +1,275 @@
+//! A world's layers, and the tables that follow from them.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+
+use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId};
+use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
+use rustc_hash::FxHashMap;
+
+use crate::ledger::Ledger;
+use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack};
+use crate::unit::{Unit, UnitId};
+
+/// What a layer is attached to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// A class and its subclasses, by registry index.
+    Class(usize),
+    /// One object.
+    Object(Handle),
+}
+
+/// Hears of changes that a script runtime must follow. Neither call may fail or run a script.
+pub trait Watcher {
+    /// The group's stack has been replaced.
+    fn rebuilt(&self, group: &Group);
+    /// The object now points at another table.
+    fn moved(&self, object: &Object);
+}
+
+/// The layers of the objects that share one table.
+#[derive(Default)]
+pub struct Group {
+    /// What is attached to the objects themselves.
+    pub(crate) own: Vec<Attachment>,
+    stack: RefCell<Rc<Stack>>,
+    script: RefCell<Option<Rc<dyn Any>>>,
+}
+
+impl Group {
+    /// The group of a table.
+    pub fn of(table: &Table) -> &Group {
+        let group = table.extension().get_or_init(|| Rc::new(Group::default()));
+        group.downcast_ref().expect("only this crate extends tables")
+    }
+
+    /// The layers as they are now.
+    pub fn stack(&self) -> Rc<Stack> {
+        self.stack.borrow().clone()
+    }
+
+    /// What the script runtime keeps for these objects.
+    pub fn script(&self) -> &RefCell<Option<Rc<dyn Any>>> {
+        &self.script
+    }
+}
+
+type TableKey = (usize, Vec<AttachmentKey>);
+
+/// Every layer of one world. Any change rebuilds the affected tables from what remains, so the
+/// order of removal never matters.
+pub struct Layers {
+    pub(crate) world: WorldId,
+    /// What is attached to each class, by registry index.
+    pub(crate) classes: RefCell<FxHashMap<usize, Vec<Attachment>>>,
+    ledgers: RefCell<FxHashMap<Target, Ledger>>,
+    /// The tables of objects that have layers of their own. Unused ones stay until a sweep.
+    tables: RefCell<FxHashMap<TableKey, Rc<Table>>>,
+    sweep_at: Cell<usize>,
+    /// Units that are leaving a class right now, and so must not enter its new objects.
+    pub(crate) departing: RefCell<Vec<(usize, UnitId)>>,
+    counter: Cell<u64>,
+    watcher: RefCell<Option<Weak<dyn Watcher>>>,
+}
+
+const FEWEST_KEPT_TABLES: usize = 32;
+
+impl Layers {
+    /// The layers of a world, which are attached to it on first use.
+    pub fn of(world: &mut World) -> Rc<Self> {
+        world.hooks().unwrap_or_else(|| {
+            let layers = Rc::new(Self {
+                world: world.id(),
+                classes: RefCell::default(),
+                ledgers: RefCell::default(),
+                tables: RefCell::default(),
+                sweep_at: Cell::new(FEWEST_KEPT_TABLES),
+                departing: RefCell::default(),
+                counter: Cell::new(0),
+                watcher: RefCell::new(None),
+            });
+            world.attach_hooks(layers.clone());
+            layers
+        })
+    }
+
+    /// Sets the one watcher.
+    pub fn watch(&self, watcher: Weak<dyn Watcher>) {
+        self.watcher.replace(Some(watcher));
+    }
+
+    fn watcher(&self) -> Option<Rc<dyn Watcher>> {
+        self.watcher.borrow().as_ref()?.upgrade()
+    }
+
+    pub(crate) fn next_number(&self) -> u64 {
+        self.counter.set(self.counter.get() + 1);
+        self.counter.get()
+    }
+
+    pub(crate) fn ledger<R>(&self, target: Target, change: impl FnOnce(&mut Ledger) -> R) -> R {
+        let mut ledgers = self.ledgers.borrow_mut();
+        let ledger = ledgers.entry(target).or_default();
+        let result = change(ledger);
+        if ledger.is_empty() {
+            ledgers.remove(&target);
+        }
+        result
+    }
+
+    pub(crate) fn forget(&self, object: Handle) {
+        self.ledgers.borrow_mut().remove(&Target::Object(object));
+    }
+
+    /// What is attached to exactly this class or object.
+    pub fn attachments(&self, world: &World, target: Target) -> Result<Vec<Attachment>> {
+        Ok(match target {
+            Target::Class(class) => self.classes.borrow().get(&class).cloned().unwrap_or_default(),
+            Target::Object(object) => Group::of(&world.object(object)?.table()).own.clone(),
+        })
+    }
+
+    /// Everything that applies to objects of `class` that have `own`.
+    pub(crate) fn sources(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Source> {
+        let classes = self.classes.borrow();
+        let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Source> {
+            list.iter().enumerate().map(|(index, a)| (a.clone(), on, index)).collect()
+        };
+        let inherited = lineage(class)
+            .filter_map(|base| Some(numbered(classes.get(&base.index())?, Some(base.index()))));
+        inherited.flatten().chain(numbered(own, None)).collect()
+    }
+
+    /// Gives a new attachment its place in time.
+    pub(crate) fn sequence(&self, world: &World, target: Target, new: &Attachment) -> Result<u64> {
+        Ok(match (new.kind, target) {
+            (LayerKind::Patch, Target::Class(_)) => self.next_number(),
+            (LayerKind::Patch, Target::Object(object)) => {
+                let object = world.object(object)?;
+                let sources = self.sources(object.class(), &Group::of(&object.table()).own);
+                let peers = sources.iter().map(|(a, ..)| a);
+                let peers = peers.filter(|a| a.kind == new.kind && a.priority == new.priority);
+                peers.map(|a| a.sequence).max().unwrap_or(0)
+            }
+            (_, Target::Class(class)) => world.registry().class_at(class).depth() as u64,
+            (_, Target::Object(_)) => 0,
+        })
+    }
+
+    /// The tables in use by a class and its subclasses, or by all classes.
+    pub fn tables_under(&self, world: &World, class: Option<usize>) -> Vec<Rc<Table>> {
+        self.sweep();
+        let root = class.map(|class| world.registry().class_at(class));
+        let within = |class: &ClassInfo| root.is_none_or(|root| class.is_child_of(root));
+        let classes = world.registry().classes().filter(|class| within(class));
+        let mut tables: Vec<_> = classes.map(|class| world.class_table(class.index())).collect();
+        tables.extend(self.tables.borrow().values().filter(|table| within(table.class())).cloned());
+        tables
+    }
+
+    /// Drops the tables that no object uses, and with them their hold on units.
+    pub fn sweep(&self) {
+        let mut tables = self.tables.borrow_mut();
+        let unused: Vec<_> = tables.extract_if(|_, table| Rc::strong_count(table) == 1).collect();
+        self.sweep_at.set((tables.len() * 2).max(FEWEST_KEPT_TABLES));
+        drop(tables);
+        drop(unused);
+    }
+
+    pub(crate) fn rebuild(&self, table: &Table) {
+        let group = Group::of(table);
+        let stack = Rc::new(Stack::new(table.class(), &self.sources(table.class(), &group.own)));
+        for slot in 0..table.class().slot_count() {
+            table.swap(slot, stack.links(slot).first().map(|link| link.handler.clone()));
+        }
+        let _old = group.stack.replace(stack);
+        if let Some(watcher) = self.watcher() {
+            watcher.rebuilt(group);
+        }
+    }
+
+    /// Points an object at the table for `own`, which it shares with others that have the same.
+    pub(crate) fn assign(&self, world: &World, object: &Object, own: Vec<Attachment>) {
+        let class = object.class().index();
+        let table = if own.is_empty() {
+            world.class_table(class)
+        } else {
+            let key = (class, own.iter().map(Attachment::key).collect());
+            let known = self.tables.borrow().get(&key).cloned();
+            known.unwrap_or_else(|| self.add_table(world, key, own))
+        };
+        object.set_table(table);
+        if let Some(watcher) = self.watcher() {
+            watcher.moved(object);
+        }
+    }
+
+    fn add_table(&self, world: &World, key: TableKey, own: Vec<Attachment>) -> Rc<Table> {
+        if self.tables.borrow().len() >= self.sweep_at.get() {
+            self.sweep();
+        }
+        let table = Table::new(world.registry().class_at(key.0).clone());
+        table.extension().get_or_init(|| Rc::new(Group { own, ..Group::default() }));
+        self.rebuild(&table);
+        self.tables.borrow_mut().insert(key, table.clone());
+        table
+    }
+
+    /// Binds a module to an object that is being spawned. The spawn runs its hooks.
+    pub fn bind_at_spawn(&self, world: &World, object: Handle, unit: Rc<dyn Unit>) -> Result<()> {
+        let own = vec![Attachment::new(unit, LayerKind::ObjectModule, 0)];
+        self.assign(world, world.object(object)?, own);
+        Ok(())
+    }
+
+    /// Where a unit lies for `target`, or lay until it was removed or suspended.
+    pub fn place_of(&self, table: &Table, target: Target, unit: &dyn Unit) -> Result<Place> {
+        let id = UnitId::of(unit);
+        let ghost = || {
+            let ledgers = self.ledgers.borrow();
+            let classes = lineage(table.class()).map(|class| Target::Class(class.index()));
+            classes.chain([target]).filter_map(|target| ledgers.get(&target)?.ghost(id)).min()
+        };
+        Group::of(table).stack.borrow().place_of(id).or_else(ghost).ok_or_else(|| {
+            let (unit, class) = (unit.name(), table.class().name());
+            let message = format!("`{unit}` is not a layer of this {class}, so it has no `Super`");
+            Error::new(ErrorKind::Invalid, message)
+        })
+    }
+
+    /// The table that calls on `target` go through.
+    pub fn table_of(world: &World, target: Target) -> Result<Rc<Table>> {
+        match target {
+            Target::Class(class) => Ok(world.class_table(class)),
+            Target::Object(object) => Ok(world.object(object)?.table()),
+        }
+    }
+
+    /// Calls the next definition below `unit` of the function with this index.
+    pub fn call_below(
+        world: &mut World,
+        target: Target,
+        unit: &dyn Unit,
+        function: usize,
+        frame: &mut dyn Frame,
+    ) -> Result<()> {
+        let table = Self::table_of(world, target)?;
+        let place = Self::of(world).place_of(&table, target, unit)?;
+        let stack = Group::of(&table).stack();
+        let link = table.class().function_at(function).slot().and_then(|s| stack.below(s, place));
+        match (link, target) {
+            (Some(link), Target::Object(object)) => link.handler.call(world, Some(object), frame),
+            (Some(link), Target::Class(_)) => link.handler.call(world, None, frame),
+            (None, Target::Object(object)) => world.invoke(object, function, Reach::Native, frame),
+            (None, Target::Class(class)) => {
+                world.invoke_static(class, function, Reach::Native, frame)
+            }
+        }
+    }
+}
+
+fn lineage(class: &ClassInfo) -> impl Iterator<Item = &ClassInfo> {
+    std::iter::successors(Some(class), |class| class.base())
+}

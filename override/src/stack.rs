@@ -1,0 +1,182 @@
+//! The order of layers.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use overlua_reflect::__private::Handler;
+use overlua_reflect::{ClassInfo, FunctionInfo};
+
+use crate::unit::{Unit, UnitId, chain};
+
+/// How a layer came to apply. A greater kind lies above a lesser one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum LayerKind {
+    /// A module bound to a class.
+    ClassModule,
+    /// A module bound to one object.
+    ObjectModule,
+    /// A patch on a class or on one object.
+    Patch,
+}
+
+/// A unit as it is attached to one class or object.
+#[derive(Clone)]
+pub struct Attachment {
+    /// The topmost of its units.
+    pub unit: Rc<dyn Unit>,
+    /// How it applies.
+    pub kind: LayerKind,
+    /// Among patches, the higher lies above.
+    pub priority: i32,
+    /// For a class patch, when it was applied. For an object patch, that of the last class patch
+    /// of equal priority before it, so that objects patched at different times share a table.
+    pub sequence: u64,
+    /// It keeps its place but overrides nothing.
+    pub suspended: bool,
+}
+
+/// Everything that tells two attachments apart.
+pub(crate) type AttachmentKey = (UnitId, LayerKind, i32, u64, bool);
+
+impl Attachment {
+    /// An attachment that is not placed yet.
+    pub fn new(unit: Rc<dyn Unit>, kind: LayerKind, priority: i32) -> Self {
+        Self { unit, kind, priority, sequence: 0, suspended: false }
+    }
+
+    pub(crate) fn key(&self) -> AttachmentKey {
+        (UnitId::of(&*self.unit), self.kind, self.priority, self.sequence, self.suspended)
+    }
+
+    pub(crate) fn is(&self, kind: LayerKind, unit: UnitId) -> bool {
+        self.kind == kind && UnitId::of(&*self.unit) == unit
+    }
+
+    /// `position` is its index in an object's list, and `None` on a class.
+    pub(crate) fn place(&self, position: Option<usize>, link: usize) -> Place {
+        let Self { kind, priority, sequence, .. } = *self;
+        Place { kind, priority, sequence, position, link: Reverse(link) }
+    }
+}
+
+/// A height in a stack. The greater lies above.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub(crate) kind: LayerKind,
+    pub(crate) priority: i32,
+    sequence: u64,
+    pub(crate) position: Option<usize>,
+    /// How many parents down from the attached unit.
+    link: Reverse<usize>,
+}
+
+/// A unit at its place.
+#[derive(Clone)]
+pub struct Placed {
+    /// The unit.
+    pub unit: Rc<dyn Unit>,
+    /// Its height.
+    pub place: Place,
+    /// The attached unit that brought it: itself, or one that it is a parent of.
+    pub(crate) via: UnitId,
+    /// The class that it is attached to, or `None` for an object.
+    pub(crate) class: Option<usize>,
+    /// Whether it is attached to the stack's own class, which functions without a receiver need.
+    direct: bool,
+}
+
+/// One unit's definition of one function.
+#[derive(Clone)]
+pub struct Link {
+    /// Who defines it.
+    pub placed: Placed,
+    /// What runs.
+    pub handler: Rc<dyn Handler>,
+}
+
+/// The layers of one table. Every list runs from the top down.
+#[derive(Default)]
+pub struct Stack {
+    active: Vec<Placed>,
+    attached: Vec<Rc<dyn Unit>>,
+    /// By slot.
+    links: Vec<Vec<Link>>,
+}
+
+/// An attachment, the class it is on, and its index in that class's or object's list.
+pub(crate) type Source = (Attachment, Option<usize>, usize);
+
+/// Orders the units of `sources`. A unit that would appear twice keeps its lowest place.
+pub(crate) fn arrange(class: &ClassInfo, sources: &[Source], suspended_too: bool) -> Vec<Placed> {
+    let mut all = Vec::new();
+    for (attachment, on, index) in sources.iter().filter(|(a, ..)| suspended_too || !a.suspended) {
+        all.extend(chain(attachment.unit.clone()).enumerate().map(|(link, unit)| Placed {
+            unit,
+            place: attachment.place(on.is_none().then_some(*index), link),
+            via: UnitId::of(&*attachment.unit),
+            class: *on,
+            direct: *on == Some(class.index()),
+        }));
+    }
+    all.sort_by_key(|placed| placed.place);
+    let mut kept: Vec<Placed> = Vec::new();
+    for placed in all {
+        match kept.iter_mut().find(|lower| Rc::ptr_eq(&lower.unit, &placed.unit)) {
+            Some(lower) => lower.direct |= placed.direct,
+            None => kept.push(placed),
+        }
+    }
+    kept.reverse();
+    kept
+}
+
+impl Stack {
+    pub(crate) fn new(class: &ClassInfo, sources: &[Source]) -> Self {
+        let active = arrange(class, sources, false);
+        let links_of = |function: &FunctionInfo| -> Vec<Link> {
+            let declares = function.declaring_index() == class.index();
+            let applies = |placed: &&Placed| function.has_receiver() || declares && placed.direct;
+            let link = |placed: &Placed| {
+                Some(Link {
+                    handler: placed.unit.clone().handler(function)?,
+                    placed: placed.clone(),
+                })
+            };
+            active.iter().filter(applies).filter_map(link).collect()
+        };
+        let slots = (0..class.slot_count()).map(|slot| class.function_in_slot(slot));
+        Self {
+            links: slots.map(|function| function.map(links_of).unwrap_or_default()).collect(),
+            attached: arrange(class, sources, true).into_iter().map(|placed| placed.unit).collect(),
+            active,
+        }
+    }
+
+    /// The units in force.
+    pub fn active(&self) -> &[Placed] {
+        &self.active
+    }
+
+    /// The units in force, and the suspended ones.
+    pub fn attached(&self) -> &[Rc<dyn Unit>] {
+        &self.attached
+    }
+
+    /// The definitions of the function in a slot.
+    #[inline]
+    pub fn links(&self, slot: usize) -> &[Link] {
+        self.links.get(slot).map_or(&[], Vec::as_slice)
+    }
+
+    /// Where a unit in force lies.
+    pub fn place_of(&self, unit: UnitId) -> Option<Place> {
+        let placed = self.active.iter().find(|placed| UnitId::of(&*placed.unit) == unit)?;
+        Some(placed.place)
+    }
+
+    /// The next definition below `place`. `None` means the native body.
+    pub fn below(&self, slot: usize, place: Place) -> Option<&Link> {
+        self.links(slot).iter().find(|link| link.placed.place < place)
+    }
+}
