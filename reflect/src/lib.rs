@@ -19,6 +19,10 @@ pub use registry::{
 };
 pub use types::{Arguments, IntoValue, Reflect, Tuple};
 pub use world::{Base, Handle, Spawn, This, World};
+pub use world::{
+    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, Observer, Retention, Root,
+    Shared,
+};
 
 /// What the macros and the sibling crates need. Not part of the stable API.
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use super::spec::ClassSpec;
 use crate::dispatch::call_with;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::{Reflect, Tuple};
-use crate::world::{Handle, This, World};
+use crate::world::{Handle, Lifetime, This, World};
 
 /// Makes a type a [`Class`] without macros.
 ///
@@ -72,6 +72,17 @@ impl<T: Class> ClassBuilder<T> {
     /// Keeps scripts from spawning, destroying and reparenting its objects.
     pub fn host_only(&mut self) -> &mut Self {
         self.spec.host_only = true;
+        self
+    }
+
+    /// Sets the lifetime that its objects get, like `#[class(lifetime = …)]`.
+    pub fn lifetime(&mut self, lifetime: Lifetime) -> &mut Self {
+        self.spec.lifetime = Some(lifetime);
+        self
+    }
+
+    pub(crate) fn rename(&mut self, name: &'static str) -> &mut Self {
+        self.spec.name = name;
         self
     }
 
@@ -157,6 +168,17 @@ impl<T: Class> ClassBuilder<T> {
     pub fn readonly(&mut self) -> &mut Self {
         let Last::Property(index) = self.last else { panic!("`readonly` must follow `property`") };
         self.spec.properties[index].set_readonly();
+        self
+    }
+
+    /// Keeps the handles in the last property from holding managed objects.
+    ///
+    /// # Panics
+    /// The last member is not a property.
+    #[track_caller]
+    pub fn weak(&mut self) -> &mut Self {
+        let Last::Property(index) = self.last else { panic!("`weak` must follow `property`") };
+        self.spec.properties[index].set_weak();
         self
     }
 

@@ -11,6 +11,7 @@ use super::property::{ConstantInfo, PropertyInfo};
 use super::spec::{ClassSpec, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
 use crate::types::internal::Type;
+use crate::world::Lifetime;
 use crate::world::internal::Layout;
 
 /// The names that scripts find on every object, module or class. No reflected member may take one.
@@ -56,6 +57,9 @@ pub struct ClassInfo {
     base: Option<Arc<ClassInfo>>,
     module: Option<&'static str>,
     host_only: bool,
+    lifetime: Lifetime,
+    /// The properties that may keep an object alive.
+    traced: Box<[usize]>,
     index: usize,
     pub(super) rust_name: &'static str,
     pub(crate) layout: Layout,
@@ -86,6 +90,8 @@ impl ClassInfo {
             name: spec.name,
             doc: spec.doc,
             host_only: spec.host_only || base.as_ref().is_some_and(|base| base.host_only),
+            lifetime: spec.lifetime.or(base.as_ref().map(|base| base.lifetime)).unwrap_or_default(),
+            traced: Box::default(),
             base,
             module: spec.module,
             index,
@@ -94,6 +100,8 @@ impl ClassInfo {
             spawn_default: spec.spawn_default,
         };
         class.add_members(spec)?;
+        class.traced =
+            (0..class.properties.len()).filter(|&i| class.properties[i].is_traced()).collect();
         Ok(class)
     }
 
@@ -175,6 +183,17 @@ impl ClassInfo {
     /// Whether it or a base is `#[class(host_only)]`.
     pub fn is_host_only(&self) -> bool {
         self.host_only
+    }
+
+    /// The lifetime that its objects get unless their spawn names another.
+    #[inline]
+    pub fn lifetime(&self) -> Lifetime {
+        self.lifetime
+    }
+
+    #[inline]
+    pub(crate) fn traced(&self) -> &[usize] {
+        &self.traced
     }
 
     /// Whether it implements `Default`, so that it can be spawned by name.

@@ -21,6 +21,7 @@ pub struct PropertyInfo {
     declared_by: &'static str,
     value_type: Type,
     readonly: bool,
+    weak: bool,
 }
 
 type Assign = fn(&mut World, Handle, usize, &dyn Values) -> Result<()>;
@@ -61,6 +62,7 @@ impl PropertyInfo {
             declared_by: "",
             value_type: V::type_of(),
             readonly: false,
+            weak: false,
         }
     }
 
@@ -134,6 +136,17 @@ impl PropertyInfo {
     pub fn is_readonly(&self) -> bool {
         self.readonly
     }
+
+    /// Whether the handles within it leave managed objects to be collected.
+    pub fn is_weak(&self) -> bool {
+        self.weak
+    }
+
+    pub(super) fn is_traced(&self) -> bool {
+        let plain =
+            matches!(self.value_type, Type::Bool | Type::Int(_) | Type::Float(_) | Type::String);
+        !plain && !self.weak
+    }
 }
 
 /// For the macros and Overlua's own crates.
@@ -145,6 +158,11 @@ impl PropertyInfo {
 
     pub fn set_readonly(&mut self) -> &mut Self {
         self.readonly = true;
+        self
+    }
+
+    pub fn set_weak(&mut self) -> &mut Self {
+        self.weak = true;
         self
     }
 

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::types::Reflect;
 use crate::types::internal::{ClassRef, Reflected};
 use crate::world::internal::{Layout, Prepare};
-use crate::world::{Handle, Spawn, World};
+use crate::world::{Handle, Lifetime, Spawn, World};
 
 pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
 
@@ -35,6 +35,8 @@ pub struct ClassSpec {
     pub module: Option<&'static str>,
     /// Whether scripts are kept from spawning, destroying and reparenting it.
     pub host_only: bool,
+    /// The lifetime of its objects, if it is not the base's.
+    pub lifetime: Option<Lifetime>,
 }
 
 impl ClassSpec {
@@ -55,6 +57,7 @@ impl ClassSpec {
             doc: "",
             module: None,
             host_only: false,
+            lifetime: None,
         }
     }
 

@@ -77,6 +77,9 @@ fn missing(type_of: fn() -> Type) -> Error {
 pub trait Tracer {
     /// A handle, which may be dead or of another world.
     fn handle(&mut self, handle: Handle);
+
+    /// The handle in a `Shared`.
+    fn shared(&mut self, _handle: Handle) {}
 }
 
 /// [`Reflect`] for a value whose type is known only at run time.

@@ -1,37 +1,120 @@
 //! Ending objects.
+//!
+//! An object is first announced, which runs its hooks, and later released. Any hook may re-enter
+//! the world, panic, or swap the world out.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
-use super::object::flag;
+use super::fallout::Fallout;
+use super::handle::WorldId;
+use super::lifetime::Moment;
+use super::object::{Object, flag};
 use super::{Handle, World};
-use crate::error::{Error, ErrorExt, Result};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
 
 impl World {
-    /// Runs the object's `Deinitialize` hooks, then removes it. Destroying it from one of those
-    /// hooks does nothing.
+    /// Ends an object of any lifetime, with all its descendants.
+    ///
+    /// A parent's hooks run before its children's, and it is removed after them, so each sees the
+    /// other whole. Destroying an object whose hooks have begun does nothing.
     ///
     /// # Errors
-    /// The object is already dead, or a hook fails. A failing hook does not save the object.
+    /// The object is already dead, or hooks fail. A failing hook saves no object, and the error
+    /// holds every failure.
     pub fn destroy<T>(&mut self, handle: Handle<T>) -> Result<()> {
-        let handle = handle.erase();
-        let object = self.object(handle)?;
-        if object.is_dying() {
-            return Ok(());
-        }
-        object.set(flag::DYING, true);
-        let all = self.hooks.clone();
-        let failures = catch_unwind(AssertUnwindSafe(|| {
-            all.iter().rev().filter_map(|hooks| hooks.destroying(self, handle).err()).collect()
-        }));
-        self.release(handle);
-        Error::gather(failures.unwrap_or_else(|panic| resume_unwind(panic)))
+        self.destroy_erased(handle.erase())
     }
 
-    /// Removes the object if it is still there, and runs no script.
-    pub(super) fn release(&mut self, handle: Handle) {
-        if let Some(slot) = self.find(handle).map(|object| object.slot()) {
-            let object = self.store.remove(slot);
-            self.hooks.iter().rev().for_each(|hooks| hooks.destroyed(self, &object));
+    fn destroy_erased(&mut self, handle: Handle) -> Result<()> {
+        self.object(handle)?;
+        let mut out = Fallout::default();
+        self.end(handle, &mut out);
+        out.finish()
+    }
+
+    /// Destroys the object, unless it is dead or another call is doing so.
+    #[inline]
+    pub(super) fn end(&mut self, handle: Handle, out: &mut Fallout) {
+        if let Some(object) = self.find(handle).cloned()
+            && self.announce(&object, handle.world(), out)
+        {
+            self.release_tree(object, handle.world(), out);
         }
     }
+
+    /// Destroys objects so that all are whole during the hooks of each.
+    pub(super) fn end_together(&mut self, mut objects: Vec<Object>, out: &mut Fallout) {
+        let home = self.id;
+        objects.retain(|object| self.id == home && self.announce(object, home, out));
+        objects.into_iter().for_each(|object| self.release_tree(object, home, out));
+    }
+
+    /// Runs the object's hooks. Returns whether releasing it is up to the caller.
+    #[inline]
+    fn announce(&mut self, object: &Object, home: WorldId, out: &mut Fallout) -> bool {
+        if object.has(flag::DYING) {
+            let abandoned = object.has(flag::ABANDONED);
+            object.set(flag::ABANDONED, false);
+            return abandoned;
+        }
+        object.set(flag::DYING, true);
+        let handle = object.handle(home);
+        if object.has(flag::BEGUN) && !self.hooks.is_empty() {
+            for hooks in self.hooks.clone().iter().rev() {
+                if self.id == home {
+                    out.attempt(|| hooks.destroying(self, handle));
+                }
+            }
+        }
+        if object.has(flag::DESTRUCTOR) && self.id == home {
+            self.run_destructors(object, out);
+        }
+        if object.has(flag::SPAWNED) && self.has_observers() {
+            self.notify(Moment::Destroy, handle, out);
+        }
+        true
+    }
+
+    /// Releases an announced object, after announcing and releasing its descendants.
+    #[inline]
+    fn release_tree(&mut self, mut object: Object, home: WorldId, out: &mut Fallout) {
+        let mut ancestors = Vec::new();
+        while self.id == home {
+            if let Some(slot) = self.lifetimes.links.first_child(object.slot()) {
+                let child = self.store.in_slot(slot).clone();
+                match self.announce(&child, home, out) {
+                    true => ancestors.push(std::mem::replace(&mut object, child)),
+                    // Its own hook is destroying its parent, and it goes when that returns.
+                    false => self.lifetimes.links.detach(slot),
+                }
+                continue;
+            }
+            self.release(object, out);
+            let Some(parent) = ancestors.pop() else { return };
+            object = parent;
+        }
+        ancestors.push(object);
+        abandon(&ancestors, out);
+    }
+
+    /// Removes an object that has no children, and runs no script.
+    #[inline]
+    fn release(&mut self, object: Object, out: &mut Fallout) {
+        self.lifetimes.links.detach(object.slot());
+        if object.has(flag::TAGGED) {
+            self.lifetimes.tags.bury(object.id());
+        }
+        self.store.remove(object.slot());
+        for hooks in self.hooks.iter().rev() {
+            out.run(|| hooks.destroyed(self, &object));
+        }
+        out.run(move || drop(object));
+    }
+}
+
+/// Leaves announced objects for a later `destroy` to release, as their world is out of reach.
+#[cold]
+fn abandon(objects: &[Object], out: &mut Fallout) {
+    objects.iter().for_each(|object| object.set(flag::ABANDONED, true));
+    let message = "a hook swapped the world out while an object was being destroyed; \
+                   destroy it again in its own world";
+    out.fail(Error::new(ErrorKind::WrongWorld, message));
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::rc::Rc;
 
+use super::lifetime::Marks;
 use super::object::Object;
 use super::{Handle, Spawn, World};
 use crate::error::Result;
@@ -27,6 +28,15 @@ pub trait Hooks: Any {
 
     /// An object has left the world.
     fn destroyed(&self, _world: &World, _object: &Object) {}
+
+    /// A flush is about to destroy a counted object that a script spawned and nothing ever held.
+    fn never_held(&self, _world: &World, _object: Handle) {}
+
+    /// Marks the managed objects that scripts reach, and leaves the others whole. On an error
+    /// nothing is collected.
+    fn mark(&self, _world: &World, _marks: &mut Marks<'_>) -> Result<()> {
+        Ok(())
+    }
 
     /// The world is being dropped.
     fn closing(&self) {}

@@ -2,8 +2,10 @@
 
 mod by_name;
 mod destroy;
+mod fallout;
 mod handle;
 mod hooks;
+mod lifetime;
 mod members;
 mod object;
 mod resources;
@@ -20,6 +22,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustc_hash::FxHashMap;
 
 pub use handle::Handle;
+pub use lifetime::{
+    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, Observer, Retention, Root,
+    Shared,
+};
 pub use spawn::Spawn;
 pub use this::{Base, This};
 
@@ -27,12 +33,14 @@ use crate::dispatch::{Depth, Table};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, ClassInfo, Kind, Registry};
 use hooks::Hooks;
+use lifetime::Lifetimes;
 use object::Object;
 use store::Store;
 
 pub(crate) mod internal {
     pub use super::handle::WorldId;
     pub use super::hooks::Hooks;
+    pub use super::lifetime::Marks;
     pub use super::members::Reach;
     pub use super::object::{Header, Layout, Object};
     pub use super::spawn::Prepare;
@@ -48,6 +56,7 @@ pub struct World {
     registry: Registry,
     depth: Depth,
     hooks: Rc<[Rc<dyn Hooks>]>,
+    lifetimes: Lifetimes,
     resources: FxHashMap<TypeId, Box<dyn Any>>,
 }
 
@@ -65,6 +74,7 @@ impl World {
             registry,
             depth: Depth::default(),
             hooks: Rc::new([]),
+            lifetimes: Lifetimes::default(),
             resources: FxHashMap::default(),
         }
     }
@@ -143,7 +153,7 @@ impl World {
     #[inline(never)]
     fn missing(&self, handle: Handle) -> Error {
         match self.class_of(handle) {
-            Ok(class) => Error::disposed(handle.id(), class.name(), None),
+            Ok(class) => Error::disposed(handle.id(), class.name(), self.tag(handle)),
             Err(error) => error,
         }
     }
@@ -184,10 +194,11 @@ impl World {
         self.store.class_table(class)
     }
 
-    /// An object as messages name it: `Goblin#3`.
+    /// An object as messages name it: `Goblin#3`, or `Goblin#3 "boss"` if it has a tag.
     pub fn label(&self, handle: Handle) -> String {
+        let tag = self.tag(handle).map(|tag| format!(" \"{tag}\"")).unwrap_or_default();
         match self.class_of(handle) {
-            Ok(class) => format!("{}#{}", class.name(), handle.id()),
+            Ok(class) => format!("{}#{}{tag}", class.name(), handle.id()),
             Err(_) => format!("object #{} of another world", handle.id()),
         }
     }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::handle::{Handle, WorldId};
+use super::lifetime::Lifetime;
 use crate::dispatch::Table;
 use crate::registry::{Class, ClassInfo};
 use crate::types::internal::Reflected;
@@ -20,6 +21,24 @@ pub(crate) mod flag {
     pub const DEAD: u32 = 1 << 1;
     /// It is no object but the stand-in for a class's free slots.
     pub const TOMBSTONE: u32 = 1 << 2;
+    /// Its lifetime, unless it is owned.
+    pub const COUNTED: u32 = 1 << 3;
+    pub const MANAGED: u32 = 1 << 4;
+    /// Its `spawned` hooks have begun, so it gets `destroying` hooks.
+    pub const BEGUN: u32 = 1 << 5;
+    /// Its spawn has succeeded, so observers hear of its end.
+    pub const SPAWNED: u32 = 1 << 6;
+    /// It is dying, but the call that was to release it lost the world.
+    pub const ABANDONED: u32 = 1 << 7;
+    /// The next flush destroys it.
+    pub const QUEUED: u32 = 1 << 8;
+    /// A script spawned it.
+    pub const FROM_SCRIPT: u32 = 1 << 9;
+    /// A `Shared` or a `Root` holds it, or did once.
+    pub const WAS_HELD: u32 = 1 << 10;
+    /// It has an entry in the side table of tags, or of destructors.
+    pub const TAGGED: u32 = 1 << 11;
+    pub const DESTRUCTOR: u32 = 1 << 12;
 }
 
 /// What the world knows about one object.
@@ -112,6 +131,22 @@ impl Header {
     /// Whether its destruction has begun.
     pub fn is_dying(&self) -> bool {
         self.has(flag::DYING)
+    }
+
+    /// What ends it.
+    #[inline]
+    pub fn lifetime(&self) -> Lifetime {
+        match self.flags.get() & (flag::COUNTED | flag::MANAGED) {
+            0 => Lifetime::Owned,
+            flag::COUNTED => Lifetime::Counted,
+            _ => Lifetime::Managed,
+        }
+    }
+
+    /// Whether anything but its world points at a live object, as a call in progress does.
+    #[inline]
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pins.get() > 1
     }
 
     #[inline]

@@ -2,14 +2,16 @@
 
 use std::any::Any;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
+use super::fallout::Fallout;
+use super::lifetime::{Lifetime, Moment};
+use super::object::{Object, flag};
 use super::{Handle, World};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::registry::Class;
+use crate::registry::{Class, Kind};
 use crate::types::IntoValue;
-use crate::types::internal::Reflected;
+use crate::types::internal::{Reflected, Single};
 
 /// Options for [`World::spawn_with`].
 #[derive(Default)]
@@ -18,6 +20,10 @@ pub struct Spawn {
     module: Option<String>,
     args: Vec<(String, Box<dyn Reflected>)>,
     payload: Option<Rc<dyn Any>>,
+    parent: Option<Handle>,
+    lifetime: Option<Lifetime>,
+    tag: Option<String>,
+    from_script: bool,
 }
 
 impl Spawn {
@@ -37,6 +43,24 @@ impl Spawn {
         self.args.push((name.into(), value.into_boxed()));
         self
     }
+
+    /// Makes it the last child of `parent`. Only an owned object has a parent.
+    pub fn parent<T>(mut self, parent: Handle<T>) -> Self {
+        self.parent = Some(parent.erase());
+        self
+    }
+
+    /// Gives it this lifetime in place of its class's.
+    pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
+        self.lifetime = Some(lifetime);
+        self
+    }
+
+    /// Labels it in errors and reports, and for [`World::find_child`].
+    pub fn tag(mut self, tag: impl Into<String>) -> Self {
+        self.tag = Some(tag.into());
+        self
+    }
 }
 
 /// For Overlua's own crates.
@@ -53,6 +77,10 @@ impl Spawn {
     /// The arguments for `Initialize`, in the script runtime's own form.
     pub fn payload(&self) -> Option<&Rc<dyn Any>> {
         self.payload.as_ref()
+    }
+
+    pub fn set_from_script(&mut self) {
+        self.from_script = true;
     }
 
     pub fn set_payload(&mut self, payload: Rc<dyn Any>) {
@@ -88,6 +116,31 @@ impl World {
         self.spawn_default(self.registry.class(class)?.index(), options, &mut |_, _| Ok(()))
     }
 
+    /// Spawns an independent object of the prototype's class and lifetime, with copies of its
+    /// properties. Other fields take their defaults. Children, layers, listeners, script fields
+    /// and the tag are not copied.
+    ///
+    /// # Errors
+    /// As for [`spawn`](Self::spawn), or the prototype is dead, or its class has no `Default`.
+    pub fn spawn_copy<T: Kind>(
+        &mut self,
+        prototype: Handle<T>,
+        mut options: Spawn,
+    ) -> Result<Handle<T>> {
+        let prototype = prototype.erase();
+        let object = self.object(prototype)?.clone();
+        options.lifetime.get_or_insert(object.lifetime());
+        let mut copy_properties = |world: &mut World, copy| {
+            for (index, property) in object.class().properties().enumerate() {
+                let value = world.property(prototype, index)?.boxed_copy();
+                property.assigner()(world, copy, index, &Single(value.as_data()))?;
+            }
+            Ok(())
+        };
+        let copy = self.spawn_default(object.class().index(), options, &mut copy_properties)?;
+        Ok(copy.retype())
+    }
+
     #[doc(hidden)]
     pub fn spawn_default(
         &mut self,
@@ -98,7 +151,8 @@ impl World {
         let class = self.registry.class_at(class);
         let Some(spawn) = class.spawn_default else {
             let name = class.name();
-            let message = format!("{name} cannot be spawned by name, as it has no `Default`");
+            let message =
+                format!("{name} cannot be spawned by name or copied, as it has no `Default`");
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         spawn(self, options, prepare)
@@ -110,35 +164,48 @@ impl World {
         options: Spawn,
         prepare: Prepare<'_>,
     ) -> Result<Handle<T>> {
-        let handle = self.store.insert(value)?.handle(self.id);
-        self.finish_spawn(handle, options, prepare).map(|()| handle.retype())
-    }
-
-    fn finish_spawn(&mut self, handle: Handle, options: Spawn, prepare: Prepare<'_>) -> Result<()> {
-        let mut begun = false;
-        let set_up = AssertUnwindSafe(|| self.set_up(handle, options, prepare, &mut begun));
-        let outcome = catch_unwind(set_up);
-        if let Ok(Ok(())) = outcome {
-            return Ok(());
+        if let Some(parent) = options.parent {
+            let class = self.registry.class_of::<T>()?;
+            self.check_birth(class.name(), options.lifetime.unwrap_or(class.lifetime()), parent)?;
         }
-        let undone = match begun && self.is_alive(handle) {
-            true => self.destroy(handle),
-            false => {
-                self.release(handle);
-                Ok(())
-            }
-        };
-        let failed = outcome.unwrap_or_else(|panic| resume_unwind(panic));
-        Error::gather([failed, undone].into_iter().filter_map(Result::err).collect())
+        // The pin keeps a flush or a collection in a hook from taking the object.
+        let object = self.store.insert(value, options.lifetime)?.clone();
+        let handle = object.handle(self.id);
+        self.finish_spawn(&object, options, prepare).map(|()| handle.retype())
     }
 
-    fn set_up(
+    fn finish_spawn(
         &mut self,
-        handle: Handle,
-        mut options: Spawn,
+        object: &Object,
+        options: Spawn,
         prepare: Prepare<'_>,
-        begun: &mut bool,
     ) -> Result<()> {
+        let handle = object.handle(self.id);
+        let mut out = Fallout::default();
+        if out.attempt(|| self.set_up(object, options, prepare)) {
+            object.set(flag::SPAWNED, true);
+            if self.has_observers() {
+                self.notify(Moment::Spawn, handle, &mut out);
+            }
+        }
+        if !out.is_clean() {
+            self.end(handle, &mut out);
+        }
+        out.finish()
+    }
+
+    fn set_up(&mut self, object: &Object, mut options: Spawn, prepare: Prepare<'_>) -> Result<()> {
+        let handle = object.handle(self.id);
+        object.set(flag::FROM_SCRIPT, options.from_script);
+        if object.lifetime() == Lifetime::Counted {
+            self.lifetimes.holds.released.borrow_mut().push(handle);
+        }
+        if let Some(parent) = options.parent {
+            self.lifetimes.links.attach(handle.slot(), parent.slot());
+        }
+        if let Some(tag) = options.tag.take() {
+            self.set_tag(handle, tag)?;
+        }
         let all = self.hooks.clone();
         let mut scripted = false;
         prepare(self, handle)?;
@@ -149,7 +216,7 @@ impl World {
             let message = format!("cannot bind `{module}`: no `Scripts` is attached to the world");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        *begun = true;
+        object.set(flag::BEGUN, true);
         all.iter().try_for_each(|hooks| hooks.spawned(self, handle, &options))
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::lifetime::Lifetime;
 use super::object::{Object, flag};
 use crate::dispatch::Table;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
@@ -19,6 +20,8 @@ pub(super) struct Store {
     /// The slot of each entry in `ids`.
     order: Vec<u32>,
     live: usize,
+    /// By lifetime.
+    live_with: [usize; 3],
     last_id: u64,
     classes: Box<[ClassSlots]>,
     registry: Registry,
@@ -29,6 +32,23 @@ struct ClassSlots {
     /// Made on first use. Its table is the one that new objects get.
     tombstone: OnceCell<Object>,
     free: Vec<u32>,
+    /// By lifetime.
+    tallies: [Tally; 3],
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) spawned: u64,
+    pub(super) freed: u64,
+}
+
+/// Pushes, growing by a quarter: doubling would cost up to 20 more bytes for each object.
+#[inline]
+fn push_tight<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len() / 4 + 16);
+    }
+    list.push(item);
 }
 
 impl Store {
@@ -38,6 +58,7 @@ impl Store {
             ids: Vec::new(),
             order: Vec::new(),
             live: 0,
+            live_with: [0; 3],
             last_id: 0,
             classes: registry.classes().map(|_| ClassSlots::default()).collect(),
             registry: registry.clone(),
@@ -55,6 +76,28 @@ impl Store {
 
     pub(super) fn len(&self) -> usize {
         self.live
+    }
+
+    pub(super) fn live_with(&self, lifetime: Lifetime) -> usize {
+        self.live_with[lifetime as usize]
+    }
+
+    pub(super) fn tally(&self, class: usize, lifetime: Lifetime) -> Tally {
+        self.classes[class].tallies[lifetime as usize]
+    }
+
+    pub(super) fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
+    pub(super) fn slot_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// The object in a slot that is known to hold one.
+    #[inline]
+    pub(super) fn in_slot(&self, slot: u32) -> &Object {
+        &self.slots[slot as usize]
     }
 
     /// The object or the tombstone in a slot.
@@ -76,26 +119,45 @@ impl Store {
         (0..self.ids.len()).filter_map(|position| self.at(position))
     }
 
-    pub(super) fn insert<T: Class>(&mut self, value: T) -> Result<&Object> {
-        let class = self.registry.class_of::<T>()?.index();
+    /// Stores `value` with `lifetime`, or else with the one of its class.
+    pub(super) fn insert<T: Class>(
+        &mut self,
+        value: T,
+        lifetime: Option<Lifetime>,
+    ) -> Result<&Object> {
+        let class = self.registry.class_of::<T>()?;
+        let (class, lifetime) = (class.index(), lifetime.unwrap_or(class.lifetime()));
+        let slot = self.claim(class, lifetime)?;
+        // SAFETY: the table is that of `T`'s class.
+        let object = unsafe { Object::new(self.last_id, slot, self.class_table(class), value) };
+        object.set(flag::COUNTED, lifetime == Lifetime::Counted);
+        object.set(flag::MANAGED, lifetime == Lifetime::Managed);
+        self.slots[slot as usize] = object;
+        Ok(&self.slots[slot as usize])
+    }
+
+    /// Issues the next id, and a slot for it.
+    #[inline]
+    fn claim(&mut self, class: usize, lifetime: Lifetime) -> Result<u32> {
         let slot = match self.classes[class].free.pop() {
             Some(slot) => slot,
             None => {
                 let full =
                     |_| Error::new(ErrorKind::Limit, "the world has no room for more objects");
-                let slot = u32::try_from(self.slots.len()).map_err(full)?;
-                self.slots.push(self.tombstone(class).clone());
+                // The ownership tree takes the last number for "none".
+                let slot = u32::try_from(self.slots.len() + 1).map_err(full)? - 1;
+                let tombstone = self.tombstone(class).clone();
+                push_tight(&mut self.slots, tombstone);
                 slot
             }
         };
         self.last_id += 1;
         self.live += 1;
-        self.ids.push(self.last_id);
-        self.order.push(slot);
-        // SAFETY: the table is that of `T`'s class.
-        let object = unsafe { Object::new(self.last_id, slot, self.class_table(class), value) };
-        self.slots[slot as usize] = object;
-        Ok(&self.slots[slot as usize])
+        self.live_with[lifetime as usize] += 1;
+        self.classes[class].tallies[lifetime as usize].spawned += 1;
+        push_tight(&mut self.ids, self.last_id);
+        push_tight(&mut self.order, slot);
+        Ok(slot)
     }
 
     /// Takes a live object out. Its storage goes with the last pin.
@@ -105,6 +167,8 @@ impl Store {
         let object = std::mem::replace(&mut self.slots[slot as usize], tombstone);
         object.set(flag::DEAD, true);
         self.classes[class].free.push(slot);
+        self.classes[class].tallies[object.lifetime() as usize].freed += 1;
+        self.live_with[object.lifetime() as usize] -= 1;
         self.live -= 1;
         if self.ids.len() > 2 * self.live + 32 {
             self.compact();

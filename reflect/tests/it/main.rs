@@ -2,4 +2,5 @@
 
 mod by_name;
 mod classes;
+mod lifetimes;
 mod world;

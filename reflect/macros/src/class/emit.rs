@@ -11,6 +11,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
     let root = runtime::root();
     let ClassModel { ident, name, doc, host_only, .. } = class;
     let module = class.module.iter();
+    let lifetime = class.lifetime.iter();
     let properties = class.properties.iter().map(property);
     let (position, declare_base, inheritance) = match &class.base {
         None => (
@@ -66,6 +67,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
                     spec.doc = #doc;
                     spec.host_only = #host_only;
                     #(spec.module = ::core::option::Option::Some(#module);)*
+                    #(spec.lifetime = ::core::option::Option::Some(#root::Lifetime::#lifetime);)*
                     #declare_base
                     #(#properties)*
                     (&#root::__private::Probe::<Self>(::core::marker::PhantomData))
@@ -87,10 +89,11 @@ fn property(property: &Property) -> TokenStream {
     let name = attributes::script_name(ident);
     let method = quote_spanned!(ty.span()=> property::<#ty>);
     let readonly = property.readonly.then(|| quote!(.set_readonly()));
+    let weak = property.weak.then(|| quote!(.set_weak()));
     // A later attribute macro could change the struct, so the field's type and alignment are
     // checked on the struct as it is compiled.
     quote! {
         let _: fn(&Self) -> *const #ty = |this| &raw const *&this.#ident;
-        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly;
+        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly #weak;
     }
 }

@@ -10,6 +10,8 @@ pub struct ClassModel {
     pub doc: String,
     pub module: Option<LitStr>,
     pub host_only: bool,
+    /// A variant of `Lifetime`.
+    pub lifetime: Option<Ident>,
     pub base: Option<(Member, Type)>,
     pub properties: Vec<Property>,
 }
@@ -19,6 +21,7 @@ pub struct Property {
     pub ty: Type,
     pub doc: String,
     pub readonly: bool,
+    pub weak: bool,
 }
 
 impl ClassModel {
@@ -39,6 +42,7 @@ impl ClassModel {
             doc: attributes::doc(&input.attrs),
             module: None,
             host_only: false,
+            lifetime: None,
             base: None,
             properties: Vec::new(),
         };
@@ -65,10 +69,12 @@ impl ClassModel {
                     self.name = attributes::script_name(&name.parse().map_err(invalid)?);
                 } else if option.path.is_ident("host_only") {
                     self.host_only = true;
+                } else if option.path.is_ident("lifetime") {
+                    self.lifetime = Some(lifetime(option.value()?)?);
                 } else {
-                    return Err(
-                        option.error("expected `module = \"…\"`, `name = \"…\"` or `host_only`")
-                    );
+                    return Err(option.error(
+                        "expected `module = \"…\"`, `name = \"…\"`, `lifetime = …` or `host_only`",
+                    ));
                 }
                 Ok(())
             })?;
@@ -98,13 +104,16 @@ impl ClassModel {
             return Err(Error::new_spanned(first, "a property needs a name; use named fields"));
         };
         let doc = attributes::doc(&field.attrs);
-        let mut property = Property { ident, ty: field.ty.clone(), doc, readonly: false };
+        let mut property =
+            Property { ident, ty: field.ty.clone(), doc, readonly: false, weak: false };
         for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
             attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("readonly") {
                     property.readonly = true;
+                } else if option.path.is_ident("weak") {
+                    property.weak = true;
                 } else {
-                    return Err(option.error("expected `readonly`"));
+                    return Err(option.error("expected `readonly` or `weak`"));
                 }
                 Ok(())
             })?;
@@ -112,6 +121,17 @@ impl ClassModel {
         self.properties.push(property);
         Ok(())
     }
+}
+
+fn lifetime(input: syn::parse::ParseStream<'_>) -> Result<Ident> {
+    let span = input.span();
+    let variant = match input.parse::<Ident>().map(|name| name.to_string()).as_deref() {
+        Ok("owned") => "Owned",
+        Ok("counted") => "Counted",
+        Ok("managed") => "Managed",
+        _ => return Err(Error::new(span, "write `owned`, `counted` or `managed`, without quotes")),
+    };
+    Ok(Ident::new(variant, span))
 }
 
 fn refuse_packed(input: &DeriveInput) -> Result<()> {

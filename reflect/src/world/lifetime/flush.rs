@@ -1,0 +1,67 @@
+//! The end of a frame: queued objects, and counted ones that nothing holds.
+
+use crate::error::Result;
+use crate::world::fallout::Fallout;
+use crate::world::object::flag;
+use crate::world::{Handle, World};
+
+impl World {
+    /// Has the next [`flush`](Self::flush) destroy the object. Until then it lives as before.
+    /// Queueing it again does nothing.
+    pub fn queue_destroy<T>(&mut self, handle: Handle<T>) -> Result<()> {
+        let object = self.object(handle.erase())?;
+        if !object.has(flag::QUEUED) {
+            object.set(flag::QUEUED, true);
+            self.lifetimes.queued.push(handle.erase());
+        }
+        Ok(())
+    }
+
+    /// Destroys the queued objects in order, and the counted objects that no [`Shared`] holds,
+    /// including those that this lets go of. An object that is spawned meanwhile waits for the
+    /// next flush, so a flush always ends.
+    ///
+    /// # Errors
+    /// A script, a layer, a flush or a collection is running, and nothing is done. Or hooks fail:
+    /// the flush is then complete, and the error holds every failure.
+    ///
+    /// [`Shared`]: crate::Shared
+    pub fn flush(&mut self) -> Result<()> {
+        let _sweeping = self.begin_sweep("flush")?;
+        let (home, last) = (self.id, self.store.last_id());
+        let holds = self.lifetimes.holds.clone();
+        let (mut out, mut later) = (Fallout::default(), Vec::new());
+        while self.id == home {
+            let mut due = std::mem::take(&mut self.lifetimes.queued);
+            due.append(&mut holds.released.borrow_mut());
+            if due.is_empty() {
+                break;
+            }
+            for handle in due {
+                if self.id != home || handle.id() > last || !self.settle(handle, &mut out) {
+                    later.push(handle);
+                }
+            }
+        }
+        holds.released.borrow_mut().append(&mut later);
+        out.finish()
+    }
+
+    /// Destroys the object if its time has come. Returns false if that cannot be told yet.
+    fn settle(&mut self, handle: Handle, out: &mut Fallout) -> bool {
+        let Some(object) = self.find(handle) else { return true };
+        if !object.has(flag::QUEUED) {
+            if self.holders(object) > 0 {
+                return true;
+            }
+            if object.is_pinned() {
+                return false;
+            }
+            if object.has(flag::FROM_SCRIPT) && !object.has(flag::WAS_HELD) {
+                out.run(|| self.hooks.iter().for_each(|hooks| hooks.never_held(self, handle)));
+            }
+        }
+        self.end(handle, out);
+        true
+    }
+}
