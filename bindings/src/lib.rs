@@ -1,12 +1,34 @@
-//! Override Rust functions from Lua.
+//! Override Rust functions from Lua, call the original, and restore it at run time.
+//!
+//! Register classes in a [`Registry`], put their objects in a [`World`], and attach [`Scripts`].
+//! A Lua function with the name of an `#[overridable]` Rust function then takes its place for
+//! every caller.
+
+extern crate self as overlua;
 
 #[allow(dead_code)]
 mod mods;
+mod modules;
+mod objects;
+mod runtime;
 #[allow(dead_code)]
 mod sandbox;
+mod scripts;
 #[allow(dead_code, unused_imports)]
 mod source;
 
 pub use mlua;
-pub use overlua_reflect::{Error, ErrorKind, Result};
+pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
+#[doc(inline)]
+pub use overlua_reflect::*;
+pub use runtime::Printed;
+pub use scripts::{Patch, Scripts, ScriptsBuilder};
 pub use source::{MemorySource, Source};
+
+/// The names that most programs use.
+pub mod prelude {
+    pub use crate::{
+        Class, Error, ErrorKind, Handle, Reflect, Registry, Result, Spawn, This, World, functions,
+    };
+    pub use crate::{Layer, Patch, RustLayer, Scripts, WorldOverrides};
+}

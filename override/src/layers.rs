@@ -23,8 +23,8 @@ pub enum Target {
 
 /// Hears of changes that a script runtime must follow. Neither call may fail or run a script.
 pub trait Watcher {
-    /// The group's stack has been replaced.
-    fn rebuilt(&self, group: &Group);
+    /// The table's stack has been replaced.
+    fn rebuilt(&self, table: &Table);
     /// The object now points at another table.
     fn moved(&self, object: &Object);
 }
@@ -186,7 +186,7 @@ impl Layers {
         }
         let _old = group.stack.replace(stack);
         if let Some(watcher) = self.watcher() {
-            watcher.rebuilt(group);
+            watcher.rebuilt(table);
         }
     }
 

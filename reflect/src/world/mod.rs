@@ -142,8 +142,10 @@ impl World {
         Err(Error::new(ErrorKind::Conversion, message))
     }
 
+    /// The live object behind a handle, if there is one.
+    #[doc(hidden)]
     #[inline]
-    fn find(&self, handle: Handle) -> Option<&Object> {
+    pub fn find(&self, handle: Handle) -> Option<&Object> {
         let object = self.store.slot(handle.slot())?;
         (object.id() == handle.id() && handle.world() == self.id).then_some(object)
     }

@@ -1,0 +1,112 @@
+//! A Lua function in the place of a native body.
+
+use std::rc::Rc;
+
+use overlua_reflect::__private::{Data, ErrorExt, Frame, Handler, NoValues, Values};
+use overlua_reflect::{Error, FunctionInfo, Handle, Passing, Result, World};
+
+use super::Module;
+use crate::runtime::{Anchor, Live, Stack, StackValues};
+
+pub(super) struct LuaHandler {
+    pub(super) live: Live,
+    pub(super) module: Rc<Module>,
+    pub(super) body: Rc<Anchor>,
+    pub(super) function: FunctionInfo,
+}
+
+impl Handler for LuaHandler {
+    fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()> {
+        // Both steps of the call use the frame, one after the other.
+        let frame = std::cell::Cell::new(Some(frame));
+        let push = |stack: Stack<'_>, world: &World| {
+            let arguments = frame.take().expect("arguments are pushed first");
+            let pushed = self.push(stack, world, object, arguments);
+            frame.set(Some(arguments));
+            pushed
+        };
+        let reply = |results: &StackValues<'_>, world: &mut World| {
+            let frame = frame.take().expect("results are read once");
+            let replied = match self.function.writes_back() {
+                true => frame.reply(world, results, &Changed { results, function: &self.function }),
+                false => frame.reply(world, results, &NoValues),
+            };
+            replied.map_err(|error| self.bad_result(error))
+        };
+        self.live
+            .runtime
+            .enter(world, push, reply)
+            .map_err(|error| error.in_layer(&self.module.name))
+    }
+}
+
+impl LuaHandler {
+    #[inline(always)]
+    fn push(
+        &self,
+        stack: Stack<'_>,
+        world: &World,
+        object: Option<Handle>,
+        arguments: &dyn Values,
+    ) -> Result<()> {
+        let params = self.function.params();
+        let given = arguments.count();
+        stack.reserve(given + 2)?;
+        // SAFETY: there is room for the function, the object and the arguments.
+        unsafe {
+            mlua::ffi::lua_rawgeti(stack.state(), mlua::ffi::LUA_REGISTRYINDEX, self.body.index());
+            if let Some(object) = object {
+                stack.push_object(world, object)?;
+            }
+            for index in 0..given {
+                let pushed = stack.push_reserved(world, arguments.get(index, world)?);
+                pushed.map_err(|error| self.function.argument_error(index, error))?;
+            }
+        }
+        for param in params.iter().skip(given) {
+            stack.push(
+                world,
+                param.default_value().as_ref().map_or(Data::Nil, |value| value.as_data()),
+            )?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn bad_result(&self, error: Error) -> Error {
+        let line = self
+            .live
+            .runtime
+            .fetch::<mlua::Function>(&self.body)
+            .ok()
+            .and_then(|f| f.info().line_defined);
+        let Module { name, path, .. } = &*self.module;
+        let error = error.context(format_args!("{} in `{name}`", self.function));
+        error.located(format_args!("{path}:{}", line.unwrap_or(1)))
+    }
+}
+
+/// The new values of `&mut` parameters, which an override returns after its results.
+struct Changed<'a> {
+    results: &'a StackValues<'a>,
+    function: &'a FunctionInfo,
+}
+
+impl Values for Changed<'_> {
+    fn count(&self) -> usize {
+        self.function.params().len()
+    }
+
+    fn get<'a>(&'a self, index: usize, world: &'a World) -> Result<Data<'a>> {
+        let earlier = self.function.params().iter().take(index);
+        let position =
+            self.function.results().len() + earlier.filter(|p| p.passing() == Passing::Mut).count();
+        if position >= self.results.count() {
+            return Err(Error::about_value(format_args!(
+                "must be returned as result {}",
+                position + 1
+            )));
+        }
+        self.results.get(position, world)
+    }
+}

@@ -1,0 +1,239 @@
+//! One loaded file, and what it does as a layer.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+
+use indexmap::IndexMap;
+use mlua::{Function, Table, Value};
+use overlua_override::__private::{Args, Unit};
+use overlua_reflect::__private::{Data, ErrorExt, Handler};
+use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
+
+use super::handler::LuaHandler;
+use super::links::Links;
+use super::{HOOKS, Scope};
+use crate::runtime::{Anchor, Live, OrError, Origin, Runtime, Stack};
+
+/// A file that has run, or is running.
+pub(crate) struct Module {
+    pub(crate) id: u64,
+    /// With its mod's name in front, if it has one.
+    pub(crate) name: String,
+    /// Its file as messages name it. The chunk name is this after an `@`.
+    pub(crate) path: String,
+    pub(crate) scope: Weak<Scope>,
+    pub(super) owner: Option<Rc<str>>,
+    pub(super) runtime: Weak<Runtime>,
+    /// What the file returned, or the table that `Class` has made for it.
+    pub(super) value: RefCell<Option<Anchor>>,
+    pub(super) parent: RefCell<Option<Rc<Module>>>,
+    /// The functions in its table when the file returned.
+    pub(super) functions: RefCell<IndexMap<String, Rc<Anchor>>>,
+    pub(super) links: OnceCell<Links>,
+    /// The class whose functions without a receiver it overrides.
+    pub(super) static_class: Cell<Option<usize>>,
+    /// Whether it has ever been attached, itself or as a parent.
+    pub(super) bound: Cell<bool>,
+    /// How many classes it is attached to.
+    pub(super) classes: Cell<usize>,
+    pub(super) has_hooks: Cell<bool>,
+    /// The classes that it has been checked against for a spawn.
+    pub(super) fits: RefCell<Vec<usize>>,
+}
+
+impl Module {
+    pub(super) fn new(runtime: &Runtime, scope: &Rc<Scope>, name: &str, path: &str) -> Rc<Self> {
+        Rc::new(Self {
+            id: runtime.next_number(),
+            name: scope.qualify(name),
+            path: scope.qualify(path),
+            scope: Rc::downgrade(scope),
+            owner: scope.name.clone(),
+            runtime: runtime.weak(),
+            value: RefCell::default(),
+            parent: RefCell::default(),
+            functions: RefCell::default(),
+            links: OnceCell::new(),
+            static_class: Cell::new(None),
+            bound: Cell::new(false),
+            classes: Cell::new(0),
+            has_hooks: Cell::new(false),
+            fits: RefCell::default(),
+        })
+    }
+
+    /// The module that a unit is, if it is one.
+    pub(crate) fn of(unit: &Rc<dyn Unit>) -> Option<Rc<Self>> {
+        (unit.clone() as Rc<dyn Any>).downcast().ok()
+    }
+
+    /// Itself and its parents, from the top down.
+    pub(crate) fn lineage(self: &Rc<Self>) -> impl Iterator<Item = Rc<Self>> + use<> {
+        std::iter::successors(Some(self.clone()), |module| module.parent.borrow().clone())
+    }
+
+    pub(crate) fn is_layer(&self) -> bool {
+        self.bound.get()
+    }
+
+    pub(super) fn live(&self) -> Result<Live> {
+        let gone = || Error::new(ErrorKind::WrongWorld, "the module's scripts have been dropped");
+        self.runtime.upgrade().and_then(|runtime| runtime.live()).ok_or_else(gone)
+    }
+
+    /// What `require` gives.
+    pub(crate) fn value(&self) -> Result<Value> {
+        let live = self.live()?;
+        self.value.borrow().as_ref().map_or(Ok(Value::Nil), |anchor| live.runtime.fetch(anchor))
+    }
+
+    pub(crate) fn table(&self) -> Result<Table> {
+        let runtime = self.live()?.runtime;
+        match self.value()? {
+            Value::Table(table) if !runtime.is_object(&table) => Ok(table),
+            _ => {
+                let Self { name, path, .. } = self;
+                let message =
+                    format!("the module `{name}` must return a table; end {path} with `return M`");
+                Err(Error::new(ErrorKind::Invalid, message))
+            }
+        }
+    }
+
+    /// The fields that objects find in it now, by name.
+    pub(crate) fn members(&self) -> Result<Vec<(String, Value)>> {
+        let mut members = self.fields()?;
+        members.retain(|(name, _)| {
+            !HOOKS.contains(&name.as_str()) && name != "State" && !name.starts_with("__")
+        });
+        Ok(members)
+    }
+
+    pub(super) fn fields(&self) -> Result<Vec<(String, Value)>> {
+        let mut fields = Vec::new();
+        for pair in self.table()?.pairs::<Value, Value>() {
+            if let (Value::String(name), value) = pair.or_error()?
+                && let Ok(name) = name.to_str()
+            {
+                fields.push((name.to_owned(), value));
+            }
+        }
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(fields)
+    }
+
+    /// Notes the functions that its table has now.
+    pub(super) fn read_functions(&self, runtime: &Runtime) -> Result<()> {
+        let mut functions = IndexMap::new();
+        let fields = if self.table().is_ok() { self.fields()? } else { Vec::new() };
+        for (name, value) in fields.into_iter().filter(|(_, value)| value.is_function()) {
+            functions.insert(name, Rc::new(runtime.anchor(value)?));
+        }
+        self.has_hooks
+            .set(["Initialize", "Deinitialize"].iter().any(|hook| functions.contains_key(*hook)));
+        self.functions.replace(functions);
+        Ok(())
+    }
+
+    /// A function that it had when its file returned.
+    pub(crate) fn anchored_function(&self, name: &str) -> Option<Rc<Anchor>> {
+        self.functions.borrow().get(name).cloned()
+    }
+
+    pub(crate) fn function(&self, name: &str) -> Result<Option<Function>> {
+        self.anchored_function(name).map(|anchor| self.live()?.runtime.fetch(&anchor)).transpose()
+    }
+
+    /// Runs one of its hooks on an object, if it has that hook.
+    pub(crate) fn run_hook(
+        &self,
+        world: &mut World,
+        object: Handle,
+        name: &str,
+        push_more: impl FnOnce(Stack<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let Some(hook) = self.anchored_function(name) else { return Ok(()) };
+        let push = |stack: Stack<'_>, world: &World| {
+            stack.push_anchor(&hook)?;
+            stack.push(world, Data::Object(object))?;
+            push_more(stack)
+        };
+        self.live()?
+            .runtime
+            .enter(world, push, |_, _| Ok(()))
+            .map_err(|error| error.in_layer(&self.name))
+    }
+
+    /// Takes back what the module has on an object: its data, and what waits in its functions.
+    fn release(&self, runtime: &Runtime, object: Handle) -> Result<()> {
+        runtime.end_subscriptions_of(object, |waiting| waiting.module == Some(self.id));
+        self.drop_data(runtime, object)
+    }
+
+    fn drop_data(&self, runtime: &Runtime, object: Handle) -> Result<()> {
+        runtime
+            .kept_table(object)?
+            .map_or(Ok(()), |kept| kept.raw_set(self.id, Value::Nil).or_error())
+    }
+}
+
+impl Unit for Module {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn owner(&self) -> Option<&str> {
+        self.owner.as_deref()
+    }
+
+    fn parent(&self) -> Option<Rc<dyn Unit>> {
+        self.parent.borrow().clone().map(|parent| parent as Rc<dyn Unit>)
+    }
+
+    fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
+        let body = self.anchored_function(function.name())?;
+        Some(Rc::new(LuaHandler {
+            live: self.live().ok()?,
+            module: self,
+            body,
+            function: function.clone(),
+        }))
+    }
+
+    fn has_hooks(&self) -> bool {
+        self.has_hooks.get()
+    }
+
+    fn on_class(&self, attached: bool) {
+        self.classes.set(if attached { self.classes.get() + 1 } else { self.classes.get() - 1 });
+        if let (0, Some(runtime)) = (self.classes.get(), self.runtime.upgrade()) {
+            runtime.retire_text(self);
+        }
+    }
+
+    fn enter(&self, world: &mut World, object: Handle, args: Args<'_>) -> Result<()> {
+        let Live { runtime, lua: _open } = self.live()?;
+        // A call that outlived an earlier stay may have made new data.
+        self.drop_data(&runtime, object)?;
+        let (first, origin) = (runtime.next_number(), Origin::Initialize(self.id, object));
+        let push_args = |stack: Stack<'_>| match args.and_then(|args| args.downcast_ref::<Value>())
+        {
+            Some(args) => stack.push_value(args),
+            None => stack.push_value(runtime.table()?),
+        };
+        let outcome = runtime
+            .subscriptions
+            .within(origin, || self.run_hook(world, object, "Initialize", push_args));
+        outcome.inspect_err(|_| {
+            runtime.end_subscriptions_since(first, |waiting| waiting.origin == origin);
+            _ = self.release(&runtime, object);
+        })
+    }
+
+    fn leave(&self, world: &mut World, object: Handle) -> Result<()> {
+        let Live { runtime, lua: _open } = self.live()?;
+        let outcome = self.run_hook(world, object, "Deinitialize", |_| Ok(()));
+        outcome.and(self.release(&runtime, object))
+    }
+}

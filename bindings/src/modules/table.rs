@@ -1,0 +1,71 @@
+//! What the binder adds to a module's table.
+
+use std::rc::{Rc, Weak};
+
+use mlua::{Table, Value};
+use overlua_reflect::__private::{Data, ErrorExt, Values};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
+
+use super::Module;
+use super::links::Links;
+use crate::runtime::{Call, OrError, Runtime};
+
+impl Module {
+    /// Gives its table `Super`, `Overridden`, `Data`, `State` and its parent's members. A plain
+    /// table keeps a metatable of its own, and then has only the `self.` forms.
+    pub(super) fn equip(self: &Rc<Self>, runtime: &Runtime) -> Result<()> {
+        if self.links.get().is_some() {
+            return Ok(());
+        }
+        let (table, links) = (self.table()?, Links::new(runtime, self)?);
+        if table.metatable().is_none() {
+            let (provided, metatable) = (runtime.table()?, runtime.table()?);
+            provided.raw_set("Super", runtime.fetch::<Value>(&links.to_super)?).or_error()?;
+            provided.raw_set("Overridden", runtime.fetch::<Value>(&links.to_native)?).or_error()?;
+            provided.raw_set("State", runtime.table()?).or_error()?;
+            let (id, weak) = (self.id, Rc::downgrade(self));
+            runtime.define(&provided, "Data", move |call, world| data(call, world, id))?;
+            if let Some(parent) = &*self.parent.borrow() {
+                let inherit = runtime.table()?;
+                inherit.raw_set("__index", parent.table()?).or_error()?;
+                provided.set_metatable(Some(inherit)).or_error()?;
+            }
+            metatable.raw_set("__index", provided).or_error()?;
+            runtime.define(&metatable, "__newindex", move |call, world| {
+                add_member(call, world, &weak)
+            })?;
+            metatable.raw_set("__metatable", false).or_error()?;
+            table.set_metatable(Some(metatable)).or_error()?;
+        }
+        self.links.get_or_init(|| links);
+        Ok(())
+    }
+}
+
+/// `M.Data(self)`.
+fn data(call: &Call<'_>, world: &mut World, module: u64) -> Result<()> {
+    let object: Handle = call.argument(0, "Data: the argument of `M.Data(self)`", world)?;
+    world.object(object)?;
+    let kept = call.runtime.keep_for(object)?;
+    if let Some(data) = kept.raw_get::<Option<Table>>(module).or_error()? {
+        return call.give_value(data);
+    }
+    let data = call.runtime.table()?;
+    kept.raw_set(module, &data).or_error()?;
+    call.give_value(data)
+}
+
+fn add_member(call: &Call<'_>, world: &mut World, module: &Weak<Module>) -> Result<()> {
+    if let Data::Bytes(name @ (b"Super" | b"Overridden" | b"Data")) = call.get(1, world)? {
+        let message =
+            format!("`{}` is the binder's; choose another name", String::from_utf8_lossy(name));
+        return Err(Error::new(ErrorKind::Invalid, message));
+    }
+    if let Value::Table(table) = call.value(0)? {
+        table.raw_set(call.value(1)?, call.value(2)?).or_error()?;
+    }
+    if module.upgrade().is_some_and(|module| module.is_layer()) {
+        call.runtime.mark_all_stale();
+    }
+    Ok(())
+}

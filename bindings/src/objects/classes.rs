@@ -1,0 +1,207 @@
+//! Classes as Lua values, and `Native`.
+
+use std::cell::{Cell, OnceCell};
+
+use mlua::{Table, Value};
+use overlua_override::__private::{Group, Target};
+use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
+use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Result, World};
+
+use super::access::property_marker;
+use crate::runtime::{Anchor, Call, OrError, Runtime};
+
+/// The Lua values of one class, each made on first use.
+#[derive(Default)]
+pub(super) struct ClassValues {
+    value: OnceCell<Anchor>,
+    /// The names that have been read from the class's value.
+    cache: OnceCell<Anchor>,
+    /// The members that its objects have whatever their layers are.
+    reflected: OnceCell<Anchor>,
+    pub(super) assign: OnceCell<Anchor>,
+    pub(super) checked_fields: Cell<usize>,
+}
+
+/// A value that scripts can only read. `find` gives the value of a name the first time it is
+/// read, and the returned table remembers it.
+pub(crate) fn read_only(
+    runtime: &Runtime,
+    label: &str,
+    find: impl Fn(&Runtime, &mut World, &str) -> Result<Value> + 'static,
+) -> Result<(Value, Table)> {
+    let (metatable, cache, missing) = (runtime.table()?, runtime.table()?, runtime.table()?);
+    let subject = format!("a name in {label}");
+    runtime.define(&missing, "__index", move |call, world| {
+        let name: String = call.argument(1, &subject, world)?;
+        let value = find(call.runtime, world, &name)?;
+        if let Value::Table(cache) = call.value(0)? {
+            cache.raw_set(name, &value).or_error()?;
+        }
+        call.give_value(value)
+    })?;
+    cache.set_metatable(Some(missing)).or_error()?;
+    metatable.raw_set("__index", &cache).or_error()?;
+    let refusal = format!("{label} is read-only");
+    runtime.define(&metatable, "__newindex", move |_, _| {
+        Err(Error::new(ErrorKind::Invalid, &refusal))
+    })?;
+    let label = label.to_owned();
+    runtime
+        .define(&metatable, "__tostring", move |call, world| call.give(world, label.as_str()))?;
+    Ok((runtime.proxy(&metatable)?, cache))
+}
+
+pub(super) fn native_table(runtime: &Runtime) -> Result<Value> {
+    let find = |runtime: &Runtime, world: &mut World, name: &str| {
+        let registry = &runtime.registry;
+        if let Ok(class) = registry.class(name) {
+            return runtime.to_lua(world, Data::Class(class.index()));
+        }
+        let hint = did_you_mean(name, registry.classes().map(ClassInfo::name));
+        Err(Error::new(ErrorKind::NotFound, format!("Native has no `{name}`{hint}")))
+    };
+    read_only(runtime, "Native", find).map(|(value, _)| value)
+}
+
+/// The class that an argument is, or names.
+pub(super) fn class_argument(
+    call: &Call<'_>,
+    position: usize,
+    subject: &str,
+    world: &World,
+) -> Result<usize> {
+    match call.get(position, world)? {
+        Data::Class(class) => Ok(class),
+        Data::Bytes(name) => Ok(world.registry().class(&String::from_utf8_lossy(name))?.index()),
+        other => Err(other.mismatch("a class, such as `Native.Name`", world).within(subject)),
+    }
+}
+
+impl Runtime {
+    pub(crate) fn class_value(&self, world: &World, class: usize) -> Result<&Anchor> {
+        self.check(world)?;
+        let values = &self.objects.classes[class];
+        if let Some(value) = values.value.get() {
+            return Ok(value);
+        }
+        let find = move |runtime: &Runtime, world: &mut World, name: &str| {
+            runtime.class_member(world, class, name)
+        };
+        let (value, cache) = read_only(self, self.registry.class_at(class).name(), find)?;
+        let (anchor, cache) = (self.anchor(&value)?, self.anchor(cache)?);
+        self.objects.class_addresses.borrow_mut().insert(value.to_pointer().addr(), class);
+        values.cache.get_or_init(|| cache);
+        Ok(values.value.get_or_init(|| anchor))
+    }
+
+    /// The class's layers have changed, so its functions may be others now.
+    pub(super) fn forget_class_members(&self, class: usize) {
+        if let Some(cache) = self.objects.classes[class].cache.get() {
+            // SAFETY: the anchor is a table, and clearing it neither raises nor allocates.
+            unsafe {
+                self.infallibly(|state| {
+                    mlua::ffi::lua_rawgeti(state, mlua::ffi::LUA_REGISTRYINDEX, cache.index());
+                    super::identity::clear_table(state);
+                });
+            }
+        }
+    }
+
+    fn class_member(&self, world: &World, index: usize, name: &str) -> Result<Value> {
+        let class = self.registry.class_at(index);
+        if let Some(function) = class.find_function(name) {
+            return self.class_function(world, index, function).map(Value::Function);
+        }
+        if let Some(constant) = class.constants().find(|constant| constant.name() == name) {
+            return self
+                .to_lua(world, constant.value().as_data())
+                .map_err(|error| error.within(name));
+        }
+        let builtin = match name {
+            "GetName" => self.builtin(move |call, world| {
+                call.give(world, call.runtime.registry.class_at(index).name())
+            }),
+            // The last argument is the other class, so both a dot and a colon work.
+            "IsChildOf" => self.builtin(move |call, world| {
+                let other =
+                    class_argument(call, call.count().max(1) - 1, "IsChildOf: the class", world)?;
+                let registry = &call.runtime.registry;
+                call.give(world, registry.class_at(index).is_child_of(registry.class_at(other)))
+            }),
+            _ => {
+                let hint = match class.property(name) {
+                    Ok(_) => "; it is a property of its objects".into(),
+                    Err(_) => {
+                        did_you_mean(name, class.member_names().chain(["IsChildOf", "GetName"]))
+                    }
+                };
+                let message = format!("the class {} has no `{name}`{hint}", class.name());
+                Err(Error::new(ErrorKind::NotFound, message))
+            }
+        };
+        builtin.map(Value::Function)
+    }
+
+    /// A function as it is read from a class. A Lua layer on top is called from Lua, so that values
+    /// pass as they are and the call may yield.
+    fn class_function(
+        &self,
+        world: &World,
+        class: usize,
+        function: &FunctionInfo,
+    ) -> Result<mlua::Function> {
+        let native = self.native_function(class, function.index(), Reach::Top)?;
+        let Some(slot) = function.slot() else { return Ok(native) };
+        let name = function.name();
+        let top = move |world: &World, target: Target| -> Result<Option<mlua::Function>> {
+            let table = overlua_override::__private::Layers::table_of(world, target)?;
+            let stack = Group::of(&table).stack();
+            let module = stack
+                .links(slot)
+                .first()
+                .and_then(|link| crate::modules::Module::of(&link.placed.unit));
+            Ok(module.map(|module| module.function(name)).transpose()?.flatten())
+        };
+        if !function.has_receiver() {
+            return Ok(top(world, Target::Class(function.declaring_index()))?.unwrap_or(native));
+        }
+        let (declaring, native) = (function.declaring_index(), self.anchor(native)?);
+        self.forwarder(move |call, world| match call.get(0, world)? {
+            Data::Object(object)
+                if world
+                    .class_of(object)?
+                    .is_child_of(call.runtime.registry.class_at(declaring)) =>
+            {
+                match top(world, Target::Object(object))? {
+                    Some(function) => call.give_value(function)?,
+                    None => call.stack.push_anchor(&native)?,
+                }
+                call.give(world, call.runtime.refresh(world.object(object)?)?)
+            }
+            _ => call.stack.push_anchor(&native),
+        })
+    }
+
+    /// The members that a class's objects have whatever their layers are.
+    pub(super) fn reflected_members(&self, class: &ClassInfo) -> Result<Table> {
+        let cached = &self.objects.classes[class.index()].reflected;
+        if let Some(members) = cached.get() {
+            return self.fetch(members);
+        }
+        let members = self.table()?;
+        let methods = &self.objects.shared().methods;
+        methods.for_each(|key: Value, value: Value| members.raw_set(key, value)).or_error()?;
+        members.raw_set("Super", true).or_error()?;
+        members.raw_set("Overridden", false).or_error()?;
+        for (index, property) in class.properties().enumerate() {
+            members.raw_set(property.name(), property_marker(index)).or_error()?;
+        }
+        for function in class.functions() {
+            let native = self.native_function(class.index(), function.index(), Reach::Top)?;
+            members.raw_set(function.name(), native).or_error()?;
+        }
+        let anchor = self.anchor(&members)?;
+        cached.get_or_init(|| anchor);
+        Ok(members)
+    }
+}

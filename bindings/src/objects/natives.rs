@@ -1,0 +1,181 @@
+//! Calls from Lua to reflected functions.
+
+use std::ffi::c_int;
+
+use mlua::ffi::{self, lua_State};
+use mlua::{Function, LightUserData, Value};
+use overlua_reflect::__private::{Data, ErrorExt, Frame, Reach, Values};
+use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
+
+use crate::runtime::{Runtime, StackValues, no_receiver};
+
+/// A Lua caller's arguments. Its reply is pushed above them.
+struct LuaFrame<'a> {
+    arguments: StackValues<'a>,
+    function: &'a FunctionInfo,
+    pushed: c_int,
+}
+
+impl<'a> LuaFrame<'a> {
+    #[inline]
+    fn new(arguments: StackValues<'a>, function: &'a FunctionInfo) -> Self {
+        Self { arguments: arguments.trimmed(function.params().len()), function, pushed: 0 }
+    }
+
+    /// Gives each `&mut` parameter back, as a result after the function's own.
+    #[inline(never)]
+    fn write_back(&mut self, world: &mut World, changed: &dyn Values) -> Result<()> {
+        for (index, param) in self.function.params().iter().enumerate() {
+            if param.passing() == Passing::Mut {
+                let pushed = self.arguments.stack.push(world, changed.get(index, world)?);
+                pushed.map_err(|error| error.within(format_args!("`{}`", param.name())))?;
+                self.pushed += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Values for LuaFrame<'_> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.arguments.count()
+    }
+
+    #[inline]
+    fn get<'a>(&'a self, index: usize, world: &'a World) -> Result<Data<'a>> {
+        self.arguments.get(index, world)
+    }
+}
+
+impl Frame for LuaFrame<'_> {
+    fn reply(
+        &mut self,
+        world: &mut World,
+        results: &dyn Values,
+        changed: &dyn Values,
+    ) -> Result<()> {
+        let count = self.function.results().len();
+        for index in 0..count {
+            let pushed = self.arguments.stack.push(world, results.get(index, world)?);
+            pushed.map_err(|error| error.within("the result"))?;
+        }
+        self.pushed = count as c_int;
+        if self.function.writes_back() { self.write_back(world, changed) } else { Ok(()) }
+    }
+}
+
+/// Lets `call` serve a Lua caller of `function`. The results end up on top of the stack.
+pub(crate) fn call_with_frame(
+    arguments: StackValues<'_>,
+    function: &FunctionInfo,
+    call: impl FnOnce(&mut dyn Frame) -> Result<()>,
+) -> Result<()> {
+    call(&mut LuaFrame::new(arguments, function))
+}
+
+/// Calls `function` with `values`, of which the first is the receiver if it takes one. Returns
+/// how many results it has pushed.
+#[inline(always)]
+pub(crate) fn call_native(
+    world: &mut World,
+    values: StackValues<'_>,
+    function: &FunctionInfo,
+    reach: Reach,
+) -> Result<c_int> {
+    if !function.has_receiver() {
+        return call_static(world, values, function, reach);
+    }
+    let declaring = values.stack.runtime.registry.class_at(function.declaring_index());
+    // SAFETY: the index is within the values.
+    let object = values.index(0).and_then(|index| unsafe { values.stack.handle_at(index) });
+    let fits = |object: &_| world.class_of(*object).is_ok_and(|class| class.is_child_of(declaring));
+    let Some(object) = object.filter(fits) else {
+        return Err(wrong_receiver(world, values, function));
+    };
+    let mut frame = LuaFrame::new(values.skip(1), function);
+    match world.invoke(object, function.index(), reach, &mut frame) {
+        Ok(()) => Ok(frame.pushed),
+        Err(error) => Err(with_colon_hint(error, values, function)),
+    }
+}
+
+#[inline(never)]
+fn call_static(
+    world: &mut World,
+    values: StackValues<'_>,
+    function: &FunctionInfo,
+    reach: Reach,
+) -> Result<c_int> {
+    let mut frame = LuaFrame::new(values, function);
+    match world.invoke_static(function.declaring_index(), function.index(), reach, &mut frame) {
+        Ok(()) => Ok(frame.pushed),
+        Err(error)
+            if error.kind() == ErrorKind::Conversion
+                && values.count() == function.params().len() + 1
+                && matches!(values.get(0, world), Ok(Data::Class(_) | Data::Object(_))) =>
+        {
+            Err(error.note("; it has no receiver, so call it with a dot, not a colon"))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// `a.attack(b)` takes `b` for the receiver, and then lacks its last argument.
+#[cold]
+fn with_colon_hint(error: Error, values: StackValues<'_>, function: &FunctionInfo) -> Error {
+    let one_short = values.count() == function.params().len();
+    match one_short && error.kind() == ErrorKind::Conversion && error.message().ends_with("got nil")
+    {
+        true => {
+            error.note(format_args!("; is the colon missing from `object:{}(…)`?", function.name()))
+        }
+        false => error,
+    }
+}
+
+#[cold]
+fn wrong_receiver(world: &World, values: StackValues<'_>, function: &FunctionInfo) -> Error {
+    match values.get(0, world) {
+        Ok(data @ Data::Object(_)) => {
+            let expected = format!("an object of {}", function.declared_by());
+            let hint = format!("; is the colon missing from `object:{}(…)`?", function.name());
+            data.mismatch(expected, world).within("`self`").context(function).note(hint)
+        }
+        Ok(data) => no_receiver(&function.to_string(), function.name(), data, world),
+        Err(error) => error,
+    }
+}
+
+impl Runtime {
+    /// The Lua function that calls a function of the class with this index.
+    pub(crate) fn native_function(
+        &self,
+        class: usize,
+        function: usize,
+        reach: Reach,
+    ) -> Result<Function> {
+        let function = std::ptr::from_ref(self.registry.class_at(class).function_at(function));
+        let upvalues =
+            [self.as_upvalue(), Value::LightUserData(LightUserData(function.cast_mut().cast()))];
+        // SAFETY: these are the upvalues that `native` expects. The runtime keeps its registry.
+        unsafe {
+            self.c_closure(
+                if reach == Reach::Top { native::<true> } else { native::<false> },
+                upvalues,
+            )
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn native<const TOP: bool>(state: *mut lua_State) -> c_int {
+    // SAFETY: the upvalues are the runtime and a function in its registry.
+    unsafe {
+        let function =
+            &*ffi::lua_touserdata(state, ffi::lua_upvalueindex(2)).cast::<FunctionInfo>();
+        Runtime::from_upvalue(state, 1).crossing(state, |stack, world| {
+            let reach = if TOP { Reach::Top } else { Reach::Native };
+            call_native(world, StackValues::above(stack, 0), function, reach)
+        })
+    }
+}

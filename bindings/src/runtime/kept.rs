@@ -1,0 +1,41 @@
+//! Lua values that are kept for an object, out of its scripts' sight.
+
+use std::cell::RefCell;
+
+use mlua::Table;
+use overlua_reflect::{Handle, Result};
+use rustc_hash::FxHashMap;
+
+use super::{Anchor, Runtime};
+
+/// One private table for each live object that needs one. It goes when the object does.
+#[derive(Default)]
+pub(crate) struct Kept(RefCell<FxHashMap<Handle, Anchor>>);
+
+impl Kept {
+    pub(crate) fn remove(&self, object: Handle) {
+        let _removed = self.0.borrow_mut().remove(&object);
+    }
+
+    pub(super) fn clear(&self) {
+        self.0.take();
+    }
+}
+
+impl Runtime {
+    /// The object's private table, if it has one.
+    pub(crate) fn kept_table(&self, object: Handle) -> Result<Option<Table>> {
+        self.kept.0.borrow().get(&object).map(|anchor| self.fetch(anchor)).transpose()
+    }
+
+    /// The private table of a live object.
+    pub(crate) fn keep_for(&self, object: Handle) -> Result<Table> {
+        if let Some(table) = self.kept_table(object)? {
+            return Ok(table);
+        }
+        let table = self.table()?;
+        let anchor = self.anchor(&table)?;
+        self.kept.0.borrow_mut().insert(object, anchor);
+        Ok(table)
+    }
+}

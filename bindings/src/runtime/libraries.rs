@@ -1,0 +1,92 @@
+//! Lua's standard library, as scripts get it.
+
+use std::fmt;
+use std::io::Write;
+use std::rc::Rc;
+
+use mlua::{FromLuaMulti, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value};
+use overlua_reflect::Result;
+
+use super::{OrError, Runtime};
+
+/// One line that a script has printed. It displays as the default sink shows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Printed<'a> {
+    text: &'a str,
+    mod_name: Option<&'a str>,
+}
+
+impl<'a> Printed<'a> {
+    /// The arguments of `print`, joined by tabs.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// The mod that printed it, or `None` for the host's scripts.
+    pub fn mod_name(&self) -> Option<&'a str> {
+        self.mod_name
+    }
+
+    /// The default sink. A closed standard output is not the script's failure.
+    pub(crate) fn to_stdout(self) {
+        _ = writeln!(std::io::stdout(), "{self}");
+    }
+}
+
+impl fmt::Display for Printed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.mod_name {
+            Some(name) => write!(f, "[{name}] {}", self.text),
+            None => f.write_str(self.text),
+        }
+    }
+}
+
+/// Where `print` goes.
+pub(crate) type Sink = Rc<dyn Fn(Printed<'_>)>;
+
+/// A Lua state with the safe standard libraries, in which only the roots provide modules.
+pub(crate) fn new_lua() -> Result<Lua> {
+    let options = LuaOptions::new().catch_rust_panics(false);
+    let lua = Lua::new_with(StdLib::ALL_SAFE, options).or_error()?;
+    let package: Table = lua.globals().raw_get("package").or_error()?;
+    for name in ["searchers", "loaders"] {
+        if let Value::Table(searchers) = package.raw_get(name).or_error()? {
+            // The first one looks in `package.preload`. The others read files, bytecode too.
+            let files = 2..=searchers.raw_len();
+            files.rev().try_for_each(|index| searchers.raw_set(index, Value::Nil)).or_error()?;
+        }
+    }
+    Ok(lua)
+}
+
+impl Runtime {
+    /// Runs one of Overlua's own Lua files, which calls no script.
+    pub(crate) fn run_own<R: FromLuaMulti>(
+        &self,
+        text: &str,
+        arguments: impl IntoLuaMulti,
+    ) -> Result<R> {
+        self.lua().load(text).set_name("=[overlua]").call(arguments).or_error()
+    }
+
+    /// Guards the standard functions in `globals`, and sends its `print` to `sink`.
+    pub(crate) fn guard_libraries(
+        &self,
+        globals: &Table,
+        sink: Option<Sink>,
+        mod_name: Option<Rc<str>>,
+    ) -> Result<()> {
+        let (lua, runtime) = (self.lua(), self.weak());
+        let unwinding = move |_: &Lua, ()| Ok(runtime.upgrade().is_some_and(|r| r.is_unwinding()));
+        let write = sink.map(|sink| {
+            lua.create_function(move |_, text: LuaString| {
+                sink(Printed { text: &text.to_string_lossy(), mod_name: mod_name.as_deref() });
+                Ok(())
+            })
+        });
+        let arguments =
+            (globals, lua.create_function(unwinding).or_error()?, write.transpose().or_error()?);
+        self.run_own(include_str!("libraries.lua"), arguments)
+    }
+}

@@ -1,0 +1,77 @@
+//! Values on their way into Lua.
+
+use mlua::{Value, ffi};
+use overlua_reflect::__private::{Data, ErrorExt};
+use overlua_reflect::{Error, Result, World};
+
+use super::{Runtime, Stack};
+
+impl Stack<'_> {
+    /// Pushes a value. A Rust value with parts is copied. An error lacks its subject.
+    #[inline]
+    pub(crate) fn push(self, world: &World, data: Data<'_>) -> Result<()> {
+        self.reserve(1)?;
+        // SAFETY: there is room.
+        unsafe { self.push_reserved(world, data) }
+    }
+
+    /// # Safety
+    /// The stack has room for one more value.
+    #[inline(always)]
+    pub(crate) unsafe fn push_reserved(self, world: &World, data: Data<'_>) -> Result<()> {
+        let state = self.state();
+        // SAFETY: there is room, and none of these allocates.
+        unsafe {
+            match data {
+                Data::Nil => ffi::lua_pushnil(state),
+                Data::Bool(value) => ffi::lua_pushboolean(state, value.into()),
+                Data::Int(value) => ffi::lua_pushinteger(state, value),
+                Data::Float(value) => ffi::lua_pushnumber(state, value),
+                Data::Object(handle) => return self.push_object(world, handle),
+                other => return self.push_allocating(world, other),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_allocating(self, world: &World, data: Data<'_>) -> Result<()> {
+        match data {
+            Data::Bytes(bytes) => self.push_bytes(bytes),
+            Data::Class(class) => self.push_anchor(self.runtime.class_value(world, class)?),
+            Data::Table(remote) | Data::Foreign(remote) => {
+                match remote.source.extract(remote.index)?.downcast::<Value>() {
+                    Ok(value) => self.push_value(*value),
+                    Err(_) => Err(data.mismatch("a Lua value", world)),
+                }
+            }
+            Data::Wide(value) => {
+                Err(Error::about_value(format_args!("is {value}, which no Lua integer can hold")))
+            }
+            Data::Rust(_) => Err(data.mismatch("a value without parts", world)),
+            Data::Nil | Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Object(_) => {
+                self.push(world, data)
+            }
+        }
+    }
+
+    pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
+        self.reserve(2)?;
+        // SAFETY: there is room, and Lua copies the bytes before any finalizer can run.
+        unsafe {
+            self.protect(0, |state| {
+                ffi::lua_pushlstring(state, bytes.as_ptr().cast(), bytes.len());
+            })
+        }
+    }
+}
+
+impl Runtime {
+    /// A value as scripts see it. An error lacks its subject.
+    pub(crate) fn to_lua(&self, world: &World, data: Data<'_>) -> Result<Value> {
+        let stack = self.stack();
+        let _mark = stack.mark();
+        stack.push(world, data)?;
+        stack.value(stack.top())
+    }
+}

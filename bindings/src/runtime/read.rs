@@ -1,0 +1,175 @@
+//! Values on their way out of Lua.
+
+use std::any::Any;
+use std::ffi::c_int;
+
+use mlua::{IntoLua, Value, ffi};
+use overlua_reflect::__private::{Data, Reader, Remote, RemoteSource, Values};
+use overlua_reflect::{Reflect, Result, World};
+
+use super::{Runtime, Stack};
+
+impl Stack<'_> {
+    /// # Safety
+    /// `index` is from one up to the top, and its value stays there while the result is in use.
+    #[inline(always)]
+    pub(crate) unsafe fn data<'a>(&'a self, index: c_int, world: &'a World) -> Result<Data<'a>> {
+        let state = self.state();
+        // SAFETY: the index is valid, and each read matches the value's type.
+        unsafe {
+            Ok(match ffi::lua_type(state, index) {
+                ffi::LUA_TNUMBER if ffi::lua_isinteger(state, index) != 0 => {
+                    Data::Int(ffi::lua_tointeger(state, index))
+                }
+                ffi::LUA_TNUMBER => Data::Float(ffi::lua_tonumber(state, index)),
+                ffi::LUA_TNIL => Data::Nil,
+                ffi::LUA_TBOOLEAN => Data::Bool(ffi::lua_toboolean(state, index) != 0),
+                ffi::LUA_TSTRING => {
+                    let mut length = 0;
+                    let start = ffi::lua_tolstring(state, index, &mut length);
+                    Data::Bytes(std::slice::from_raw_parts(start.cast(), length))
+                }
+                ffi::LUA_TTABLE => match self.handle_at(index) {
+                    Some(handle) => Data::Object(handle),
+                    None => Data::Table(Remote { source: self, index }),
+                },
+                ffi::LUA_TUSERDATA => return self.userdata(index, world),
+                _ => Data::Foreign(Remote { source: self, index }),
+            })
+        }
+    }
+
+    /// # Safety
+    /// As for [`data`](Self::data), and the value is a full userdata.
+    #[inline(never)]
+    unsafe fn userdata<'a>(&'a self, index: c_int, world: &'a World) -> Result<Data<'a>> {
+        self.runtime.check(world)?;
+        // SAFETY: the index is valid.
+        let address = unsafe { ffi::lua_topointer(self.state(), index) }.addr();
+        Ok(match self.runtime.objects.class_at(address) {
+            Some(class) => Data::Class(class),
+            None => Data::Foreign(Remote { source: self, index }),
+        })
+    }
+}
+
+// Only `Stack::data` makes a `Remote` of a stack, so each index is valid and has the right type.
+impl RemoteSource for Stack<'_> {
+    fn type_name(&self, index: c_int) -> &'static str {
+        // SAFETY: the index is valid.
+        match unsafe { ffi::lua_type(self.state(), index) } {
+            ffi::LUA_TTABLE => "table",
+            ffi::LUA_TFUNCTION => "function",
+            ffi::LUA_TTHREAD => "coroutine",
+            _ => "userdata",
+        }
+    }
+
+    fn extract(&self, index: c_int) -> Result<Box<dyn Any>> {
+        Ok(Box::new(self.value(index)?))
+    }
+
+    /// `visit` must not allocate Lua memory, or a finalizer could change the table under it.
+    fn each(
+        &self,
+        index: c_int,
+        world: &World,
+        visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.reserve(2)?;
+        let mark = self.mark();
+        // SAFETY: there is room, and the table does not change, so `lua_next` cannot raise.
+        unsafe {
+            ffi::lua_pushnil(self.state());
+            while ffi::lua_next(self.state(), index) != 0 {
+                visit(self.data(mark.top + 1, world)?, self.data(mark.top + 2, world)?)?;
+                ffi::lua_settop(self.state(), mark.top + 1);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A run of values on a stack: the arguments or the results of a call.
+#[derive(Clone, Copy)]
+pub(crate) struct StackValues<'a> {
+    pub(crate) stack: Stack<'a>,
+    /// The index below the first value.
+    base: c_int,
+    count: usize,
+}
+
+impl<'a> StackValues<'a> {
+    /// The values above index `base`. They must stay on the stack while this is in use.
+    #[inline]
+    pub(crate) fn above(stack: Stack<'a>, base: c_int) -> Self {
+        Self { stack, base, count: usize::try_from(stack.top() - base).unwrap_or(0) }
+    }
+
+    /// Without the first `count` values.
+    #[inline]
+    pub(crate) fn skip(self, count: usize) -> Self {
+        let count = count.min(self.count);
+        Self { stack: self.stack, base: self.base + count as c_int, count: self.count - count }
+    }
+
+    /// Without nils at the end, down to `least` values.
+    #[inline]
+    pub(crate) fn trimmed(mut self, least: usize) -> Self {
+        // SAFETY: the index is within the run.
+        let is_nil = |index| unsafe { ffi::lua_isnil(self.stack.state(), index) != 0 };
+        while self.count > least && is_nil(self.base + self.count as c_int) {
+            self.count -= 1;
+        }
+        self
+    }
+
+    /// The stack index of a value, if there are that many.
+    #[inline]
+    pub(crate) fn index(&self, position: usize) -> Option<c_int> {
+        (position < self.count).then(|| self.base + 1 + position as c_int)
+    }
+
+    /// One value as `mlua`'s, or nil past the end.
+    pub(crate) fn value(&self, position: usize) -> Result<Value> {
+        self.index(position).map_or(Ok(Value::Nil), |index| self.stack.value(index))
+    }
+
+    /// Converts one value. An error lacks its subject.
+    #[inline]
+    pub(crate) fn read<T: Reflect>(&self, position: usize, world: &World) -> Result<T> {
+        T::read(self.get(position, world)?, &Reader::new(world))
+    }
+}
+
+impl Values for StackValues<'_> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    fn get<'a>(&'a self, position: usize, world: &'a World) -> Result<Data<'a>> {
+        // SAFETY: the index is within the run, which stays on the stack.
+        self.index(position).map_or(Ok(Data::Nil), |index| unsafe { self.stack.data(index, world) })
+    }
+}
+
+impl Runtime {
+    /// Shows a value of `mlua`'s to `body` as the one value of a run.
+    pub(crate) fn with_value<R>(
+        &self,
+        value: impl IntoLua,
+        body: impl FnOnce(&StackValues<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let stack = self.stack();
+        let mark = stack.mark();
+        stack.push_value(value)?;
+        body(&StackValues::above(stack, mark.top))
+    }
+
+    /// Converts a value of `mlua`'s. An error lacks its subject.
+    pub(crate) fn read<T: Reflect>(&self, world: &World, value: impl IntoLua) -> Result<T> {
+        self.with_value(value, |values| values.read(0, world))
+    }
+}

@@ -1,0 +1,149 @@
+//! Setting scripts up, and static binding.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use mlua::Lua;
+use overlua_override::__private::{Layers, Target};
+use overlua_override::{Layer, LayerKind};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
+
+use super::Scripts;
+use super::hooks::ScriptHooks;
+use crate::modules::{self, Modules, Scope};
+use crate::objects;
+use crate::runtime::{Printed, Runtime, Sink, new_lua};
+use crate::source::{Folder, Source};
+
+type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
+
+/// Sets up the [`Scripts`] of a world.
+#[derive(Default)]
+#[must_use]
+pub struct ScriptsBuilder {
+    roots: Vec<Rc<dyn Source>>,
+    lua: Option<Lua>,
+    sink: Option<Sink>,
+    naming_rule: Option<NamingRule>,
+}
+
+impl ScriptsBuilder {
+    /// Adds a folder to look for modules in. The first root that has a module provides it.
+    pub fn root(self, folder: impl Into<PathBuf>) -> Self {
+        self.source(Folder::new(folder))
+    }
+
+    /// Adds a root that is not a folder, such as an archive or embedded scripts.
+    pub fn source(mut self, source: impl Source) -> Self {
+        self.roots.push(Rc::new(source));
+        self
+    }
+
+    /// Uses a host's own Lua state, which serves one world at a time.
+    ///
+    /// Attaching adds Overlua's globals, and wraps `require`, `pcall`, `xpcall`, `load` and their
+    /// kin. `print` stays unless [`print`](Self::print) is set.
+    pub fn lua(mut self, lua: Lua) -> Self {
+        self.lua = Some(lua);
+        self
+    }
+
+    /// Sends what scripts `print` to `sink`, and not to standard output.
+    pub fn print(mut self, sink: impl Fn(Printed<'_>) + 'static) -> Self {
+        self.sink = Some(Rc::new(sink));
+        self
+    }
+
+    /// Names the module of each class that has no `#[class(module = "…")]`. A class stays unbound
+    /// if the rule gives `None`, or names a module that no root has.
+    pub fn naming_rule(mut self, rule: impl Fn(&ClassInfo) -> Option<String> + 'static) -> Self {
+        self.naming_rule = Some(Box::new(rule));
+        self
+    }
+
+    /// Attaches the scripts to `world` for the rest of its life, and binds the classes' modules.
+    ///
+    /// # Errors
+    /// The world has scripts already, or a class's module cannot be bound. The world is then left
+    /// without scripts.
+    pub fn attach(mut self, world: &mut World) -> Result<Scripts> {
+        if Scripts::of(world).is_some() {
+            return Err(Error::new(ErrorKind::Invalid, "this world has its scripts already"));
+        }
+        let lua = match self.lua.take() {
+            Some(lua) => lua,
+            None => {
+                self.sink.get_or_insert_with(|| Rc::new(|line| line.to_stdout()));
+                new_lua()?
+            }
+        };
+        let host = Scope::new(None, std::mem::take(&mut self.roots), lua.globals());
+        let live = Runtime::start(lua, world, Modules::new(host))?;
+        let runtime = &live.runtime;
+        self.install(runtime).inspect_err(|_| runtime.close())?;
+        Layers::of(world).watch(runtime.weak());
+        world.attach_hooks(Rc::new(ScriptHooks::new(live.clone())));
+        let mut bound = Vec::new();
+        if let Err(error) = self.bind_classes(runtime, world, &mut bound) {
+            bound.iter().rev().for_each(|layer| _ = layer.restore(world));
+            if runtime.check(world).is_ok() {
+                world
+                    .live_objects()
+                    .for_each(|object| runtime.bury(object, object.handle(world.id())));
+                world.detach_hooks::<ScriptHooks>();
+                runtime.close();
+            }
+            return Err(error);
+        }
+        Ok(Scripts(live))
+    }
+
+    /// Defines everything that scripts find in their globals.
+    fn install(&self, runtime: &Runtime) -> Result<()> {
+        let globals = &runtime.modules.host.globals;
+        runtime.guard_libraries(globals, self.sink.clone(), None)?;
+        objects::install(runtime, globals)?;
+        modules::install(runtime)
+    }
+
+    fn bind_classes(
+        &self,
+        runtime: &Runtime,
+        world: &mut World,
+        bound: &mut Vec<Layer>,
+    ) -> Result<()> {
+        let host = &runtime.modules.host;
+        for class in runtime.registry.classes() {
+            let module = match (class.module(), &self.naming_rule) {
+                (Some(name), _) => runtime.require(world, host, name).map(Some),
+                (None, Some(rule)) => match rule(class) {
+                    Some(name) => runtime.try_require(world, host, &name).map(Result::ok),
+                    None => Ok(None),
+                },
+                (None, None) => Ok(None),
+            };
+            let module =
+                module.map_err(|error| error.context(format_args!("binding {}", class.name())))?;
+            if let Some(module) = module {
+                let target = Target::Class(class.index());
+                bound.push(runtime.attach(
+                    world,
+                    target,
+                    &module,
+                    LayerKind::ClassModule,
+                    0,
+                    None,
+                )?);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for ScriptsBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScriptsBuilder").field("roots", &self.roots.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! What scripts do when the world spawns and destroys objects.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use mlua::Value;
+use overlua_override::__private::Layers;
+use overlua_reflect::__private::{ErrorExt, Hooks, Object};
+use overlua_reflect::{Handle, Result, Spawn, World};
+
+use crate::runtime::{Live, OrError, Origin};
+
+/// The world's hold on its scripts.
+pub(super) struct ScriptHooks {
+    pub(super) live: Live,
+    /// The objects whose spawn has not finished, each with the first number given during it.
+    spawning: RefCell<Vec<(Handle, u64)>>,
+}
+
+impl ScriptHooks {
+    pub(super) fn new(live: Live) -> Self {
+        Self { live, spawning: RefCell::default() }
+    }
+
+    fn end_spawn(&self, object: Handle) -> Option<u64> {
+        let mut spawning = self.spawning.borrow_mut();
+        let position = spawning.iter().rposition(|(other, _)| *other == object)?;
+        Some(spawning.remove(position).1)
+    }
+}
+
+impl Hooks for ScriptHooks {
+    fn configure(&self, world: &mut World, object: Handle, options: &mut Spawn) -> Result<bool> {
+        let runtime = &self.live.runtime;
+        if let Some(name) = options.module_name() {
+            let module = runtime.require(world, &runtime.modules.host, name)?;
+            runtime.prepare_for_spawn(world, object, &module)?;
+            Layers::of(world).bind_at_spawn(world, object, module)?;
+        }
+        if !options.args().is_empty() {
+            let args = runtime.table()?;
+            for (name, value) in options.args() {
+                let value = runtime.to_lua(world, value.as_data());
+                let value = value
+                    .map_err(|error| error.within(format_args!("the spawn argument `{name}`")))?;
+                args.raw_set(name.as_str(), value).or_error()?;
+            }
+            options.set_payload(Rc::new(Value::Table(args)));
+        }
+        self.spawning.borrow_mut().push((object, runtime.next_number()));
+        Ok(true)
+    }
+
+    // The layers were attached to the world first, so every `Initialize` has run by now.
+    fn spawned(&self, _: &mut World, object: Handle, _: &Spawn) -> Result<()> {
+        self.end_spawn(object);
+        Ok(())
+    }
+
+    fn destroyed(&self, world: &World, object: &Object) {
+        let (runtime, handle) = (&self.live.runtime, object.handle(world.id()));
+        if let Some(first) = self.end_spawn(handle) {
+            runtime.end_subscriptions_since(
+                first,
+                |waiting| matches!(waiting.origin, Origin::Initialize(_, on) if on == handle),
+            );
+        }
+        runtime.end_subscriptions_of(handle, |_| true);
+        runtime.kept.remove(handle);
+        runtime.bury(object, handle);
+    }
+
+    fn closing(&self) {
+        self.live.runtime.close();
+    }
+}

@@ -1,0 +1,203 @@
+//! The host's handle to its scripts.
+
+mod builder;
+mod hooks;
+mod patch;
+
+use std::fmt;
+
+use mlua::Lua;
+use overlua_override::__private::Target;
+use overlua_override::{Layer, LayerKind};
+use overlua_reflect::__private::{ErrorExt, Reader};
+use overlua_reflect::{Class, Handle, IntoValue, Kind, Reflect, Result, World};
+
+pub use builder::ScriptsBuilder;
+pub use patch::Patch;
+
+use crate::runtime::{Live, OrError, Runtime, Stack};
+use crate::source;
+
+/// The Lua scripts of one [`World`].
+///
+/// This is a handle: clones share everything, and dropping one changes nothing. Each call takes
+/// the world that it was attached to, and refuses any other.
+#[derive(Clone)]
+pub struct Scripts(pub(crate) Live);
+
+impl Scripts {
+    /// Starts the set-up, which ends with [`ScriptsBuilder::attach`].
+    pub fn builder() -> ScriptsBuilder {
+        ScriptsBuilder::default()
+    }
+
+    /// The scripts that are attached to a world, as a native body may need them.
+    pub fn of(world: &World) -> Option<Self> {
+        world.hooks::<hooks::ScriptHooks>().map(|hooks| Self(hooks.live.clone()))
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    /// Binds a module to the class `T` and its subclasses, in place of the one it has. It applies
+    /// to live objects too.
+    ///
+    /// # Errors
+    /// The module is missing, broken or does not fit, or an `Initialize` fails. The layers are then
+    /// as they were.
+    pub fn bind<T: Class>(&self, world: &mut World, module: &str) -> Result<Layer> {
+        self.bind_class(world, world.registry().class_of::<T>()?.name(), module)
+    }
+
+    /// Like [`bind`](Self::bind), for the class with this name.
+    pub fn bind_class(&self, world: &mut World, class: &str, module: &str) -> Result<Layer> {
+        let target = Target::Class(world.registry().class(class)?.index());
+        self.bind_to(world, target, module, LayerKind::ClassModule)
+    }
+
+    /// Binds a module to one live object, in place of the one it has.
+    pub fn bind_object(
+        &self,
+        world: &mut World,
+        object: Handle<impl Kind>,
+        module: &str,
+    ) -> Result<Layer> {
+        world.object(object.erase())?;
+        self.bind_to(world, Target::Object(object.erase()), module, LayerKind::ObjectModule)
+    }
+
+    fn bind_to(
+        &self,
+        world: &mut World,
+        target: Target,
+        name: &str,
+        kind: LayerKind,
+    ) -> Result<Layer> {
+        let runtime = self.runtime();
+        let module = runtime.require(world, &runtime.modules.host, name)?;
+        runtime.attach(world, target, &module, kind, 0, None)
+    }
+
+    /// Lays a module over the class `T` and its subclasses, above their modules.
+    ///
+    /// # Errors
+    /// As for [`bind`](Self::bind). The same patch twice is an error too.
+    pub fn patch<T: Class>(&self, world: &mut World, module: &str) -> Result<Layer> {
+        self.patch_with::<T>(world, Patch::module(module))
+    }
+
+    /// Like [`patch`](Self::patch), from source text or with a priority.
+    pub fn patch_with<T: Class>(&self, world: &mut World, patch: Patch) -> Result<Layer> {
+        self.patch_class(world, world.registry().class_of::<T>()?.name(), patch)
+    }
+
+    /// Like [`patch_with`](Self::patch_with), for the class with this name.
+    pub fn patch_class(&self, world: &mut World, class: &str, patch: Patch) -> Result<Layer> {
+        let target = Target::Class(world.registry().class(class)?.index());
+        patch.apply(self.runtime(), world, target)
+    }
+
+    /// Lays a patch over one live object.
+    pub fn patch_object(
+        &self,
+        world: &mut World,
+        object: Handle<impl Kind>,
+        patch: Patch,
+    ) -> Result<Layer> {
+        world.object(object.erase())?;
+        patch.apply(self.runtime(), world, Target::Object(object.erase()))
+    }
+
+    /// Runs a module's file, unless it has run, as `require` does.
+    pub fn require(&self, world: &mut World, module: &str) -> Result<()> {
+        self.runtime().require(world, &self.runtime().modules.host, module).map(drop)
+    }
+
+    /// Runs Lua text.
+    pub fn exec(&self, world: &mut World, text: &str) -> Result<()> {
+        self.run(world, "=exec", text)
+    }
+
+    /// Runs Lua text, and converts what it returns. A tuple takes several results.
+    pub fn eval<R: Reflect>(&self, world: &mut World, text: &str) -> Result<R> {
+        self.run(world, "=eval", text)
+    }
+
+    fn run<R: Reflect>(&self, world: &mut World, chunk: &str, text: &str) -> Result<R> {
+        let runtime = self.runtime();
+        let text = source::decode(text.as_bytes(), &chunk[1..])?;
+        let function = runtime.compile(&runtime.modules.host, chunk, &text)?;
+        let push = |stack: Stack<'_>, _: &World| stack.push_value(function);
+        runtime.enter(world, push, |results, world| R::gather(results, &Reader::new(world)))
+    }
+
+    /// Sets a global of the host's scripts.
+    pub fn set_global(&self, world: &mut World, name: &str, value: impl IntoValue) -> Result<()> {
+        let runtime = self.runtime();
+        runtime.check(world)?;
+        let value = runtime.to_lua(world, value.to_data());
+        let value = value.map_err(|error| error.within(format_args!("the global `{name}`")))?;
+        runtime.modules.host.globals.raw_set(name, value).or_error()
+    }
+
+    /// Reads a global of the host's scripts.
+    pub fn get_global<V: Reflect>(&self, world: &World, name: &str) -> Result<V> {
+        let runtime = self.runtime();
+        runtime.check(world)?;
+        let value: mlua::Value = runtime.modules.host.globals.raw_get(name).or_error()?;
+        runtime
+            .read(world, value)
+            .map_err(|error| error.within(format_args!("the global `{name}`")))
+    }
+
+    /// The Lua state underneath. Lua code that is run through it directly cannot touch objects;
+    /// [`with_lua`](Self::with_lua) allows that.
+    pub fn lua(&self) -> &Lua {
+        &self.0.lua
+    }
+
+    /// Lends the world to Lua for a host's own `mlua` calls.
+    pub fn with_lua<R>(
+        &self,
+        world: &mut World,
+        body: impl FnOnce(&Lua) -> mlua::Result<R>,
+    ) -> Result<R> {
+        let runtime = self.runtime();
+        runtime.check(world)?;
+        let depth = world.depth().clone();
+        let _counted = depth.enter()?;
+        runtime.recover(runtime.lend(world, || body(self.lua()))?)
+    }
+
+    /// Reaches the world from a host's own `mlua` callback.
+    ///
+    /// # Errors
+    /// No world is lent to `lua` at this moment, or `body` fails.
+    pub fn with_world<R>(
+        lua: &Lua,
+        body: impl FnOnce(&Self, &mut World) -> Result<R>,
+    ) -> mlua::Result<R> {
+        let run = |live: Live| live.runtime.clone().with_world(|world| body(&Self(live), world));
+        Runtime::of(lua).and_then(run).map_err(mlua::Error::external)
+    }
+
+    /// A value as scripts see it, for a host's own `mlua` calls.
+    pub fn to_lua(&self, world: &World, value: impl IntoValue) -> Result<mlua::Value> {
+        self.runtime().check(world)?;
+        self.runtime().to_lua(world, value.to_data()).map_err(|error| error.within("the value"))
+    }
+
+    /// Converts a value from a host's own `mlua` calls.
+    #[allow(clippy::wrong_self_convention)]
+    pub fn from_lua<V: Reflect>(&self, world: &World, value: &mlua::Value) -> Result<V> {
+        self.runtime().check(world)?;
+        self.runtime().read(world, value).map_err(|error| error.within("the value"))
+    }
+}
+
+impl fmt::Debug for Scripts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scripts").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,55 @@
+//! A patch before it is applied.
+
+use overlua_override::__private::Target;
+use overlua_override::{Layer, LayerKind};
+use overlua_reflect::{Result, World};
+
+use crate::runtime::Runtime;
+
+/// What [`Scripts::patch_with`](crate::Scripts::patch_with) lays over a class.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Patch {
+    name: String,
+    text: Option<String>,
+    priority: i32,
+}
+
+impl Patch {
+    /// A module from the roots.
+    pub fn module(name: impl Into<String>) -> Self {
+        Self { name: name.into(), text: None, priority: 0 }
+    }
+
+    /// A module given as text, such as a hotfix from a server. Errors and listings use `name`,
+    /// which stands for this text until the patch is restored.
+    pub fn source(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: Some(text.into()), priority: 0 }
+    }
+
+    /// The higher priority runs first, and among equals the later patch. The default is zero.
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    pub(super) fn apply(
+        self,
+        runtime: &Runtime,
+        world: &mut World,
+        target: Target,
+    ) -> Result<Layer> {
+        let module = match &self.text {
+            Some(text) => runtime.load_text(world, &self.name, text)?,
+            None => runtime.require(world, &runtime.modules.host, &self.name)?,
+        };
+        let is_new = !module.is_layer();
+        runtime.attach(world, target, &module, LayerKind::Patch, self.priority, None).inspect_err(
+            |_| {
+                if is_new {
+                    runtime.retire_text(&module);
+                }
+            },
+        )
+    }
+}
