@@ -12,12 +12,12 @@ mod types;
 mod world;
 
 pub use error::{Error, ErrorKind, Result};
-pub use overlua_macros::{Class, functions};
+pub use overlua_macros::{Class, Reflect, functions, methods};
 pub use registry::{
     AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
     Inherits, Kind, ParamInfo, Passing, PropertyInfo, Registry, TypeInfo, VariantInfo,
 };
-pub use types::{Arguments, IntoValue, Reflect, Tuple};
+pub use types::{Arguments, Bytes, ClassOf, IntoValue, Reflect, Serde, Tuple, Value};
 pub use world::{Base, Handle, Spawn, This, World};
 pub use world::{
     Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, Observer, Retention, Root,

@@ -4,6 +4,7 @@
 mod attributes;
 mod class;
 mod functions;
+mod reflect;
 mod runtime;
 
 use proc_macro::TokenStream;
@@ -46,6 +47,46 @@ pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let block = parse_macro_input!(input);
     match functions::Block::parse(arguments.into(), block) {
         Ok(model) => functions::emit(&model).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// Lets a struct or an enum be a property, a parameter or a result. It needs no `Clone`.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[reflect(name = "Name")]` | The name for scripts, if not the type's. |
+/// | `#[reflect(operators(add, mul(f32), mul(f32, Self), neg, ord))]` | Gives scripts `Self + Self`, `Self * f32`, `f32 * Self`, `-Self`, and `<` and `<=`. `sub`, `div` and `rem` work like `add`. |
+/// | `#[reflect(display)]` | `tostring` uses its `Display`. |
+/// | `#[reflect(default)]` on a struct | Its `Default` supplies the fields that a table leaves out. |
+/// | `#[reflect(transparent)]` | A struct with one field crosses as that field. |
+/// | `#[reflect(default)]`, `#[reflect(default = value)]` on a field | A table may leave it out. |
+/// | `#[reflect(skip)]` on a field | Scripts do not see it. Its type needs `Clone` and `Default`. |
+#[proc_macro_derive(Reflect, attributes(reflect))]
+pub fn derive_reflect(input: TokenStream) -> TokenStream {
+    let input = parse_macro_input!(input);
+    match reflect::TypeModel::parse(&input) {
+        Ok(model) => reflect::emit(&model).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// Reflects the marked items in the `impl` block of a struct or enum that derives `Reflect`. A
+/// type has one such block or none.
+///
+/// | Attribute | Meaning |
+/// |---|---|
+/// | `#[function]` | Scripts can call it. `Native.Name(…)` calls the one named `new`. |
+/// | `#[constant]` on a `const` | Scripts can read it. |
+/// | `#[default(value)]` on a parameter | Stands in when a script leaves the argument out. |
+///
+/// A function takes `&self`, `&mut self`, `self`, or no receiver; without one it may take
+/// `&mut World` first. `&mut self` changes the value in place, and `self` is a copy.
+#[proc_macro_attribute]
+pub fn methods(arguments: TokenStream, input: TokenStream) -> TokenStream {
+    let block = parse_macro_input!(input);
+    match reflect::Methods::parse(arguments.into(), block) {
+        Ok(model) => model.emit().into(),
         Err(error) => error.into_compile_error().into(),
     }
 }

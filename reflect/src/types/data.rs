@@ -105,6 +105,7 @@ impl Data<'_> {
             }
             Self::Object(handle) => world.label(handle),
             Self::Class(index) => format!("the class {}", world.registry().class_at(index).name()),
+            Self::Rust(value) if value.downcast_ref::<super::Value>().is_some() => "a table".into(),
             Self::Rust(value) => value.reflected_type().with_article(),
             Self::Table(remote) | Self::Foreign(remote) => {
                 format!("a {}", remote.source.type_name(remote.index))

@@ -4,6 +4,7 @@ use std::any::Any;
 
 use super::data::{Data, Values};
 use super::description::Type;
+use super::parts::{Convert, Parts, PartsMut};
 use super::reader::Reader;
 use crate::error::{Error, ErrorExt, Result};
 use crate::world::Handle;
@@ -22,6 +23,10 @@ pub trait Reflect: Sized + 'static {
     #[doc(hidden)]
     const WIDTH: usize = 1;
 
+    /// Whether every value is a number or a truth value.
+    #[doc(hidden)]
+    const SCALAR: bool = false;
+
     #[doc(hidden)]
     fn type_of() -> Type;
 
@@ -38,6 +43,26 @@ pub trait Reflect: Sized + 'static {
     /// Reports every handle within the value.
     #[doc(hidden)]
     fn trace(&self, _tracer: &mut dyn Tracer) {}
+
+    #[doc(hidden)]
+    #[inline]
+    fn parts(&self) -> Parts<'_> {
+        Parts::None
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        PartsMut::None
+    }
+
+    /// Takes the value of a number or truth value that needs no further check. Returns false,
+    /// with no change, if only `read` can decide.
+    #[doc(hidden)]
+    #[inline]
+    fn set_scalar(&mut self, _data: Data<'_>) -> bool {
+        false
+    }
 
     /// One of the `WIDTH` values.
     #[doc(hidden)]
@@ -92,6 +117,16 @@ pub trait Reflected: Any {
     fn boxed_copy(&self) -> Box<dyn Reflected>;
     /// See [`Reflect::trace`].
     fn trace_into(&self, tracer: &mut dyn Tracer);
+    /// See [`Reflect::parts`].
+    fn as_parts(&self) -> Parts<'_>;
+    /// See [`Reflect::parts_mut`].
+    fn as_parts_mut(&mut self) -> PartsMut<'_>;
+    /// See [`Reflect::set_scalar`].
+    fn store_scalar(&mut self, data: Data<'_>) -> bool;
+    /// Converts into the type of this value.
+    fn converter(&self) -> Convert;
+    /// Trades places with a value of the same type.
+    fn exchange(&mut self, other: &mut dyn Reflected);
 }
 
 impl<T: Reflect> Reflected for T {
@@ -110,9 +145,45 @@ impl<T: Reflect> Reflected for T {
     fn trace_into(&self, tracer: &mut dyn Tracer) {
         self.trace(tracer);
     }
+
+    fn as_parts(&self) -> Parts<'_> {
+        self.parts()
+    }
+
+    fn as_parts_mut(&mut self) -> PartsMut<'_> {
+        self.parts_mut()
+    }
+
+    fn store_scalar(&mut self, data: Data<'_>) -> bool {
+        self.set_scalar(data)
+    }
+
+    fn converter(&self) -> Convert {
+        convert::<T>
+    }
+
+    fn exchange(&mut self, other: &mut dyn Reflected) {
+        if let Some(other) = other.downcast_mut() {
+            std::mem::swap(self, other);
+        }
+    }
+}
+
+/// The [`Convert`] function of `T`.
+pub(super) fn convert<T: Reflect>(
+    data: Data<'_>,
+    reader: &Reader<'_>,
+) -> Result<Box<dyn Reflected>> {
+    Ok(Box::new(T::read(data, reader)?))
 }
 
 impl dyn Reflected {
+    /// The value, if it is a `T`.
+    #[inline]
+    pub fn downcast<T: Any>(self: Box<Self>) -> Option<T> {
+        (self as Box<dyn Any>).downcast().ok().map(|value| *value)
+    }
+
     /// The value, if it is a `T`.
     #[inline]
     pub fn downcast_ref<T: Any>(&self) -> Option<&T> {

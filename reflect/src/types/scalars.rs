@@ -2,16 +2,13 @@
 
 use super::data::Data;
 use super::description::Type;
+use super::parts::{Parts, PartsMut};
 use super::reader::Reader;
 use super::reflect::{Reflect, Tracer};
+use super::simple::read_plain;
 use crate::error::{Error, ErrorExt, Result};
 use crate::registry::Kind;
 use crate::world::Handle;
-
-#[cold]
-fn mismatch<T: Reflect>(data: Data<'_>, reader: &Reader<'_>) -> Error {
-    data.mismatch(T::type_of().with_article(), reader.world())
-}
 
 /// An integer from anything but an `i64`. Going through decimal text is exact at any width.
 fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T> {
@@ -27,6 +24,8 @@ fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T
 macro_rules! integers {
     ($($ty:ident)*) => {$(
         impl Reflect for $ty {
+            const SCALAR: bool = true;
+
             fn type_of() -> Type {
                 Type::Int(stringify!($ty))
             }
@@ -37,12 +36,18 @@ macro_rules! integers {
                     Data::Int(value) => Self::try_from(value).ok(),
                     other => rare_integer(other),
                 };
-                value.ok_or_else(|| mismatch::<Self>(data, reader))
+                value.ok_or_else(|| reader.mismatch::<Self>(data))
             }
 
             #[inline]
             fn data(&self) -> Data<'_> {
                 i64::try_from(*self).map_or(Data::Wide(self), Data::Int)
+            }
+
+            #[inline]
+            fn set_scalar(&mut self, data: Data<'_>) -> bool {
+                let Data::Int(value) = data else { return false };
+                Self::try_from(value).map(|value| *self = value).is_ok()
             }
 
             #[inline]
@@ -57,6 +62,8 @@ integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 macro_rules! floats {
     ($($ty:ident)*) => {$(
         impl Reflect for $ty {
+            const SCALAR: bool = true;
+
             fn type_of() -> Type {
                 Type::Float(stringify!($ty))
             }
@@ -73,12 +80,22 @@ macro_rules! floats {
                     }
                     _ => None,
                 };
-                value.ok_or_else(|| mismatch::<Self>(data, reader))
+                value.ok_or_else(|| reader.mismatch::<Self>(data))
             }
 
             #[inline]
             fn data(&self) -> Data<'_> {
                 Data::Float((*self).into())
+            }
+
+            #[inline]
+            fn set_scalar(&mut self, data: Data<'_>) -> bool {
+                *self = match data {
+                    Data::Float(value) if (value as Self).is_finite() => value as Self,
+                    Data::Int(value) => value as Self,
+                    _ => return false,
+                };
+                true
             }
 
             #[inline]
@@ -91,6 +108,8 @@ macro_rules! floats {
 floats!(f32 f64);
 
 impl Reflect for bool {
+    const SCALAR: bool = true;
+
     fn type_of() -> Type {
         Type::Bool
     }
@@ -99,13 +118,20 @@ impl Reflect for bool {
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
         match data {
             Data::Bool(value) => Ok(value),
-            other => Err(mismatch::<Self>(other, reader)),
+            other => Err(reader.mismatch::<Self>(other)),
         }
     }
 
     #[inline]
     fn data(&self) -> Data<'_> {
         Data::Bool(*self)
+    }
+
+    #[inline]
+    fn set_scalar(&mut self, data: Data<'_>) -> bool {
+        let Data::Bool(value) = data else { return false };
+        *self = value;
+        true
     }
 
     fn duplicate(&self) -> Self {
@@ -120,7 +146,7 @@ impl Reflect for String {
 
     #[inline]
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
-        let Data::Bytes(bytes) = data else { return Err(mismatch::<Self>(data, reader)) };
+        let Data::Bytes(bytes) = data else { return read_plain(data, reader) };
         std::str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
             let at = error.valid_up_to() + 1;
             Error::about_value(format_args!("must be UTF-8 text, but byte {at} is not"))
@@ -164,6 +190,14 @@ impl<T: Reflect> Reflect for Option<T> {
             value.trace(tracer);
         }
     }
+
+    fn parts(&self) -> Parts<'_> {
+        self.as_ref().map_or(Parts::None, T::parts)
+    }
+
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        self.as_mut().map_or(PartsMut::None, T::parts_mut)
+    }
 }
 
 /// A dead object converts like a live one, so that data holding one can still be moved around.
@@ -179,7 +213,7 @@ impl<T: Kind> Reflect for Handle<T> {
         {
             return Ok(handle.retype());
         }
-        Err(mismatch::<Self>(data, reader))
+        Err(reader.mismatch::<Self>(data))
     }
 
     #[inline]

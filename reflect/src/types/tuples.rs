@@ -2,8 +2,10 @@
 
 use super::data::{Data, Values};
 use super::description::Type;
+use super::parts::{Outline, Parts, PartsMut, Record};
 use super::reader::Reader;
-use super::reflect::{Reflect, Tracer, read_result};
+use super::records::{read_fields, required};
+use super::reflect::{Reflect, Reflected, Tracer, read_result};
 use crate::dispatch::{Params, Val};
 use crate::error::{ErrorExt, Result};
 
@@ -22,9 +24,13 @@ pub trait Tuple: Reflect {
     fn set(&mut self, index: usize, data: Data<'_>, reader: &Reader<'_>) -> Result<()>;
 }
 
+const fn outline(len: usize) -> Outline {
+    Outline { name: "", variant: None, names: &[], len }
+}
+
 macro_rules! tuple {
     ($($item:ident $index:tt),*) => {
-        #[allow(unused_variables, clippy::unused_unit)]
+        #[allow(unused_variables, clippy::unused_unit, clippy::let_unit_value)]
         impl<$($item: Reflect),*> Reflect for ($($item,)*) {
             const WIDTH: usize = <[usize]>::len(&[$($index),*]);
 
@@ -33,11 +39,22 @@ macro_rules! tuple {
             }
 
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
-                match data {
-                    Data::Rust(value) => value.downcast_ref().map(Self::duplicate),
-                    _ => None,
+                if let Some(copy) = reader.copy_of(data) {
+                    return copy;
                 }
-                .ok_or_else(|| data.mismatch(Self::type_of().with_article(), reader.world()))
+                let outline = &const { outline(Self::WIDTH) };
+                #[allow(unused_mut)]
+                let mut slots = ($(None::<$item>,)*);
+                read_fields(data, Self::type_of, outline, &mut [$(&mut slots.$index),*], reader)?;
+                Ok(($(required(slots.$index, outline, $index, reader)?,)*))
+            }
+
+            fn parts(&self) -> Parts<'_> {
+                Parts::Record(self)
+            }
+
+            fn parts_mut(&mut self) -> PartsMut<'_> {
+                PartsMut::Record(self)
             }
 
             fn data(&self) -> Data<'_> {
@@ -66,6 +83,26 @@ macro_rules! tuple {
                     read_result::<$item>(values, $index, reader)
                         .map_err(|error| error.within(format_args!("result {}", $index + 1)))?,
                 )*))
+            }
+        }
+
+        impl<$($item: Reflect),*> Record for ($($item,)*) {
+            fn outline(&self) -> &'static Outline {
+                &const { outline(Self::WIDTH) }
+            }
+
+            fn field(&self, index: usize) -> Option<&dyn Reflected> {
+                match index {
+                    $($index => Some(&self.$index),)*
+                    _ => None,
+                }
+            }
+
+            fn field_mut(&mut self, index: usize) -> Option<&mut dyn Reflected> {
+                match index {
+                    $($index => Some(&mut self.$index),)*
+                    _ => None,
+                }
             }
         }
 

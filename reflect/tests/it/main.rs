@@ -5,4 +5,5 @@
 mod by_name;
 mod classes;
 mod lifetimes;
+mod values;
 mod world;

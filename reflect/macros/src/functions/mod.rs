@@ -6,3 +6,4 @@ mod signature;
 
 pub use emit::emit;
 pub use model::Block;
+pub use signature::{Receiver, Signature};

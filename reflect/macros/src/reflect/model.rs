@@ -1,0 +1,188 @@
+//! What `#[derive(Reflect)]` finds on a struct or an enum.
+
+use syn::meta::ParseNestedMeta;
+use syn::{
+    Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, LitStr, Member, Result, Token, Type,
+    parenthesized, parse_quote,
+};
+
+use crate::attributes;
+
+pub struct TypeModel {
+    pub ident: Ident,
+    pub name: String,
+    pub doc: String,
+    pub is_enum: bool,
+    /// A struct has one.
+    pub variants: Vec<Variant>,
+    pub operators: Vec<Operator>,
+    pub display: bool,
+    /// Whether the struct's `Default` supplies the fields that are left out.
+    pub default: bool,
+    /// Whether the struct crosses as its one field.
+    pub transparent: bool,
+}
+
+pub struct Variant {
+    /// `None` for a struct.
+    pub ident: Option<Ident>,
+    pub doc: String,
+    pub fields: Vec<Field>,
+    pub skipped: Vec<Field>,
+}
+
+pub struct Field {
+    pub member: Member,
+    pub ty: Type,
+    pub doc: String,
+    pub default: Option<Expr>,
+}
+
+pub struct Operator {
+    pub ident: Ident,
+    /// The other operand, if it is not `Self`.
+    pub other: Option<Type>,
+    /// Whether the other operand stands on the left.
+    pub reversed: bool,
+}
+
+const OPERATORS: [&str; 7] = ["add", "sub", "mul", "div", "rem", "neg", "ord"];
+
+fn options(
+    attributes: &[Attribute],
+    mut each: impl FnMut(ParseNestedMeta<'_>) -> Result<()>,
+) -> Result<()> {
+    let found = attributes::named(attributes, "reflect");
+    found.into_iter().try_for_each(|attribute| attribute.parse_nested_meta(&mut each))
+}
+
+impl TypeModel {
+    pub fn parse(input: &DeriveInput) -> Result<Self> {
+        if let Some(parameter) = input.generics.params.first() {
+            let message = "scripts know a reflected type by one name, so it cannot be generic \
+                           or borrow; declare a type for each use";
+            return Err(Error::new_spanned(parameter, message));
+        }
+        let variants = match &input.data {
+            Data::Struct(data) => vec![Variant::parse(None, &[], &data.fields)?],
+            Data::Enum(data) if !data.variants.is_empty() => (data.variants.iter())
+                .map(|v| Variant::parse(Some(v.ident.clone()), &v.attrs, &v.fields))
+                .collect::<Result<_>>()?,
+            _ => {
+                let message = "`Reflect` needs a struct, or an enum with at least one variant";
+                return Err(Error::new_spanned(&input.ident, message));
+            }
+        };
+        let mut model = Self {
+            ident: input.ident.clone(),
+            name: attributes::script_name(&input.ident),
+            doc: attributes::doc(&input.attrs),
+            is_enum: matches!(input.data, Data::Enum(_)),
+            variants,
+            operators: Vec::new(),
+            display: false,
+            default: false,
+            transparent: false,
+        };
+        options(&input.attrs, |option| model.option(&option))?;
+        let alone = !model.display && !model.default && model.operators.is_empty();
+        if model.transparent && !alone {
+            let message =
+                "a `transparent` struct crosses as its field, so it takes no other option";
+            return Err(Error::new_spanned(&input.ident, message));
+        }
+        Ok(model)
+    }
+
+    fn option(&mut self, option: &ParseNestedMeta<'_>) -> Result<()> {
+        let is = |name| option.path.is_ident(name);
+        if is("name") {
+            self.name = option.value()?.parse::<LitStr>()?.value();
+        } else if is("display") {
+            self.display = true;
+        } else if is("default") {
+            if self.is_enum {
+                return Err(option.error("on an enum, put `#[reflect(default)]` on single fields"));
+            }
+            self.default = true;
+        } else if is("transparent") {
+            let Variant { fields, skipped, .. } = &self.variants[0];
+            if self.is_enum || fields.len() != 1 || !skipped.is_empty() {
+                return Err(option.error("`transparent` needs a struct with exactly one field"));
+            }
+            self.transparent = true;
+        } else if is("operators") {
+            option.parse_nested_meta(|operator| {
+                self.operators.push(Operator::parse(&operator)?);
+                Ok(())
+            })?;
+        } else {
+            return Err(option.error(
+                "expected `name = \"…\"`, `operators(…)`, `display`, `default` or `transparent`",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Operator {
+    /// Reads `add`, `mul(f32)` or `mul(f32, Self)`.
+    fn parse(meta: &ParseNestedMeta<'_>) -> Result<Self> {
+        let Some(ident) = meta.path.get_ident().filter(|i| OPERATORS.iter().any(|name| *i == name))
+        else {
+            let message = "expected `add`, `sub`, `mul`, `div`, `rem`, `neg` or `ord`; \
+                           `==` needs no declaration";
+            return Err(meta.error(message));
+        };
+        let mut operator = Self { ident: ident.clone(), other: None, reversed: false };
+        if meta.input.peek(syn::token::Paren) {
+            if ident == "neg" || ident == "ord" {
+                return Err(meta.error(format!("`{ident}` takes no operand type")));
+            }
+            let operands;
+            parenthesized!(operands in meta.input);
+            operator.other = Some(operands.parse()?);
+            if operands.parse::<Option<Token![,]>>()?.is_some() {
+                let message =
+                    "write `mul(f32)` for `Self * f32`, and `mul(f32, Self)` for `f32 * Self`";
+                operands.parse::<Token![Self]>().map_err(|e| Error::new(e.span(), message))?;
+                operator.reversed = true;
+            }
+        }
+        Ok(operator)
+    }
+}
+
+impl Variant {
+    fn parse(ident: Option<Ident>, attributes: &[Attribute], all: &Fields) -> Result<Self> {
+        options(
+            attributes,
+            |option| Err(option.error("put the option on the enum or on a field")),
+        )?;
+        let doc = attributes::doc(attributes);
+        let mut variant = Self { ident, doc, fields: Vec::new(), skipped: Vec::new() };
+        for (source, member) in all.iter().zip(all.members()) {
+            let doc = attributes::doc(&source.attrs);
+            let mut field = Field { member, ty: source.ty.clone(), doc, default: None };
+            let mut skip = false;
+            options(&source.attrs, |option| {
+                if option.path.is_ident("skip") {
+                    skip = true;
+                } else if !option.path.is_ident("default") {
+                    return Err(option.error("expected `default`, `default = value` or `skip`"));
+                } else if option.input.peek(Token![=]) {
+                    field.default = Some(option.value()?.parse()?);
+                } else {
+                    field.default = Some(parse_quote!(::core::default::Default::default()));
+                }
+                Ok(())
+            })?;
+            if variant.ident.is_some() && source.ident.as_ref().is_some_and(|i| i == "Variant") {
+                let message = "scripts find the variant's name in `Variant`; rename the field";
+                return Err(Error::new_spanned(&source.ident, message));
+            }
+            if skip { &mut variant.skipped } else { &mut variant.fields }.push(field);
+        }
+        Ok(variant)
+    }
+}

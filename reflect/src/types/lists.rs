@@ -1,0 +1,166 @@
+//! Lists and arrays.
+
+use std::collections::VecDeque;
+
+use super::data::Data;
+use super::description::Type;
+use super::parts::{Convert, List, Parts, PartsMut, Step, position};
+use super::reader::Reader;
+use super::reflect::{Reflect, Reflected, Tracer, convert};
+use crate::error::{Error, ErrorExt, Result};
+
+fn read_items<T: Reflect>(
+    data: Data<'_>,
+    expected: fn() -> Type,
+    reader: &Reader<'_>,
+) -> Result<Vec<T>> {
+    let (mut items, mut early) = (Vec::new(), Vec::new());
+    reader.entries(data, expected, &mut |key, value| {
+        let Data::Int(place @ 1..) = key else { return Err(not_a_position(key, reader)) };
+        let item = T::read(value, reader).map_err(|error| reader.within(error, Step::Key(key)))?;
+        match usize::try_from(place - 1).unwrap_or(usize::MAX) {
+            index if index == items.len() => items.push(item),
+            index => early.push((index, item)),
+        }
+        Ok(())
+    })?;
+    early.sort_unstable_by_key(|(index, _)| *index);
+    for (index, item) in early {
+        while items.len() < index {
+            let step = Step::Key(position(items.len()));
+            let hole = T::read(Data::Nil, reader).map_err(|error| reader.within(error, step))?;
+            reader.charge(index - items.len())?;
+            items.resize_with(index, || hole.duplicate());
+        }
+        items.push(item);
+    }
+    Ok(items)
+}
+
+#[cold]
+fn not_a_position(key: Data<'_>, reader: &Reader<'_>) -> Error {
+    let key = key.describe(reader.world());
+    Error::about_value(format_args!(
+        "must be a list, whose keys are 1, 2, …, but has the key {key}"
+    ))
+}
+
+/// The items of `Reflect` and `List` that every row of `T` has.
+macro_rules! row {
+    (Reflect) => {
+        #[inline]
+        fn data(&self) -> Data<'_> {
+            Data::Rust(self)
+        }
+
+        fn trace(&self, tracer: &mut dyn Tracer) {
+            self.iter().for_each(|item| item.trace(tracer));
+        }
+
+        fn parts(&self) -> Parts<'_> {
+            Parts::List(self)
+        }
+
+        fn parts_mut(&mut self) -> PartsMut<'_> {
+            PartsMut::List(self)
+        }
+    };
+    (List) => {
+        fn len(&self) -> usize {
+            self.iter().len()
+        }
+
+        fn item(&self, index: usize) -> Option<&dyn Reflected> {
+            Some(self.get(index)?)
+        }
+
+        fn item_mut(&mut self, index: usize) -> Option<&mut dyn Reflected> {
+            Some(self.get_mut(index)?)
+        }
+
+        fn holds_scalars(&self) -> bool {
+            T::SCALAR
+        }
+
+        fn item_converter(&self) -> Convert {
+            convert::<T>
+        }
+    };
+}
+
+macro_rules! lists {
+    ($($list:ident)*) => {$(
+        impl<T: Reflect> Reflect for $list<T> {
+            fn type_of() -> Type {
+                Type::List(stringify!($list), Box::new(T::type_of()))
+            }
+
+            fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+                let from_table = || read_items(data, Self::type_of, reader).map(Self::from);
+                reader.copy_of(data).unwrap_or_else(from_table)
+            }
+
+            fn duplicate(&self) -> Self {
+                self.iter().map(T::duplicate).collect()
+            }
+
+            row!(Reflect);
+        }
+
+        impl<T: Reflect> List for $list<T> {
+            row!(List);
+
+            fn can_resize(&self) -> bool {
+                true
+            }
+
+            fn insert(&mut self, index: usize, item: Box<dyn Reflected>) {
+                if let Some(item) = item.downcast() {
+                    $list::insert(self, index, item);
+                }
+            }
+
+            fn remove(&mut self, index: usize) -> Option<Box<dyn Reflected>> {
+                self.get(index)?;
+                Some(Box::new(self.drain(index..=index).next()?))
+            }
+
+            fn clear(&mut self) {
+                $list::clear(self);
+            }
+        }
+    )*};
+}
+lists!(Vec VecDeque);
+
+impl<T: Reflect, const N: usize> Reflect for [T; N] {
+    fn type_of() -> Type {
+        Type::Array(Box::new(T::type_of()), N)
+    }
+
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        if let Some(copy) = reader.copy_of(data) {
+            return copy;
+        }
+        let mut items = read_items::<T>(data, Self::type_of, reader)?;
+        // A table cannot show the nils at its end.
+        while items.len() < N
+            && let Ok(none) = T::read(Data::Nil, reader)
+        {
+            items.push(none);
+        }
+        items.try_into().map_err(|items: Vec<T>| {
+            Error::about_value(format_args!("must have {N} items, got {}", items.len()))
+        })
+    }
+
+    fn duplicate(&self) -> Self {
+        self.each_ref().map(T::duplicate)
+    }
+
+    row!(Reflect);
+}
+
+impl<T: Reflect, const N: usize> List for [T; N] {
+    row!(List);
+}

@@ -1,0 +1,171 @@
+//! Types that scripts see as a string or a number, and boxes, which they do not see.
+
+use std::borrow::Cow;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use super::data::Data;
+use super::description::Type;
+use super::parts::{Parts, PartsMut, Plain};
+use super::reader::Reader;
+use super::reflect::{Reflect, Tracer};
+use super::value::Value;
+use crate::error::Result;
+
+/// Bytes that scripts see as one string, where a `Vec<u8>` is a list of numbers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bytes(pub Vec<u8>);
+
+impl<T: Into<Vec<u8>>> From<T> for Bytes {
+    fn from(bytes: T) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl Deref for Bytes {
+    type Target = Vec<u8>;
+
+    fn deref(&self) -> &Vec<u8> {
+        &self.0
+    }
+}
+
+impl DerefMut for Bytes {
+    fn deref_mut(&mut self) -> &mut Vec<u8> {
+        &mut self.0
+    }
+}
+
+impl Reflect for Bytes {
+    fn type_of() -> Type {
+        Type::Bytes
+    }
+
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        match data {
+            Data::Bytes(bytes) => Ok(bytes.into()),
+            other => read_plain(other, reader),
+        }
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        Data::Bytes(self)
+    }
+
+    fn duplicate(&self) -> Self {
+        self.clone()
+    }
+}
+
+/// Reads a Rust value that stands for a plain string or number, and refuses any other value.
+#[cold]
+pub(super) fn read_plain<T: Reflect>(data: Data<'_>, reader: &Reader<'_>) -> Result<T> {
+    if let Data::Rust(value) = data
+        && let Parts::Plain(plain) = value.as_parts()
+    {
+        let value = plain.to_value()?;
+        if !matches!(value.data(), Data::Rust(_)) {
+            return T::read(value.data(), reader);
+        }
+    }
+    Err(reader.mismatch::<T>(data))
+}
+
+impl Reflect for char {
+    fn type_of() -> Type {
+        Type::Char
+    }
+
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        let Data::Bytes(bytes) = data else { return read_plain(data, reader) };
+        let parsed = str::from_utf8(bytes).ok().and_then(|text| text.parse().ok());
+        parsed.ok_or_else(|| reader.mismatch::<Self>(data))
+    }
+
+    /// A `char` holds no UTF-8 to lend, so one beyond ASCII is encoded when it crosses.
+    fn data(&self) -> Data<'_> {
+        static ASCII: [u8; 128] = {
+            let (mut bytes, mut code) = ([0; 128], 0);
+            while code < bytes.len() {
+                bytes[code] = code as u8;
+                code += 1;
+            }
+            bytes
+        };
+        ASCII.get(*self as usize).map_or(Data::Rust(self), |c| Data::Bytes(std::slice::from_ref(c)))
+    }
+
+    fn duplicate(&self) -> Self {
+        *self
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        Parts::Plain(self)
+    }
+}
+
+impl Plain for char {
+    fn to_value(&self) -> Result<Cow<'_, Value>> {
+        Ok(Cow::Owned(Value::String(self.to_string())))
+    }
+}
+
+impl Reflect for Duration {
+    const SCALAR: bool = true;
+
+    fn type_of() -> Type {
+        Type::Duration
+    }
+
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        let value = match data {
+            Data::Int(seconds) => seconds.try_into().ok().map(Self::from_secs),
+            // `Duration::MAX` rounds up on its way out, and has to come back.
+            Data::Float(seconds) if seconds == Self::MAX.as_secs_f64() => Some(Self::MAX),
+            Data::Float(seconds) => Self::try_from_secs_f64(seconds).ok(),
+            _ => None,
+        };
+        value.ok_or_else(|| reader.mismatch::<Self>(data))
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        Data::Float(self.as_secs_f64())
+    }
+
+    fn duplicate(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: Reflect> Reflect for Box<T> {
+    fn type_of() -> Type {
+        T::type_of()
+    }
+
+    fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        T::read(data, reader).map(Box::new)
+    }
+
+    #[inline]
+    fn data(&self) -> Data<'_> {
+        T::data(self)
+    }
+
+    fn duplicate(&self) -> Self {
+        Box::new(T::duplicate(self))
+    }
+
+    fn trace(&self, tracer: &mut dyn Tracer) {
+        T::trace(self, tracer);
+    }
+
+    fn parts(&self) -> Parts<'_> {
+        T::parts(self)
+    }
+
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        T::parts_mut(self)
+    }
+}
