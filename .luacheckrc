@@ -1,0 +1,9 @@
+std = "max"
+max_line_length = 100
+self = false -- An override need not use its receiver.
+exclude_files = { "target" }
+
+-- The library's own Lua gets everything through arguments. Only scripts see these.
+files["fixtures"] = {
+  read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
+}
