@@ -2,5 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod binding;
+mod failures;
 mod host;
+
 mod overrides;
