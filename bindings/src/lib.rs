@@ -6,6 +6,7 @@
 
 extern crate self as overlua;
 
+mod collect;
 #[allow(dead_code)]
 mod mods;
 mod modules;
@@ -31,4 +32,5 @@ pub mod prelude {
         Class, Error, ErrorKind, Handle, Reflect, Registry, Result, Spawn, This, World, functions,
     };
     pub use crate::{Layer, Patch, RustLayer, Scripts, WorldOverrides};
+    pub use crate::{Lifetime, Root, Shared};
 }

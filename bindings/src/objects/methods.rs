@@ -12,7 +12,7 @@ use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use super::classes::class_argument;
 use crate::runtime::{Call, Runtime};
 
-type Method = fn(&Call<'_>, &mut World, Handle) -> Result<()>;
+pub(super) type Method = fn(&Call<'_>, &mut World, Handle) -> Result<()>;
 
 const METHODS: &[(&str, Method)] = &[
     ("GetId", |call, world, object| call.give(world, object.id())),
@@ -25,16 +25,12 @@ const METHODS: &[(&str, Method)] = &[
     ("Cast", |call, world, object| {
         call.give(world, is_a(call, world, object, "Cast: the class")?.then_some(object))
     }),
-    ("Destroy", |_, world, object| {
-        refuse_host_only(world.class_of(object)?, "destroy")?;
-        world.destroy(object)
-    }),
     ("AddLayer", add_layer),
 ];
 
 pub(super) fn object_methods(runtime: &Runtime) -> Result<Table> {
     let methods = runtime.table()?;
-    for (name, method) in METHODS {
+    for (name, method) in METHODS.iter().chain(super::ownership::METHODS) {
         runtime.define(&methods, name, move |call, world| {
             let object = call.receiver(name, world)?;
             method(call, world, object)

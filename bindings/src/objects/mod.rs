@@ -8,6 +8,7 @@ mod classes;
 mod identity;
 mod methods;
 mod natives;
+mod ownership;
 mod shape;
 mod spawn;
 

@@ -8,13 +8,14 @@ use super::classes::class_argument;
 use super::methods::{payload, refuse_host_only};
 use crate::runtime::{Call, OrError, Runtime};
 
-const OPTIONS: &[&str] = &["module", "args", "properties"];
+const OPTIONS: &[&str] = &["module", "args", "properties", "parent", "lifetime", "tag"];
 
 pub(super) fn spawn(call: &Call<'_>, world: &mut World) -> Result<()> {
     let runtime = call.runtime;
     let class = class_argument(call, 0, "Spawn: argument 1", world)?;
     refuse_host_only(world.registry().class_at(class), "spawn")?;
     let (mut options, mut properties) = (Spawn::new(), Vec::new());
+    options.set_from_script();
     for (name, value) in fields(runtime, world, call.value(1)?, "Spawn: the options")? {
         let subject = |error: Error| error.within(format_args!("Spawn: `{name}`"));
         match name.as_str() {
@@ -26,6 +27,15 @@ pub(super) fn spawn(call: &Call<'_>, world: &mut World) -> Result<()> {
             }
             "args" => payload(value).into_iter().for_each(|args| options.set_payload(args)),
             "properties" => properties = fields(runtime, world, value, "Spawn: `properties`")?,
+            "parent" => {
+                options = options.parent(runtime.read::<Handle>(world, value).map_err(subject)?);
+            }
+            "lifetime" => {
+                let lifetime: String = runtime.read(world, value).map_err(subject)?;
+                options =
+                    options.lifetime(lifetime.parse().map_err(|e: Error| e.context("Spawn"))?);
+            }
+            "tag" => options = options.tag(runtime.read::<String>(world, value).map_err(subject)?),
             _ => {
                 let hint = did_you_mean(&name, OPTIONS.iter().copied());
                 return Err(Error::new(

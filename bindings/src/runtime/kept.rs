@@ -13,6 +13,11 @@ use super::{Anchor, Runtime};
 pub(crate) struct Kept(RefCell<FxHashMap<Handle, Anchor>>);
 
 impl Kept {
+    /// Where the object's table is in Lua's registry.
+    pub(crate) fn index(&self, object: Handle) -> Option<mlua::ffi::lua_Integer> {
+        self.0.borrow().get(&object).map(Anchor::index)
+    }
+
     pub(crate) fn remove(&self, object: Handle) {
         let _removed = self.0.borrow_mut().remove(&object);
     }

@@ -34,7 +34,7 @@ pub(crate) use kept::Kept;
 pub use libraries::Printed;
 pub(crate) use libraries::{Sink, new_lua};
 pub(crate) use read::StackValues;
-pub(crate) use stack::Stack;
+pub(crate) use stack::{Mark, Stack};
 pub(crate) use subscriptions::{Origin, Subscriptions};
 
 use crate::modules::Modules;

@@ -33,12 +33,20 @@ pub(crate) struct Subscription {
     pub(crate) origin: Origin,
     /// The function, or `None` once it has ended.
     pub(crate) callback: RefCell<Option<Anchor>>,
+    /// For a listener, its event as `Tracer::event` names it. Its function keeps no object alive
+    /// unless that event is reached too.
+    pub(crate) event: Cell<Option<usize>>,
     on_end: Cell<Option<OnEnd>>,
 }
 
 impl Subscription {
     pub(crate) fn is_live(&self) -> bool {
         self.callback.borrow().is_some()
+    }
+
+    /// Visits everything that is anchored for it. A collection takes any other anchor for a root.
+    pub(crate) fn each_anchor(&self, visit: impl FnMut(&Anchor)) {
+        self.callback.borrow().iter().for_each(visit);
     }
 
     /// Sets what takes it out of its event or queue. That must not run a script.
@@ -100,6 +108,7 @@ impl Runtime {
             module: module.map(|module| module.id),
             origin: self.subscriptions.origin.get(),
             callback: RefCell::new(Some(self.anchor(function)?)),
+            event: Cell::new(None),
             on_end: Cell::new(None),
         });
         self.subscriptions.owned.borrow_mut().extend(owner.map(|o| (o.id(), subscription.id)));

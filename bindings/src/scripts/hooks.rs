@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mlua::Value;
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::{ErrorExt, Hooks, Object};
+use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object};
 use overlua_reflect::{Handle, Result, Spawn, World};
 
 use crate::runtime::{Live, OrError, Origin};
@@ -68,6 +68,18 @@ impl Hooks for ScriptHooks {
         runtime.end_subscriptions_of(handle, |_| true);
         runtime.kept.remove(handle);
         runtime.bury(object, handle);
+    }
+
+    fn never_held(&self, world: &World, object: Handle) {
+        let class = world.class_of(object).map_or("object", |class| class.name());
+        self.live.runtime.warn(format!(
+            "a counted {class} that a script spawned is freed, as nothing held it; store it in a \
+             `Shared` property before the frame ends, or spawn it with another `lifetime`"
+        ));
+    }
+
+    fn mark(&self, world: &World, marks: &mut Marks<'_>) -> Result<()> {
+        self.live.runtime.mark(world, marks)
     }
 
     fn closing(&self) {

@@ -5,5 +5,6 @@
 mod binding;
 mod failures;
 mod host;
+mod lifetimes;
 
 mod overrides;

@@ -105,6 +105,9 @@ pub trait Tracer {
 
     /// The handle in a `Shared`.
     fn shared(&mut self, _handle: Handle) {}
+
+    /// An event or a delegate: the address of its listeners, and how many clones share them.
+    fn event(&mut self, _identity: usize, _clones: usize) {}
 }
 
 /// [`Reflect`] for a value whose type is known only at run time.

@@ -1,5 +1,7 @@
 //! Which managed objects can be reached.
 
+use rustc_hash::FxHashMap;
+
 use super::Lifetime;
 use crate::error::Result;
 use crate::types::internal::Tracer;
@@ -17,13 +19,24 @@ pub struct Marks<'w> {
     pending: Vec<&'w Object>,
     /// All that are doubted, and some that were.
     candidates: Vec<&'w Object>,
+    /// How many are doubted.
+    left: usize,
+    /// The objects that scripts reach directly, by slot, if that is asked for.
+    pub(super) routes: Option<FxHashMap<u32, String>>,
 }
 
 impl<'w> Marks<'w> {
     /// Marks what Rust reaches: from roots, calls in progress, and objects of other lifetimes.
     pub(super) fn from_roots(world: &'w World) -> Self {
         let doubted = vec![false; world.store.slot_count()];
-        let mut marks = Self { world, doubted, pending: Vec::new(), candidates: Vec::new() };
+        let mut marks = Self {
+            world,
+            doubted,
+            pending: Vec::new(),
+            candidates: Vec::new(),
+            left: 0,
+            routes: None,
+        };
         for top in world.store.iter().filter(|object| object.lifetime() == Lifetime::Managed) {
             for object in world.subtree(top).filter(|object| !world.is_rooted(object)) {
                 marks.doubted[object.slot() as usize] = true;
@@ -35,14 +48,15 @@ impl<'w> Marks<'w> {
                 marks.pending.push(object);
             }
         }
-        marks.spread();
+        marks.left = marks.candidates.len();
+        while marks.next_reached().is_some() {}
         marks
     }
 
     /// Adds what scripts reach.
     pub(super) fn ask_scripts(&mut self) -> Result<()> {
         for hooks in self.world.hooks.iter() {
-            if !self.unreached().is_empty() {
+            if !self.is_complete() {
                 hooks.mark(self.world, self)?;
             }
         }
@@ -60,16 +74,37 @@ impl<'w> Marks<'w> {
         self.world.is_alive(handle) && self.doubted[handle.slot() as usize]
     }
 
-    /// Marks an object and everything that it reaches.
-    pub fn keep(&mut self, handle: Handle) {
-        self.handle(handle);
-        self.spread();
+    /// Whether every object is reached.
+    pub fn is_complete(&self) -> bool {
+        self.left == 0
     }
 
-    fn spread(&mut self) {
-        while let Some(object) = self.pending.pop() {
-            self.world.trace(object.handle(self.world.id), self);
+    /// Whether [`keep`](Self::keep) asks for routes.
+    pub fn wants_routes(&self) -> bool {
+        self.routes.is_some()
+    }
+
+    /// Marks an object that a script holds. `route` tells how it does.
+    #[inline]
+    pub fn keep(&mut self, handle: Handle, route: impl FnOnce() -> String) {
+        if self.is_unreached(handle) {
+            self.routes.as_mut().map(|routes| routes.insert(handle.slot(), route()));
+            self.handle(handle);
         }
+    }
+
+    /// Marks every object, for a script runtime that cannot tell which it holds.
+    pub fn keep_all(&mut self) {
+        for object in std::mem::take(&mut self.candidates) {
+            self.keep(object.handle(self.world.id), String::new);
+        }
+    }
+
+    /// Takes one newly marked object, and marks what it holds. Call it until it gives none.
+    pub fn next_reached(&mut self) -> Option<&'w Object> {
+        let object = self.pending.pop()?;
+        self.world.trace(object.handle(self.world.id), self);
+        Some(object)
     }
 }
 
@@ -78,6 +113,7 @@ impl Tracer for Marks<'_> {
         if let Some(object) = self.world.find(handle)
             && std::mem::take(&mut self.doubted[object.slot() as usize])
         {
+            self.left -= 1;
             self.pending.push(object);
         }
     }

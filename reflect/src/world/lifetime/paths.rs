@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::fmt;
 
+use rustc_hash::FxHashMap;
+
 use super::{Lifetime, Marks};
 use crate::error::Result;
 use crate::types::internal::Tracer;
@@ -45,7 +47,8 @@ impl fmt::Display for Holder {
 
 /// A shortest path to an object from what keeps it alive.
 ///
-/// It prints as `the world -> Zone#1 (child) -> Goblin#2.target -> Item#7`.
+/// It prints as `the world -> Zone#1 (child) -> Goblin#2.target -> Item#7`, or as
+/// `a script, at _G.cache[2] -> Item#7`.
 #[derive(Clone, Debug)]
 pub struct Retention {
     holder: Holder,
@@ -84,6 +87,8 @@ pub(super) struct Paths<'w> {
     arrivals: Vec<Option<Arrival>>,
     /// By slot, the managed object that a handle to it keeps: itself or an ancestor.
     kept: Vec<Option<&'w Object>>,
+    /// By slot, how a script holds the object.
+    routes: FxHashMap<u32, String>,
 }
 
 /// Calls a closure with each reference, and whether it is a `Shared`.
@@ -105,12 +110,15 @@ impl<'w> Paths<'w> {
         for top in world.store.iter().filter(|object| object.lifetime() == Lifetime::Managed) {
             world.subtree(top).for_each(|object| kept[object.slot() as usize] = Some(top));
         }
-        let mut paths = Self { world, arrivals: vec![None; kept.len()], kept };
+        let mut paths =
+            Self { world, arrivals: vec![None; kept.len()], kept, routes: FxHashMap::default() };
         let in_properties = paths.count_shared_properties();
         let mut marks = Marks::from_roots(world);
-        let mut beyond_rust = vec![false; world.store.slot_count()];
-        marks.unreached().iter().for_each(|object| beyond_rust[object.slot() as usize] = true);
+        marks.routes = Some(FxHashMap::default());
         marks.ask_scripts()?;
+        let routes = marks.routes.take().into_iter().flatten();
+        let top = |slot: u32| paths.kept[slot as usize].map_or(slot, |top| top.slot());
+        let routes: FxHashMap<_, _> = routes.map(|(slot, route)| (top(slot), route)).collect();
         let garbage = |object: &Object| marks.is_unreached(object.handle(world.id));
         paths.spread(|object| match (object.lifetime(), world.holders(object)) {
             (Lifetime::Owned, _) => {
@@ -120,11 +128,7 @@ impl<'w> Paths<'w> {
             (_, all) if all > in_properties[object.slot() as usize] => Some(Holder::Shared),
             _ => object.is_pinned().then_some(Holder::Call),
         });
-        paths.spread(|object| {
-            let asked =
-                object.lifetime() == Lifetime::Managed && beyond_rust[object.slot() as usize];
-            (asked && !garbage(object)).then_some(Holder::Script)
-        });
+        paths.spread(|object| routes.contains_key(&object.slot()).then_some(Holder::Script));
         paths.spread(|object| {
             let unheld = object.lifetime() == Lifetime::Counted && world.holders(object) == 0;
             (unheld || object.lifetime() == Lifetime::Managed && garbage(object))
@@ -132,7 +136,7 @@ impl<'w> Paths<'w> {
         });
         paths.spread(|object| (object.lifetime() == Lifetime::Counted).then_some(Holder::Cycle));
         paths.spread(|_| Some(Holder::Cycle));
-        Ok(paths)
+        Ok(Self { routes, ..paths })
     }
 
     /// By slot, how many properties hold the object through a `Shared`.
@@ -198,6 +202,10 @@ impl<'w> Paths<'w> {
         let steps: Vec<_> = std::iter::successors(Some((target.slot(), None)), before).collect();
         let holder = self.holder(target);
         let mut retention = Retention { holder, path: Vec::new(), text: holder.to_string() };
+        let route = steps.last().and_then(|(first, _)| self.routes.get(first));
+        if let Some(route) = route.filter(|route| holder == Holder::Script && !route.is_empty()) {
+            retention.text += &format!(", at {route}");
+        }
         for (slot, property) in steps.into_iter().rev() {
             let object = world.store.in_slot(slot);
             let link = match property {
