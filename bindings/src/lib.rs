@@ -7,6 +7,7 @@
 extern crate self as overlua;
 
 mod collect;
+mod events;
 #[allow(dead_code)]
 mod mods;
 mod modules;
@@ -31,6 +32,7 @@ pub mod prelude {
     pub use crate::{
         Class, Error, ErrorKind, Handle, Reflect, Registry, Result, Spawn, This, World, functions,
     };
+    pub use crate::{Delegate, Event};
     pub use crate::{Layer, Patch, RustLayer, Scripts, WorldOverrides};
     pub use crate::{Lifetime, Root, Shared};
 }

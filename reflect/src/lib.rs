@@ -7,11 +7,13 @@ extern crate self as overlua_reflect;
 
 mod dispatch;
 mod error;
+mod events;
 mod registry;
 mod types;
 mod world;
 
 pub use error::{Error, ErrorKind, Result};
+pub use events::{Delegate, Event, ListenerId};
 pub use overlua_macros::{Class, Reflect, functions, methods};
 pub use registry::{
     AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
@@ -29,6 +31,7 @@ pub use world::{
 pub mod __private {
     pub use crate::dispatch::*;
     pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
+    pub use crate::events::internal::*;
     pub use crate::registry::internal::*;
     pub use crate::types::internal::*;
     pub use crate::world::internal::*;

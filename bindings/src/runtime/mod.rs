@@ -35,7 +35,7 @@ pub use libraries::Printed;
 pub(crate) use libraries::{Sink, new_lua};
 pub(crate) use read::StackValues;
 pub(crate) use stack::{Mark, Stack};
-pub(crate) use subscriptions::{Origin, Subscriptions};
+pub(crate) use subscriptions::{Origin, Subscription, Subscriptions};
 
 use crate::modules::Modules;
 use crate::objects::Objects;
@@ -50,6 +50,7 @@ pub(crate) struct Runtime {
     pub(crate) objects: Objects,
     pub(crate) modules: Modules,
     pub(crate) kept: Kept,
+    pub(crate) events: crate::events::Events,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) registry: Registry,
     failures: failure::Failures,
@@ -85,6 +86,7 @@ impl Runtime {
                 objects: Objects::new(world.registry()),
                 modules,
                 kept: Kept::default(),
+                events: Default::default(),
                 subscriptions: Subscriptions::default(),
                 registry: world.registry().clone(),
                 failures: failure::Failures::default(),
@@ -113,6 +115,7 @@ impl Runtime {
         self.gate.close();
         self.end_subscriptions(|_| true);
         self.kept.clear();
+        self.events.clear();
         self.modules.clear();
     }
 

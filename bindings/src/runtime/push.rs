@@ -1,5 +1,7 @@
 //! Values on their way into Lua.
 
+use std::rc::Rc;
+
 use mlua::{Value, ffi};
 use overlua_reflect::__private::{Data, ErrorExt};
 use overlua_reflect::{Error, Result, World};
@@ -39,6 +41,11 @@ impl Stack<'_> {
         match data {
             Data::Bytes(bytes) => self.push_bytes(bytes),
             Data::Class(class) => self.push_anchor(self.runtime.class_value(world, class)?),
+            Data::Foreign(remote)
+                if let Some(Ok(event)) = remote.source.shared(remote.index).map(Rc::downcast) =>
+            {
+                self.push_channel(&event)
+            }
             Data::Table(remote) | Data::Foreign(remote) => {
                 match remote.source.extract(remote.index)?.downcast::<Value>() {
                     Ok(value) => self.push_value(*value),

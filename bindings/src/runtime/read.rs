@@ -69,6 +69,12 @@ impl RemoteSource for Stack<'_> {
         Ok(Box::new(self.value(index)?))
     }
 
+    fn shared(&self, index: c_int) -> Option<std::rc::Rc<dyn Any>> {
+        // SAFETY: the index is valid.
+        let address = unsafe { ffi::lua_topointer(self.state(), index) }.addr();
+        Some(self.runtime.events.channel_at(address)?)
+    }
+
     /// `visit` must not allocate Lua memory, or a finalizer could change the table under it.
     fn each(
         &self,

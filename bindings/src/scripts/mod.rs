@@ -136,9 +136,12 @@ impl Scripts {
     pub fn set_global(&self, world: &mut World, name: &str, value: impl IntoValue) -> Result<()> {
         let runtime = self.runtime();
         runtime.check(world)?;
-        let value = runtime.to_lua(world, value.to_data());
+        let data = value.to_data();
+        let value = runtime.to_lua(world, data);
         let value = value.map_err(|error| error.within(format_args!("the global `{name}`")))?;
-        runtime.modules.host.globals.raw_set(name, value).or_error()
+        runtime.modules.host.globals.raw_set(name, value).or_error()?;
+        runtime.events.set_global(name, data);
+        Ok(())
     }
 
     /// Reads a global of the host's scripts.

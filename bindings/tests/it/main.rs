@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod binding;
+mod events;
 mod failures;
 mod host;
 mod lifetimes;

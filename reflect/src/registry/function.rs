@@ -301,8 +301,9 @@ impl FunctionInfo {
     /// Names the function and the argument in a conversion error.
     #[cold]
     pub fn argument_error(&self, index: usize, error: Error) -> Error {
-        let name = self.params.get(index).map_or("_", ParamInfo::name);
-        error.within(format_args!("argument {} ({name})", index + 1)).context(self)
+        let name = self.params.get(index).map(ParamInfo::name).filter(|name| *name != "_");
+        let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+        error.within(format_args!("argument {}{name}", index + 1)).context(self)
     }
 }
 

@@ -61,7 +61,8 @@ impl PropertyInfo {
             doc,
             declared_by: "",
             value_type: V::type_of(),
-            readonly: false,
+            // Replacing an event would drop listeners that are not the writer's to remove.
+            readonly: V::type_of().has_listeners(),
             weak: false,
         }
     }

@@ -53,6 +53,10 @@ pub trait RemoteSource {
     fn type_name(&self, index: i32) -> &'static str;
     /// The value as the language's own Rust type.
     fn extract(&self, index: i32) -> Result<Box<dyn Any>>;
+    /// The Rust value that it refers to, if it is one that crosses by reference, such as an event.
+    fn shared(&self, _index: i32) -> Option<std::rc::Rc<dyn Any>> {
+        None
+    }
     /// Visits each key and value of a table, in no fixed order.
     fn each(
         &self,

@@ -43,6 +43,10 @@ pub enum Type {
     Named(TypeRef),
     /// Whatever serde makes of the Rust type with this name.
     Serde(&'static str),
+    /// An event, with the tuple of its arguments.
+    Event(Box<Type>),
+    /// A delegate, with the tuple of its arguments and its result.
+    Delegate(Box<Type>, Box<Type>),
     /// Any plain data.
     Any,
 }
@@ -82,12 +86,13 @@ impl Type {
         visit(self);
         match self {
             Self::Option(item)
+            | Self::Event(item)
             | Self::List(_, item)
             | Self::Array(item, _)
             | Self::Set(_, item) => {
                 item.walk(visit);
             }
-            Self::Map(_, key, value) => {
+            Self::Map(_, key, value) | Self::Delegate(key, value) => {
                 key.walk(visit);
                 value.walk(visit);
             }
@@ -105,6 +110,11 @@ impl Type {
             Self::Named(named) => !named.is_enum,
             _ => false,
         }
+    }
+
+    /// Whether it is an event or a delegate.
+    pub fn has_listeners(&self) -> bool {
+        matches!(self, Self::Event(_) | Self::Delegate(..))
     }
 
     /// The name as it stands in a sentence: `an i32`, `a Goblin`.
@@ -150,6 +160,8 @@ impl fmt::Display for Type {
             Self::Map(name, key, value) => write!(f, "{name}<{key}, {value}>"),
             Self::Named(named) => f.write_str(named.name),
             Self::Serde(name) => write!(f, "Serde<{name}>"),
+            Self::Event(args) => write!(f, "Event<{args}>"),
+            Self::Delegate(args, result) => write!(f, "Delegate<{args}, {result}>"),
             Self::Any => f.write_str("Value"),
         }
     }

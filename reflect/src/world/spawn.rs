@@ -132,6 +132,9 @@ impl World {
         options.lifetime.get_or_insert(object.lifetime());
         let mut copy_properties = |world: &mut World, copy| {
             for (index, property) in object.class().properties().enumerate() {
+                if property.value_type().has_listeners() {
+                    continue;
+                }
                 let value = world.property(prototype, index)?.boxed_copy();
                 property.assigner()(world, copy, index, &Single(value.as_data()))?;
             }
