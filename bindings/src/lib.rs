@@ -18,6 +18,7 @@ mod sandbox;
 mod scripts;
 #[allow(dead_code, unused_imports)]
 mod source;
+mod time;
 
 pub use mlua;
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};

@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use classes::read_only;
 pub(crate) use natives::{call_native, call_with_frame};
+pub(crate) use spawn::fields;
 
 use crate::runtime::{Anchor, OrError, Runtime};
 

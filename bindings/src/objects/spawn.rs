@@ -56,7 +56,7 @@ pub(super) fn spawn(call: &Call<'_>, world: &mut World) -> Result<()> {
 }
 
 /// The fields of a plain table or nil, by name, so that the first error is always the same one.
-fn fields(
+pub(crate) fn fields(
     runtime: &Runtime,
     world: &World,
     value: Value,

@@ -48,6 +48,12 @@ impl Runtime {
         read(&StackValues::above(stack, handler), world)
     }
 
+    /// The function that notes where an error is raised, for Overlua's own use of `xpcall`.
+    pub(crate) fn message_handler(&self) -> Result<Function> {
+        // SAFETY: the upvalue is the runtime.
+        unsafe { self.c_closure(message_handler, [self.as_upvalue()]) }
+    }
+
     /// Calls a Lua function with values of `mlua`'s.
     pub(crate) fn call(
         &self,

@@ -164,6 +164,15 @@ impl Runtime {
         })
     }
 
+    /// The error that an `xpcall` with [`message_handler`](Self::message_handler) has caught.
+    pub(crate) fn caught(&self, value: Value) -> Error {
+        let error = self.error_from(value);
+        match self.failures.trace.take() {
+            Some(trace) => trace.annotate(error),
+            None => error,
+        }
+    }
+
     /// The outcome of a host's own `mlua` calls, with an error of Overlua's made whole again.
     pub(crate) fn recover<T>(&self, outcome: mlua::Result<T>) -> Result<T> {
         self.resume_panic();

@@ -1,7 +1,7 @@
 -- Replaces the standard functions that could swallow a panic, load bytecode or bypass the host's
 -- output.
 
----@type table, fun(): boolean, fun(text: string)?
+---@type table, fun(problem: any): boolean, fun(text: string)?
 local globals, is_unwinding, write = ...
 
 local error, select, tostring, concat = error, select, tostring, table.concat
@@ -12,7 +12,7 @@ local error, select, tostring, concat = error, select, tostring, table.concat
 ---@return boolean ok
 ---@return any ...
 local function settle(ok, ...)
-  if not ok and is_unwinding() then error((...), 0) end
+  if not ok and is_unwinding((...)) then error((...), 0) end
   return ok, ...
 end
 
@@ -22,6 +22,19 @@ local function guard(library, name)
   local original = library and library[name]
   if library and original then
     library[name] = function(...) return settle(original(...)) end
+  end
+end
+
+-- A message handler must not replace a panic with a value of its own.
+local pcall, xpcall, type = globals.pcall, globals.xpcall, type
+if pcall and xpcall then
+  globals.xpcall = function(body, handler, ...)
+    if type(handler) ~= "function" then return xpcall(body, handler, ...) end
+    return xpcall(body, function(problem)
+      local is_plain, panic = pcall(is_unwinding, problem)
+      if not is_plain then return panic end
+      return handler(problem)
+    end, ...)
   end
 end
 

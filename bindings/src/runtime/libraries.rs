@@ -47,8 +47,8 @@ pub(crate) type Sink = Rc<dyn Fn(Printed<'_>)>;
 
 /// A Lua state with the safe standard libraries, in which only the roots provide modules.
 pub(crate) fn new_lua() -> Result<Lua> {
-    let options = LuaOptions::new().catch_rust_panics(false);
-    let lua = Lua::new_with(StdLib::ALL_SAFE, options).or_error()?;
+    // Without `catch_rust_panics`, `mlua` would put in a `pcall` that nothing can yield across.
+    let lua = Lua::new_with(StdLib::ALL_SAFE, LuaOptions::new()).or_error()?;
     let package: Table = lua.globals().raw_get("package").or_error()?;
     for name in ["searchers", "loaders"] {
         if let Value::Table(searchers) = package.raw_get(name).or_error()? {
@@ -78,7 +78,9 @@ impl Runtime {
         mod_name: Option<Rc<str>>,
     ) -> Result<()> {
         let (lua, runtime) = (self.lua(), self.weak());
-        let unwinding = move |_: &Lua, ()| Ok(runtime.upgrade().is_some_and(|r| r.is_unwinding()));
+        // If the error is a panic from one of `mlua`'s callbacks, taking it as a value resumes it.
+        let unwinding =
+            move |_: &Lua, _: Value| Ok(runtime.upgrade().is_some_and(|r| r.is_unwinding()));
         let write = sink.map(|sink| {
             lua.create_function(move |_, text: LuaString| {
                 sink(Printed { text: &text.to_string_lossy(), mod_name: mod_name.as_deref() });

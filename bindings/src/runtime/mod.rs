@@ -52,6 +52,7 @@ pub(crate) struct Runtime {
     pub(crate) kept: Kept,
     pub(crate) events: crate::events::Events,
     pub(crate) subscriptions: Subscriptions,
+    pub(crate) time: crate::time::Time,
     pub(crate) registry: Registry,
     failures: failure::Failures,
     fixed: stack::Fixed,
@@ -88,6 +89,7 @@ impl Runtime {
                 kept: Kept::default(),
                 events: Default::default(),
                 subscriptions: Subscriptions::default(),
+                time: Default::default(),
                 registry: world.registry().clone(),
                 failures: failure::Failures::default(),
                 fixed,
@@ -114,6 +116,7 @@ impl Runtime {
     pub(crate) fn close(&self) {
         self.gate.close();
         self.end_subscriptions(|_| true);
+        self.time.clear();
         self.kept.clear();
         self.events.clear();
         self.modules.clear();

@@ -165,6 +165,12 @@ impl<'a> Stack<'a> {
         Mark { stack: self, top: self.top() }
     }
 
+    /// Whether the caller of the running C function could yield.
+    pub(crate) fn can_yield(self) -> bool {
+        // SAFETY: the state is valid.
+        unsafe { ffi::lua_isyieldable(self.state) != 0 }
+    }
+
     /// Makes room for `count` more values.
     #[inline]
     pub(crate) fn reserve(self, count: usize) -> Result<()> {

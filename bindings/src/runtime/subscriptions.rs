@@ -20,7 +20,7 @@ pub(crate) enum Origin {
     Initialize(u64, Handle),
 }
 
-type OnEnd = Box<dyn FnOnce(&Runtime)>;
+type OnEnd = Box<dyn FnOnce(&Runtime, Anchor)>;
 
 /// One waiting function. It ends with its owner, when the module that it is written in leaves
 /// that owner or is unloaded, and when what made it fails.
@@ -31,7 +31,7 @@ pub(crate) struct Subscription {
     /// The id of the module that the function is written in.
     pub(crate) module: Option<u64>,
     pub(crate) origin: Origin,
-    /// The function, or `None` once it has ended.
+    /// The function, or a task's coroutine, or `None` once it has ended.
     pub(crate) callback: RefCell<Option<Anchor>>,
     /// For a listener, its event as `Tracer::event` names it. Its function keeps no object alive
     /// unless that event is reached too.
@@ -51,6 +51,11 @@ impl Subscription {
 
     /// Sets what takes it out of its event or queue. That must not run a script.
     pub(crate) fn on_end(&self, action: impl FnOnce(&Runtime) + 'static) {
+        self.on_end_with_callback(|runtime, _| action(runtime));
+    }
+
+    /// Like [`on_end`](Self::on_end), and hands over what `callback` held.
+    pub(crate) fn on_end_with_callback(&self, action: impl FnOnce(&Runtime, Anchor) + 'static) {
         self.on_end.set(Some(Box::new(action)));
     }
 }
@@ -122,9 +127,10 @@ impl Runtime {
         if let Some(owner) = subscription.owner {
             self.subscriptions.owned.borrow_mut().remove(&(owner.id(), subscription.id));
         }
-        subscription.callback.take();
-        if let Some(action) = subscription.on_end.take() {
-            action(self);
+        if let (Some(callback), Some(action)) =
+            (subscription.callback.take(), subscription.on_end.take())
+        {
+            action(self, callback);
         }
     }
 

@@ -9,3 +9,4 @@ mod host;
 mod lifetimes;
 
 mod overrides;
+mod time;

@@ -7,7 +7,7 @@ use crate::error::{Error, ErrorExt, Result};
 
 /// Keeps errors and the first panic until the work is done.
 #[derive(Default)]
-pub(super) struct Fallout {
+pub struct Fallout {
     failures: Vec<Error>,
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -15,29 +15,31 @@ pub(super) struct Fallout {
 impl Fallout {
     /// Gives the step's result, unless it panics.
     #[inline]
-    pub(super) fn run<R>(&mut self, step: impl FnOnce() -> R) -> Option<R> {
+    pub fn run<R>(&mut self, step: impl FnOnce() -> R) -> Option<R> {
         catch_unwind(AssertUnwindSafe(step)).map_err(|panic| self.panic.get_or_insert(panic)).ok()
     }
 
     /// Returns whether the step succeeds.
     #[inline]
-    pub(super) fn attempt(&mut self, step: impl FnOnce() -> Result<()>) -> bool {
+    pub fn attempt(&mut self, step: impl FnOnce() -> Result<()>) -> bool {
         self.run(step).is_some_and(|result| result.map_err(|error| self.fail(error)).is_ok())
     }
 
+    /// Keeps an error.
     #[cold]
-    pub(super) fn fail(&mut self, error: Error) {
+    pub fn fail(&mut self, error: Error) {
         self.failures.push(error);
     }
 
+    /// Whether nothing has failed.
     #[inline]
-    pub(super) fn is_clean(&self) -> bool {
+    pub fn is_clean(&self) -> bool {
         self.failures.is_empty() && self.panic.is_none()
     }
 
     /// Resumes the panic, or else returns the errors.
     #[inline]
-    pub(super) fn finish(self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
         match self.panic {
             Some(panic) => resume_unwind(panic),
             None if self.failures.is_empty() => Ok(()),

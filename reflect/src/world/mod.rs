@@ -38,6 +38,7 @@ use object::Object;
 use store::Store;
 
 pub(crate) mod internal {
+    pub use super::fallout::Fallout;
     pub use super::handle::WorldId;
     pub use super::hooks::Hooks;
     pub use super::lifetime::Marks;

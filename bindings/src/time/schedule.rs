@@ -1,0 +1,112 @@
+//! The two clocks, and the order in which what waits on them falls due.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A reading of a clock, or a span on it. Whole nanoseconds add up without drift.
+pub(super) type Nanos = u128;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clock {
+    /// Follows the time scale.
+    Game,
+    Real,
+}
+
+/// A place in a [`Schedule`]. The id is unique there, and orders those that are due together.
+#[derive(Clone, Copy)]
+pub(super) struct Alarm {
+    pub(super) clock: Clock,
+    pub(super) due: Nanos,
+    pub(super) id: u64,
+}
+
+struct Line<T> {
+    /// The reading before the last tick.
+    start: Nanos,
+    now: Nanos,
+    /// The scale of the last tick.
+    rate: f64,
+    pending: BTreeMap<(Nanos, u64), T>,
+}
+
+impl<T> Default for Line<T> {
+    fn default() -> Self {
+        Self { start: 0, now: 0, rate: 1.0, pending: BTreeMap::new() }
+    }
+}
+
+pub(super) struct Schedule<T> {
+    pub(super) scale: f64,
+    lines: [Line<T>; 2],
+    /// What the running tick has yet to do, by real time since its start. Only [`repeat`] adds to
+    /// it during a tick, so a tick ends.
+    ///
+    /// [`repeat`]: Self::repeat
+    agenda: BTreeMap<(Nanos, u64), (Alarm, T)>,
+}
+
+impl<T> Default for Schedule<T> {
+    fn default() -> Self {
+        Self { scale: 1.0, lines: Default::default(), agenda: BTreeMap::new() }
+    }
+}
+
+impl<T> Schedule<T> {
+    pub(super) fn now(&self, clock: Clock) -> Nanos {
+        self.lines[clock as usize].now
+    }
+
+    /// The alarm that is due `span` from now.
+    pub(super) fn after(&self, clock: Clock, span: Nanos, id: u64) -> Alarm {
+        Alarm { clock, due: self.now(clock) + span, id }
+    }
+
+    /// Adds an item for a later tick.
+    pub(super) fn add(&mut self, alarm: Alarm, item: T) {
+        self.lines[alarm.clock as usize].pending.insert((alarm.due, alarm.id), item);
+    }
+
+    /// Adds an item for the running tick if it is due, and otherwise for a later one.
+    pub(super) fn repeat(&mut self, alarm: Alarm, item: T) {
+        match alarm.due <= self.now(alarm.clock) {
+            true => drop(self.agenda.insert(self.place(alarm), (alarm, item))),
+            false => self.add(alarm, item),
+        }
+    }
+
+    pub(super) fn remove(&mut self, alarm: Alarm) -> Option<T> {
+        let pending = self.lines[alarm.clock as usize].pending.remove(&(alarm.due, alarm.id));
+        pending.or_else(|| Some(self.agenda.remove(&self.place(alarm))?.1))
+    }
+
+    /// Starts a tick. It looks at nothing beyond the first item that is not due.
+    pub(super) fn advance(&mut self, dt: Duration) {
+        for (clock, rate) in [(Clock::Game, self.scale), (Clock::Real, 1.0)] {
+            let line = &mut self.lines[clock as usize];
+            let step = match rate == 1.0 {
+                true => dt.as_nanos(),
+                false => (dt.as_nanos() as f64 * rate).round() as Nanos,
+            };
+            // The bound leaves room to add any span to a reading.
+            let now = line.now.saturating_add(step.min(Duration::MAX.as_nanos())).min(1 << 126);
+            (line.start, line.now, line.rate) = (line.now, now, rate);
+            while let Some(first) = self.lines[clock as usize].pending.first_entry()
+                && first.key().0 <= now
+            {
+                let ((due, id), item) = first.remove_entry();
+                self.repeat(Alarm { clock, due, id }, item);
+            }
+        }
+    }
+
+    pub(super) fn next_due(&mut self) -> Option<(Alarm, T)> {
+        Some(self.agenda.pop_first()?.1)
+    }
+
+    fn place(&self, alarm: Alarm) -> (Nanos, u64) {
+        let line = &self.lines[alarm.clock as usize];
+        let offset = alarm.due.saturating_sub(line.start);
+        ((offset as f64 / line.rate).round() as Nanos, alarm.id)
+    }
+}

@@ -1,0 +1,303 @@
+//! `Task.Start`: coroutines that wait, and end with their owner.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::{Rc, Weak};
+
+use mlua::{Function, Table, UserDataFields, Value};
+use overlua_reflect::__private::{ErrorExt, Fallout, Values};
+use overlua_reflect::{Error, IntoValue, Result, World};
+use rustc_hash::FxHashMap;
+
+use super::schedule::{Alarm, Clock, Nanos};
+use super::{Sleeper, invalid, read_clock, read_function, read_seconds, receiver};
+use crate::runtime::{Anchor, Call, OrError, Runtime, Stack, StackValues, Subscription};
+
+/// Pushes the values that a task goes on with.
+pub(super) type Push<'a> = &'a dyn Fn(Stack<'_>, &World) -> Result<()>;
+
+#[derive(Default)]
+pub(super) struct Tasks {
+    /// The tasks whose coroutine is not closed, by its address.
+    by_thread: RefCell<FxHashMap<usize, Rc<Task>>>,
+    /// Those of them that have ended, by id, each with its coroutine.
+    ended: RefCell<BTreeMap<u64, (Rc<Task>, Anchor)>>,
+    driver: OnceCell<Driver>,
+}
+
+/// The functions of `tasks.lua`.
+struct Driver {
+    create: Function,
+    step: Anchor,
+    close: Anchor,
+    suspending: Function,
+}
+
+/// A coroutine, which its subscription holds in the place of the callback.
+pub(super) struct Task {
+    pub(super) subscription: Rc<Subscription>,
+    thread: usize,
+    wait: RefCell<Option<Wait>>,
+    /// How the wait has ended, from then until the coroutine asks.
+    woken: Cell<Option<Result<()>>>,
+}
+
+/// What a task waits for.
+pub(super) enum Wait {
+    Alarm(Alarm),
+}
+
+/// A task as scripts hold it.
+#[derive(Clone, Copy)]
+struct TaskValue {
+    id: u64,
+    thread: usize,
+}
+
+impl Tasks {
+    pub(super) fn clear(&self) {
+        self.ended.take();
+        self.by_thread.take();
+    }
+
+    fn driver(&self) -> &Driver {
+        self.driver.get().expect("`install` runs before any script")
+    }
+
+    fn on(&self, stack: Stack<'_>) -> Option<Rc<Task>> {
+        self.by_thread.borrow().get(&stack.state().addr()).cloned()
+    }
+
+    fn find(&self, call: &Call<'_>, method: &str, world: &World) -> Result<Option<Rc<Task>>> {
+        let TaskValue { id, thread } = receiver(call, "task", method, world)?;
+        Ok(self.by_thread.borrow().get(&thread).filter(|task| task.subscription.id == id).cloned())
+    }
+}
+
+pub(super) fn library(runtime: &Runtime) -> Result<Value> {
+    let globals = &runtime.modules.host.globals;
+    let arguments = (globals, runtime.message_handler()?, runtime.builtin(is_woken)?);
+    let driver: Table = runtime.run_own(include_str!("tasks.lua"), arguments)?;
+    let function = |name| driver.raw_get::<Function>(name).or_error();
+    let driver = Driver {
+        create: function("create")?,
+        step: runtime.anchor(function("step")?)?,
+        close: runtime.anchor(function("close")?)?,
+        suspending: function("suspending")?,
+    };
+    runtime.time.tasks.driver.get_or_init(|| driver);
+    let cancel = runtime.builtin(|call, world| {
+        let Some(task) = call.runtime.time.tasks.find(call, "Cancel", world)? else {
+            return Ok(());
+        };
+        call.runtime.end_subscription(&task.subscription);
+        task.close(call.runtime, world)
+    })?;
+    let is_active = runtime.builtin(|call, world| {
+        let task = call.runtime.time.tasks.find(call, "IsActive", world)?;
+        call.give(world, task.is_some_and(|task| task.subscription.is_live()))
+    })?;
+    let registered = runtime.lua().register_userdata_type::<TaskValue>(|registry| {
+        registry.add_meta_field(mlua::MetaMethod::Type, "Task");
+        registry.add_field("Cancel", cancel);
+        registry.add_field("IsActive", is_active);
+    });
+    registered.or_error()?;
+    let functions = [("Start", runtime.builtin(start)?), ("Wait", suspending(runtime, wait)?)];
+    super::library(runtime, "Task", &functions)
+}
+
+/// Makes a function that can suspend its task. The first result of `begin` says whether it does.
+/// If not, the others are the function's results.
+pub(super) fn suspending(
+    runtime: &Runtime,
+    begin: impl Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
+) -> Result<Function> {
+    runtime.time.tasks.driver().suspending.call(runtime.builtin(begin)?).or_error()
+}
+
+/// The task that calls `function`, if it can be suspended here.
+pub(super) fn calling_task(call: &Call<'_>, function: impl std::fmt::Display) -> Result<Rc<Task>> {
+    let cause = match call.runtime.time.tasks.on(call.stack) {
+        Some(task) if call.stack.can_yield() => return Ok(task),
+        Some(_) => "a call from Rust or C stands between it and its task",
+        None => "this code is not running as a task",
+    };
+    Err(invalid(format!(
+        "{function} cannot wait here, since {cause}; start a task with `Task.Start(owner, fn)`"
+    )))
+}
+
+fn is_woken(call: &Call<'_>, world: &mut World) -> Result<()> {
+    let woken = call.runtime.time.tasks.on(call.stack).and_then(|task| task.woken.take());
+    call.give(world, woken.transpose()?.is_some())
+}
+
+fn wait(call: &Call<'_>, world: &mut World) -> Result<()> {
+    let span = read_seconds(call, 0, world).map_err(|e| e.within("Task.Wait: the duration"))?;
+    let clock = read_clock(call, 1, world).map_err(|e| e.within("Task.Wait: the clock"))?;
+    let task = calling_task(call, "Task.Wait")?;
+    call.give(world, true)?;
+    task.sleep(call.runtime, clock, span);
+    Ok(())
+}
+
+fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
+    let runtime = call.runtime;
+    let owner = call.argument(0, "Task.Start: argument 1 (the owner, or nil)", world)?;
+    let body = read_function(call, 1, world).map_err(|e| e.within("Task.Start: argument 2"))?;
+    let Some(Value::Thread(thread)) =
+        runtime.call(world, &runtime.time.tasks.driver().create, ())?.pop_front()
+    else {
+        return Err(invalid("Task.Start needs Lua's `coroutine` library, which this state lacks"));
+    };
+    let anchor = runtime.anchor(&thread)?;
+    let subscription = runtime.subscribe(world, owner, &body);
+    let subscription = subscription.map_err(|error| error.context("Task.Start"))?;
+    subscription.callback.replace(Some(anchor));
+    let (id, thread) = (subscription.id, thread.state().addr());
+    let task = Rc::new(Task { subscription, thread, wait: None.into(), woken: None.into() });
+    runtime.time.tasks.by_thread.borrow_mut().insert(thread, task.clone());
+    let weak = Rc::downgrade(&task);
+    task.subscription.on_end_with_callback(move |runtime, thread| ended(runtime, &weak, thread));
+    let value = runtime.lua().create_any_userdata(TaskValue { id, thread }).or_error();
+    let given = value.and_then(|value| call.give_value(value));
+    given.inspect_err(|_| task.forget(runtime))?;
+    task.step(runtime, world, &|stack, world| {
+        stack.push_value(&body)?;
+        stack.push(world, owner.to_data())?;
+        (2..call.count()).try_for_each(|position| stack.push_value(call.value(position)?))
+    })
+}
+
+fn ended(runtime: &Runtime, task: &Weak<Task>, thread: Anchor) {
+    if let Some(task) = task.upgrade() {
+        runtime.time.tasks.ended.borrow_mut().insert(task.subscription.id, (task.clone(), thread));
+        task.set_wait(runtime, None);
+    }
+}
+
+/// Closes the coroutines of the tasks that have ended. Those that this ends in turn wait for the
+/// next call.
+pub(super) fn close_ended(runtime: &Runtime, world: &mut World, out: &mut Fallout) {
+    let ended = &runtime.time.tasks.ended;
+    let tasks: Vec<Rc<Task>> = ended.borrow().values().map(|(task, _)| task.clone()).collect();
+    for task in tasks {
+        out.attempt(|| task.close(runtime, world));
+    }
+}
+
+/// Forgets a task unless its coroutine is known to go on, also when a panic passes.
+struct Finish<'a>(&'a Runtime, Option<&'a Task>);
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.1.inspect(|task| task.forget(self.0));
+    }
+}
+
+impl Task {
+    /// Replaces what the task waits for. One that has ended waits for nothing.
+    pub(super) fn set_wait(&self, runtime: &Runtime, wait: Option<Wait>) {
+        let (kept, refused) = if self.subscription.is_live() { (wait, None) } else { (None, wait) };
+        for dropped in [self.wait.replace(kept), refused].into_iter().flatten() {
+            match dropped {
+                Wait::Alarm(alarm) => drop(runtime.time.schedule.borrow_mut().remove(alarm)),
+            }
+        }
+    }
+
+    fn sleep(self: &Rc<Self>, runtime: &Runtime, clock: Clock, span: Nanos) {
+        self.set_wait(runtime, None);
+        let alarm = runtime.time.schedule.borrow().after(clock, span, self.subscription.id);
+        runtime.time.schedule.borrow_mut().add(alarm, Sleeper::Task(self.clone()));
+        self.set_wait(runtime, Some(Wait::Alarm(alarm)));
+    }
+
+    /// Ends the wait with results or with an error, and runs the task up to its next wait.
+    pub(super) fn wake(
+        self: &Rc<Self>,
+        runtime: &Runtime,
+        world: &mut World,
+        outcome: Result<Push<'_>, Error>,
+    ) -> Result<()> {
+        self.set_wait(runtime, None);
+        let push = outcome.as_ref().map_or(&(|_: Stack<'_>, _: &World| Ok(())) as Push<'_>, |p| *p);
+        self.woken.set(Some(outcome.map(drop)));
+        self.step(runtime, world, push)
+    }
+
+    fn step(self: &Rc<Self>, runtime: &Runtime, world: &mut World, push: Push<'_>) -> Result<()> {
+        if !self.subscription.is_live() {
+            return Ok(());
+        }
+        let is_running = Cell::new(false);
+        let outcome = self.drive(runtime, world, |stack, world| {
+            stack.push_anchor(&runtime.time.tasks.driver().step)?;
+            stack.push_anchor(self.subscription.callback.borrow().as_ref().expect("it is live"))?;
+            let mark = stack.mark();
+            match push(stack, world) {
+                Ok(()) => std::mem::forget(mark),
+                // Results that cannot cross are the error of the wait.
+                Err(error) if self.woken.take().is_some() => self.woken.set(Some(Err(error))),
+                Err(error) => return Err(error),
+            }
+            is_running.set(true);
+            Ok(())
+        });
+        if !is_running.get() {
+            runtime.end_subscription(&self.subscription);
+        }
+        self.woken.take();
+        if self.wait.borrow().is_none() {
+            // It has called `coroutine.yield` itself, or else has ended and is not scheduled.
+            self.sleep(runtime, Clock::Real, 0);
+        }
+        outcome?;
+        self.close(runtime, world)
+    }
+
+    /// Closes the coroutine, if the task has ended and is not running.
+    fn close(&self, runtime: &Runtime, world: &mut World) -> Result<()> {
+        let (tasks, id) = (&runtime.time.tasks, self.subscription.id);
+        if !tasks.ended.borrow().contains_key(&id) {
+            return Ok(());
+        }
+        self.drive(runtime, world, |stack, _| {
+            stack.push_anchor(&tasks.driver().close)?;
+            stack.push_anchor(&tasks.ended.borrow()[&id].1)
+        })
+    }
+
+    /// Calls a function of the driver, and forgets the task if its coroutine is done with.
+    fn drive(
+        &self,
+        runtime: &Runtime,
+        world: &mut World,
+        push: impl FnOnce(Stack<'_>, &World) -> Result<()>,
+    ) -> Result<()> {
+        let finish = RefCell::new(Finish(runtime, None));
+        let push = |stack: Stack<'_>, world: &World| {
+            push(stack, world).inspect(|()| finish.borrow_mut().1 = Some(self))
+        };
+        runtime.enter(world, push, |results: &StackValues<'_>, world| {
+            if !results.read::<bool>(0, world)? {
+                finish.borrow_mut().1 = None;
+            }
+            match results.read(1, world)? {
+                true => Ok(()),
+                false => Err(runtime.caught(results.value(2)?)),
+            }
+        })
+    }
+
+    fn forget(&self, runtime: &Runtime) {
+        let tasks = &runtime.time.tasks;
+        runtime.end_subscription(&self.subscription);
+        // Once the coroutine is let go, its address may become another task's.
+        let ended = tasks.ended.borrow_mut().remove(&self.subscription.id);
+        if ended.is_some() {
+            tasks.by_thread.borrow_mut().remove(&self.thread);
+        }
+    }
+}
