@@ -19,6 +19,8 @@ mod scripts;
 #[allow(dead_code, unused_imports)]
 mod source;
 mod time;
+#[cfg(feature = "watch")]
+mod watch;
 
 pub use mlua;
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};

@@ -45,6 +45,11 @@ impl Group {
         group.downcast_ref().expect("only this crate extends tables")
     }
 
+    /// What is attached to the objects themselves.
+    pub fn own(&self) -> &[Attachment] {
+        &self.own
+    }
+
     /// The layers as they are now.
     pub fn stack(&self) -> Rc<Stack> {
         self.stack.borrow().clone()

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use mlua::Value;
 use overlua_override::__private::{Args, Attachment, Group, Layers, Target};
 use overlua_override::{Layer, LayerKind};
-use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, nearest};
+use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::{HOOKS, Module};
@@ -72,6 +72,13 @@ pub(crate) fn judge(name: &str, is_function: bool, classes: &[&ClassInfo]) -> Ve
     })
 }
 
+/// Whether a module is attached to a table's class, or to its objects.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Site {
+    Class,
+    Object,
+}
+
 /// What checking a module against its target has found.
 #[derive(Default)]
 struct Checked {
@@ -91,17 +98,28 @@ impl Runtime {
         module: &Rc<Module>,
         kind: LayerKind,
     ) -> Result<()> {
-        let table = Layers::table_of(world, target)?;
+        let site = if matches!(target, Target::Class(_)) { Site::Class } else { Site::Object };
+        self.prepare_table(&*Layers::table_of(world, target)?, site, module, kind)
+    }
+
+    pub(super) fn prepare_table(
+        &self,
+        table: &Table,
+        site: Site,
+        module: &Rc<Module>,
+        kind: LayerKind,
+    ) -> Result<()> {
         let class = &**table.class();
-        let classes: Vec<&ClassInfo> = match target {
-            Target::Class(_) => {
+        let on_class = (site == Site::Class).then_some(class.index());
+        let classes: Vec<&ClassInfo> = match site {
+            Site::Class => {
                 self.registry.classes().filter(|other| other.is_child_of(class)).collect()
             }
-            Target::Object(_) => vec![class],
+            Site::Object => vec![class],
         };
         let mut checked = Checked::default();
         for (depth, link) in module.lineage().enumerate() {
-            let others = Group::of(&table).stack();
+            let others = Group::of(table).stack();
             let replaces = |name: &str| {
                 others
                     .active()
@@ -109,7 +127,7 @@ impl Runtime {
                     .filter_map(|p| Module::of(&p.unit))
                     .any(|m| m.functions.borrow().contains_key(name))
             };
-            check(&link, depth == 0, target, &classes, &replaces, &mut checked)
+            check(&link, depth == 0, on_class, &classes, &replaces, &mut checked)
                 .map_err(|e| e.in_layer(&link.name))?;
         }
         for link in module.lineage() {
@@ -170,7 +188,7 @@ impl Runtime {
 fn check(
     module: &Rc<Module>,
     is_top: bool,
-    target: Target,
+    on_class: Option<usize>,
     classes: &[&ClassInfo],
     replaces: &dyn Fn(&str) -> bool,
     checked: &mut Checked,
@@ -187,7 +205,7 @@ fn check(
         };
         match judge(&name, value.is_function(), classes) {
             Verdict::Override | Verdict::Hook => checked.has_effect = true,
-            Verdict::StaticOverride(class) if target == Target::Class(class) => {
+            Verdict::StaticOverride(class) if on_class == Some(class) => {
                 if module.static_class.get().is_some_and(|other| other != class) {
                     return Err(refuse(
                         "has no receiver, so its module attaches to one class only",

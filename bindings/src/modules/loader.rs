@@ -75,10 +75,10 @@ impl Runtime {
         name: &str,
     ) -> Result<Result<Rc<Module>>> {
         self.check(world)?;
+        self.refuse_circle(scope, name)?;
         if let Some(module) = scope.modules.borrow().get(name) {
             return Ok(Ok(module.clone()));
         }
-        self.refuse_circle(&scope.qualify(name))?;
         let found = match source::find(&scope.roots, name) {
             Err(missing) if missing.kind() == ErrorKind::NotFound => return Ok(Err(missing)),
             found => found?,
@@ -103,15 +103,12 @@ impl Runtime {
         Ok(Ok(module))
     }
 
-    fn refuse_circle(&self, name: &str) -> Result<()> {
+    fn refuse_circle(&self, scope: &Scope, name: &str) -> Result<()> {
         let loading = self.modules.loading.borrow();
-        let Some(start) = loading.iter().position(|module| module.name == name) else {
-            return Ok(());
-        };
-        let circle: Vec<&str> =
-            loading[start..].iter().map(|m| m.name.as_str()).chain([name]).collect();
-        let message = format!("modules need each other in a circle: {}", circle.join(" -> "));
-        Err(Error::new(ErrorKind::Invalid, message))
+        match loading.iter().position(|module| module.name == scope.qualify(name)) {
+            Some(start) => Err(circle(&loading[start..])),
+            None => Ok(()),
+        }
     }
 
     /// A patch that is given as text. While it is installed, its name stands for that text.
@@ -164,11 +161,19 @@ impl Runtime {
         chunk.set_environment(scope.globals.clone()).into_function().or_error()
     }
 
-    fn run_file(&self, world: &mut World, module: &Rc<Module>, text: &str) -> Result<()> {
-        let (scope, chunk) =
-            (module.scope.upgrade().ok_or_else(unloaded)?, format!("@{}", module.path));
-        let file =
-            self.compile(&scope, &chunk, text).map_err(|error| error.in_layer(&module.name))?;
+    pub(super) fn compile_file(&self, module: &Module, text: &str) -> Result<Function> {
+        let scope = module.scope.upgrade().ok_or_else(unloaded)?;
+        self.compile(&scope, &format!("@{}", module.path), text)
+            .map_err(|error| error.in_layer(&module.name))
+    }
+
+    pub(super) fn run_file(
+        &self,
+        world: &mut World,
+        module: &Rc<Module>,
+        text: &str,
+    ) -> Result<()> {
+        let (file, chunk) = (self.compile_file(module, text)?, format!("@{}", module.path));
         self.modules.by_chunk.borrow_mut().insert(chunk.as_bytes().into(), Rc::downgrade(module));
         self.modules.loading.borrow_mut().push(module.clone());
         let mut running =
@@ -187,9 +192,18 @@ impl Runtime {
             }
         }
         module.read_functions(self)?;
+        module.text.replace(text.into());
+        self.modules.files_run.set(self.modules.files_run.get() + 1);
+        module.finished.set(self.modules.files_run.get());
         running.succeeded = true;
         Ok(())
     }
+}
+
+fn circle(modules: &[Rc<Module>]) -> Error {
+    let names: Vec<&str> = modules.iter().chain(modules.first()).map(|m| m.name.as_str()).collect();
+    let message = format!("modules need each other in a circle: {}", names.join(" -> "));
+    Error::new(ErrorKind::Invalid, message)
 }
 
 fn unloaded() -> Error {
@@ -210,10 +224,15 @@ fn class(call: &Call<'_>, world: &mut World) -> Result<()> {
     let scope = module.scope.upgrade().ok_or_else(unloaded)?;
     let parent = parent.map(|name| runtime.require(world, &scope, &name)).transpose()?;
     if let Some(parent) = &parent {
+        let above: Vec<_> = parent.lineage().take_while(|link| link.id != module.id).collect();
+        if above.len() < parent.lineage().count() {
+            return Err(circle(&[vec![module], above].concat()));
+        }
         parent.equip(runtime)?;
     }
     module.parent.replace(parent);
-    let table = runtime.table()?;
+    let table = module.heir.take().map_or_else(|| runtime.table(), Ok)?;
+    table.clear().and_then(|()| table.set_metatable(None)).or_error()?;
     module.value.replace(Some(runtime.anchor(&table)?));
     module.equip(runtime)?;
     call.give_value(table)

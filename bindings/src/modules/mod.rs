@@ -5,9 +5,10 @@ mod handler;
 mod links;
 mod loader;
 mod module;
+mod reload;
 mod table;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
 use indexmap::IndexMap;
@@ -54,6 +55,9 @@ pub(crate) struct Modules {
     pub(crate) host: Rc<Scope>,
     /// The modules whose files are running, outermost first.
     loading: RefCell<Vec<Rc<Module>>>,
+    reloading: Cell<bool>,
+    /// How many times a file has run to its end.
+    pub(crate) files_run: Cell<u64>,
     by_chunk: RefCell<FxHashMap<Box<[u8]>, Weak<Module>>>,
     /// The patches that were given as text, by name, with that text.
     texts: RefCell<FxHashMap<String, (Rc<Module>, String)>>,
@@ -66,6 +70,8 @@ impl Modules {
         Self {
             host,
             loading: RefCell::default(),
+            reloading: Cell::new(false),
+            files_run: Cell::new(0),
             by_chunk: RefCell::default(),
             texts: RefCell::default(),
             make_forwarder: OnceCell::new(),

@@ -31,6 +31,14 @@ pub(crate) struct Module {
     /// The functions in its table when the file returned.
     pub(super) functions: RefCell<IndexMap<String, Rc<Anchor>>>,
     pub(super) links: OnceCell<Links>,
+    /// The table that holds `Super`, `Overridden`, `Data` and `State` for it.
+    pub(super) provided: OnceCell<Anchor>,
+    /// During a reload, the old table, which `Class` gives out again.
+    pub(super) heir: RefCell<Option<Table>>,
+    /// The text that last ran.
+    pub(crate) text: RefCell<Rc<str>>,
+    /// How many files had run when its own last returned, or zero.
+    pub(super) finished: Cell<u64>,
     /// The class whose functions without a receiver it overrides.
     pub(super) static_class: Cell<Option<usize>>,
     /// Whether it has ever been attached, itself or as a parent.
@@ -55,6 +63,10 @@ impl Module {
             parent: RefCell::default(),
             functions: RefCell::default(),
             links: OnceCell::new(),
+            provided: OnceCell::new(),
+            heir: RefCell::default(),
+            text: RefCell::default(),
+            finished: Cell::new(0),
             static_class: Cell::new(None),
             bound: Cell::new(false),
             classes: Cell::new(0),

@@ -14,31 +14,39 @@ impl Module {
     /// Gives its table `Super`, `Overridden`, `Data`, `State` and its parent's members. A plain
     /// table keeps a metatable of its own, and then has only the `self.` forms.
     pub(super) fn equip(self: &Rc<Self>, runtime: &Runtime) -> Result<()> {
-        if self.links.get().is_some() {
-            return Ok(());
-        }
-        let (table, links) = (self.table()?, Links::new(runtime, self)?);
-        if table.metatable().is_none() {
-            let (provided, metatable) = (runtime.table()?, runtime.table()?);
+        let table = self.table()?;
+        if self.links.get().is_none() {
+            let links = Links::new(runtime, self)?;
+            let (provided, id) = (runtime.table()?, self.id);
             provided.raw_set("Super", runtime.fetch::<Value>(&links.to_super)?).or_error()?;
             provided.raw_set("Overridden", runtime.fetch::<Value>(&links.to_native)?).or_error()?;
             provided.raw_set("State", runtime.table()?).or_error()?;
-            let (id, weak) = (self.id, Rc::downgrade(self));
             runtime.define(&provided, "Data", move |call, world| data(call, world, id))?;
-            if let Some(parent) = &*self.parent.borrow() {
-                let inherit = runtime.table()?;
-                inherit.raw_set("__index", parent.table()?).or_error()?;
-                provided.set_metatable(Some(inherit)).or_error()?;
-            }
-            metatable.raw_set("__index", provided).or_error()?;
+            let provided = runtime.anchor(provided)?;
+            self.provided.get_or_init(|| provided);
+            self.links.get_or_init(|| links);
+        }
+        if let (None, Some(provided)) = (table.metatable(), self.provided.get()) {
+            self.inherit(runtime)?;
+            let (metatable, weak) = (runtime.table()?, Rc::downgrade(self));
+            metatable.raw_set("__index", runtime.fetch::<Table>(provided)?).or_error()?;
             runtime.define(&metatable, "__newindex", move |call, world| {
                 add_member(call, world, &weak)
             })?;
             metatable.raw_set("__metatable", false).or_error()?;
             table.set_metatable(Some(metatable)).or_error()?;
         }
-        self.links.get_or_init(|| links);
         Ok(())
+    }
+
+    /// Lets `M.name` find the members of the parent that it has now.
+    pub(super) fn inherit(&self, runtime: &Runtime) -> Result<()> {
+        let Some(provided) = self.provided.get() else { return Ok(()) };
+        let metatable = runtime.table()?;
+        if let Some(parent) = &*self.parent.borrow() {
+            metatable.raw_set("__index", parent.value()?).or_error()?;
+        }
+        runtime.fetch::<Table>(provided)?.set_metatable(Some(metatable)).or_error()
     }
 }
 
@@ -60,6 +68,17 @@ fn add_member(call: &Call<'_>, world: &mut World, module: &Weak<Module>) -> Resu
         let message =
             format!("`{}` is the binder's; choose another name", String::from_utf8_lossy(name));
         return Err(Error::new(ErrorKind::Invalid, message));
+    }
+    if let (Data::Bytes(b"State"), Some(module)) = (call.get(1, world)?, module.upgrade()) {
+        // What a file assigns is the first state only, and a reload keeps the one in use.
+        let runs_again = module.finished.get() != 0
+            && call.runtime.modules.loading.borrow().iter().any(|m| m.id == module.id);
+        return match module.provided.get().filter(|_| !runs_again) {
+            Some(provided) => {
+                call.runtime.fetch::<Table>(provided)?.raw_set("State", call.value(2)?).or_error()
+            }
+            None => Ok(()),
+        };
     }
     if let Value::Table(table) = call.value(0)? {
         table.raw_set(call.value(1)?, call.value(2)?).or_error()?;

@@ -54,6 +54,8 @@ pub(crate) struct Runtime {
     pub(crate) subscriptions: Subscriptions,
     pub(crate) time: crate::time::Time,
     pub(crate) registry: Registry,
+    #[cfg(feature = "watch")]
+    pub(crate) watching: crate::watch::Watching,
     failures: failure::Failures,
     fixed: stack::Fixed,
     lua: WeakLua,
@@ -91,6 +93,8 @@ impl Runtime {
                 subscriptions: Subscriptions::default(),
                 time: Default::default(),
                 registry: world.registry().clone(),
+                #[cfg(feature = "watch")]
+                watching: RefCell::default(),
                 failures: failure::Failures::default(),
                 fixed,
                 lua: lua.weak(),
@@ -120,6 +124,8 @@ impl Runtime {
         self.kept.clear();
         self.events.clear();
         self.modules.clear();
+        #[cfg(feature = "watch")]
+        self.watching.take();
     }
 
     /// The Lua state. It is open whenever the caller has the world or a [`Live`].

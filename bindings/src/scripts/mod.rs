@@ -114,6 +114,30 @@ impl Scripts {
         self.runtime().require(world, &self.runtime().modules.host, module).map(drop)
     }
 
+    /// Runs a module's file again, and puts the new version in force on live objects, and in the
+    /// listeners and timers that were given its functions. A mod's module is `mod_name:module`.
+    ///
+    /// The module's table, its `State` and all script fields are kept. `Initialize` does not run
+    /// again; `OnReload` runs for each object. A module that has not run yet is left alone.
+    ///
+    /// # Errors
+    /// The file is missing, is broken, fails or does not fit, or an `OnReload` fails. The old
+    /// version then stays in force.
+    pub fn reload(&self, world: &mut World, module: &str) -> Result<()> {
+        self.reload_all(world, [module])
+    }
+
+    /// Reloads several modules, each after those that it needs: all of them, or none.
+    pub fn reload_all(
+        &self,
+        world: &mut World,
+        modules: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<()> {
+        let modules: Vec<_> = modules.into_iter().collect();
+        let names: Vec<&str> = modules.iter().map(AsRef::as_ref).collect();
+        self.runtime().reload_named(world, &names)
+    }
+
     /// Runs Lua text.
     pub fn exec(&self, world: &mut World, text: &str) -> Result<()> {
         self.run(world, "=exec", text)

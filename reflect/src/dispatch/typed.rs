@@ -61,6 +61,10 @@ unsafe fn call<P: Params, R>(
 }
 
 /// What the functions of `B` can be called on: a [`This`] or its [`Base`].
+#[diagnostic::on_unimplemented(
+    message = "this function of `{B}` is called on a `This`, not on `{Self}`",
+    note = "call it on `world.get_mut(handle)?`, or take `mut this: This<Self>` in place of `&self`"
+)]
 pub trait Receiver<B: Class> {
     /// Calls an overridable method.
     fn __dispatch<P: Params, R>(&mut self, slot: Slot<B, P, R>, args: P::Args<'_>) -> Result<R>;

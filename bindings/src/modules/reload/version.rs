@@ -1,0 +1,144 @@
+//! The version of a module that a reload replaces.
+
+use std::ffi::c_void;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use mlua::{Function, Table, Value};
+use overlua_reflect::{Result, World};
+use rustc_hash::FxHashMap;
+
+use super::closures::Closures;
+use crate::modules::Module;
+use crate::runtime::{Anchor, OrError, Runtime};
+
+/// Everything about a module that running its file changes.
+pub(super) struct Version {
+    pub(super) module: Rc<Module>,
+    value: Anchor,
+    /// If the value is a table: a copy of its fields, with its metatable as a value of its own.
+    contents: Option<(Anchor, Anchor)>,
+    parent: Option<Rc<Module>>,
+    functions: IndexMap<String, Rc<Anchor>>,
+    has_hooks: bool,
+    static_class: Option<usize>,
+    text: Rc<str>,
+}
+
+fn refill(table: &Table, from: &Table, replace: impl Fn(Value) -> Value) -> Result<()> {
+    table.clear().or_error()?;
+    from.for_each(|key: Value, value: Value| table.raw_set(key, replace(value))).or_error()
+}
+
+impl Version {
+    pub(super) fn of(runtime: &Runtime, module: &Rc<Module>) -> Result<Self> {
+        let copy = |table: Table| -> Result<_> {
+            let fields = runtime.table()?;
+            refill(&fields, &table, |value| value)?;
+            Ok((runtime.anchor(fields)?, runtime.anchor(table.metatable())?))
+        };
+        Ok(Self {
+            module: module.clone(),
+            value: runtime.anchor(module.value()?)?,
+            contents: module.table().ok().map(copy).transpose()?,
+            parent: module.parent.borrow().clone(),
+            functions: module.functions.borrow().clone(),
+            has_hooks: module.has_hooks.get(),
+            static_class: module.static_class.get(),
+            text: module.text.borrow().clone(),
+        })
+    }
+
+    fn table(&self, runtime: &Runtime) -> Result<Option<Table>> {
+        self.contents.as_ref().map(|_| runtime.fetch(&self.value)).transpose()
+    }
+
+    /// Runs `text` as the module's file. What it defines ends up in the old table.
+    pub(super) fn replace(&self, runtime: &Runtime, world: &mut World, text: &str) -> Result<()> {
+        let (module, table) = (&self.module, self.table(runtime)?);
+        module.value.take();
+        module.static_class.set(None);
+        module.heir.replace(table.clone());
+        let outcome = runtime.run_file(world, module, text);
+        module.heir.take();
+        outcome?;
+        if let (Some(old), Ok(new)) = (table, module.table())
+            && old != new
+        {
+            self.adopt(runtime, &old, &new)?;
+        }
+        if module.links.get().is_some() && module.table().is_ok() {
+            module.equip(runtime)?;
+        }
+        Ok(())
+    }
+
+    /// Moves a plain table that the file has made into the old one.
+    fn adopt(&self, runtime: &Runtime, old: &Table, new: &Table) -> Result<()> {
+        let (from, to) = (Value::Table(new.clone()), Value::Table(old.clone()));
+        // A file that hands on another module's table has nothing of its own to move.
+        let is_anothers = |other: &Rc<Module>| {
+            other.id != self.module.id && other.table().is_ok_and(|t| t == *old || t == *new)
+        };
+        if runtime.loaded_modules().iter().any(is_anothers) {
+            return Ok(());
+        }
+        let closures = Closures::of(runtime, &self.module, new)?;
+        closures.redirect(&from, &to)?;
+        let state: Value = old.raw_get("State").or_error()?;
+        if let (true, fresh @ Value::Table(_)) =
+            (state.is_table(), new.raw_get("State").or_error()?)
+        {
+            closures.redirect(&fresh, &state)?;
+        }
+        refill(old, new, |value| if value == from { to.clone() } else { value })?;
+        if !state.is_nil() {
+            old.raw_set("State", state).or_error()?;
+        }
+        old.set_metatable(new.metatable()).or_error()?;
+        self.module.value.replace(Some(runtime.anchor(old)?));
+        Ok(())
+    }
+
+    /// What has become of each of this version's functions, by address: the function of the same
+    /// name, or `None` for a member that is gone.
+    pub(super) fn successors(
+        &self,
+        runtime: &Runtime,
+    ) -> Result<FxHashMap<*const c_void, Option<Function>>> {
+        let mut successors = FxHashMap::default();
+        let (Some((fields, _)), Ok(table)) = (&self.contents, self.module.table()) else {
+            return Ok(successors);
+        };
+        let old = Closures::of(runtime, &self.module, &runtime.fetch(fields)?)?;
+        let new = Closures::of(runtime, &self.module, &table)?;
+        for (name, function) in old.named() {
+            let address = runtime.fetch::<Value>(function)?.to_pointer();
+            match new.find(name) {
+                Some(next) => _ = successors.insert(address, Some(runtime.fetch(next)?)),
+                None if self.functions.contains_key(name) => {
+                    _ = successors.entry(address).or_insert(None)
+                }
+                None => {}
+            }
+        }
+        Ok(successors)
+    }
+
+    /// Makes this the module's version again.
+    pub(super) fn restore(self, runtime: &Runtime) -> Result<()> {
+        let (table, module) = (self.table(runtime), &self.module);
+        module.value.replace(Some(self.value));
+        module.parent.replace(self.parent);
+        module.functions.replace(self.functions);
+        module.has_hooks.set(self.has_hooks);
+        module.static_class.set(self.static_class);
+        module.text.replace(self.text);
+        if let (Some(table), Some((fields, metatable))) = (table?, &self.contents) {
+            refill(&table, &runtime.fetch(fields)?, |value| value)?;
+            table.set_metatable(runtime.fetch(metatable)?).or_error()?;
+            module.inherit(runtime)?;
+        }
+        Ok(())
+    }
+}
