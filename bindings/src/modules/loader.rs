@@ -76,8 +76,9 @@ impl Runtime {
     ) -> Result<Result<Rc<Module>>> {
         self.check(world)?;
         self.refuse_circle(scope, name)?;
-        if let Some(module) = scope.modules.borrow().get(name) {
-            return Ok(Ok(module.clone()));
+        let known = scope.modules.borrow().get(name).cloned();
+        if let Some(module) = known {
+            return self.reload_early(world, &module).map(|()| Ok(module));
         }
         let found = match source::find(&scope.roots, name) {
             Err(missing) if missing.kind() == ErrorKind::NotFound => return Ok(Err(missing)),
@@ -182,8 +183,8 @@ impl Runtime {
         let returned = self.subscriptions.within(Origin::File(module.id), run);
         let returned = returned.map_err(|error| error.in_layer(&module.name))?.pop_front();
         match (module.value()?, returned.unwrap_or(Value::Nil)) {
-            (Value::Nil, Value::Nil) => _ = module.value.replace(Some(self.anchor(true)?)),
-            (Value::Nil, value) => _ = module.value.replace(Some(self.anchor(value)?)),
+            (Value::Nil, Value::Nil) => _ = module.value.replace(Some(self.anchor(true)?.into())),
+            (Value::Nil, value) => _ = module.value.replace(Some(self.anchor(value)?.into())),
             (made, value) if made == value => {}
             _ => {
                 let message =
@@ -194,7 +195,7 @@ impl Runtime {
         module.read_functions(self)?;
         module.text.replace(text.into());
         self.modules.files_run.set(self.modules.files_run.get() + 1);
-        module.finished.set(self.modules.files_run.get());
+        module.has_run.set(true);
         running.succeeded = true;
         Ok(())
     }
@@ -233,7 +234,7 @@ fn class(call: &Call<'_>, world: &mut World) -> Result<()> {
     module.parent.replace(parent);
     let table = module.heir.take().map_or_else(|| runtime.table(), Ok)?;
     table.clear().and_then(|()| table.set_metatable(None)).or_error()?;
-    module.value.replace(Some(runtime.anchor(&table)?));
+    module.value.replace(Some(runtime.anchor(&table)?.into()));
     module.equip(runtime)?;
     call.give_value(table)
 }

@@ -55,7 +55,8 @@ pub(crate) struct Modules {
     pub(crate) host: Rc<Scope>,
     /// The modules whose files are running, outermost first.
     loading: RefCell<Vec<Rc<Module>>>,
-    reloading: Cell<bool>,
+    /// The batch that is being reloaded.
+    reloading: RefCell<Option<Rc<[reload::Version]>>>,
     /// How many times a file has run to its end.
     pub(crate) files_run: Cell<u64>,
     by_chunk: RefCell<FxHashMap<Box<[u8]>, Weak<Module>>>,
@@ -70,7 +71,7 @@ impl Modules {
         Self {
             host,
             loading: RefCell::default(),
-            reloading: Cell::new(false),
+            reloading: RefCell::default(),
             files_run: Cell::new(0),
             by_chunk: RefCell::default(),
             texts: RefCell::default(),

@@ -26,7 +26,7 @@ pub(crate) struct Module {
     pub(super) owner: Option<Rc<str>>,
     pub(super) runtime: Weak<Runtime>,
     /// What the file returned, or the table that `Class` has made for it.
-    pub(super) value: RefCell<Option<Anchor>>,
+    pub(super) value: RefCell<Option<Rc<Anchor>>>,
     pub(super) parent: RefCell<Option<Rc<Module>>>,
     /// The functions in its table when the file returned.
     pub(super) functions: RefCell<IndexMap<String, Rc<Anchor>>>,
@@ -37,8 +37,8 @@ pub(crate) struct Module {
     pub(super) heir: RefCell<Option<Table>>,
     /// The text that last ran.
     pub(crate) text: RefCell<Rc<str>>,
-    /// How many files had run when its own last returned, or zero.
-    pub(super) finished: Cell<u64>,
+    /// Whether its file has ever returned.
+    pub(super) has_run: Cell<bool>,
     /// The class whose functions without a receiver it overrides.
     pub(super) static_class: Cell<Option<usize>>,
     /// Whether it has ever been attached, itself or as a parent.
@@ -66,7 +66,7 @@ impl Module {
             provided: OnceCell::new(),
             heir: RefCell::default(),
             text: RefCell::default(),
-            finished: Cell::new(0),
+            has_run: Cell::new(false),
             static_class: Cell::new(None),
             bound: Cell::new(false),
             classes: Cell::new(0),

@@ -71,7 +71,7 @@ fn add_member(call: &Call<'_>, world: &mut World, module: &Weak<Module>) -> Resu
     }
     if let (Data::Bytes(b"State"), Some(module)) = (call.get(1, world)?, module.upgrade()) {
         // What a file assigns is the first state only, and a reload keeps the one in use.
-        let runs_again = module.finished.get() != 0
+        let runs_again = module.has_run.get()
             && call.runtime.modules.loading.borrow().iter().any(|m| m.id == module.id);
         return match module.provided.get().filter(|_| !runs_again) {
             Some(provided) => {

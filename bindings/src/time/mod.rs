@@ -51,6 +51,8 @@ impl Scripts {
             ));
         }
         let mut out = Fallout::default();
+        #[cfg(feature = "watch")]
+        out.attempt(|| runtime.apply_saved(world));
         time.schedule.borrow_mut().advance(dt);
         tasks::close_ended(runtime, world, &mut out);
         let next = || time.schedule.borrow_mut().next_due();

@@ -7,6 +7,8 @@ mod events;
 mod failures;
 mod host;
 mod lifetimes;
-
 mod overrides;
+mod reload;
 mod time;
+#[cfg(feature = "watch")]
+mod watch;

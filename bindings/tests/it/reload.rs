@@ -29,7 +29,9 @@ fn a_parent_gains_a_helper_gains_an_override_and_loses_one_on_live_objects() {
     let goblin = host.world.spawn_with(Goblin::default(), Spawn::new().module("child")).unwrap();
     assert_eq!(host.trail(goblin), "child Goblin Actor");
     assert_eq!(host.eval::<i32>("return trailed:armor()"), 9);
-    let next = module("function M:word() return 'new ' end function M:trail() return self:word() .. M.Super.trail(self) end");
+    let next = module(
+        "function M:word() return 'new ' end function M:trail() return self:word() .. M.Super.trail(self) end",
+    );
     host.reload("parent", &next).unwrap();
     assert_eq!(host.trail(goblin), "child new Goblin Actor");
     assert_eq!(host.eval::<i32>("return trailed:armor()"), 1);
@@ -52,7 +54,8 @@ fn data_and_locals_are_new_while_the_table_its_state_and_script_fields_stay() {
     host.exec("before = require 'm' x:hit()");
     host.reload("m", &version(10)).unwrap();
     assert_eq!(host.printed(), ["init", "again\t1"]);
-    let seen = host.eval("x:hit() return before == require 'm', x.hits, x.speed, before.State.count");
+    let seen =
+        host.eval("x:hit() return before == require 'm', x.hits, x.speed, before.State.count");
     assert_eq!((true, 11, 10, 2), seen);
 }
 
@@ -71,21 +74,34 @@ fn a_plain_helper_keeps_its_table_and_its_new_functions_use_that_table() {
 
 #[test]
 fn a_failed_reload_names_the_place_and_leaves_the_old_version() {
-    let timer = "Timer.Start{ duration = 1, iterations = 9, callback = function() print('new') end }";
+    let timer =
+        "Timer.Start{ duration = 1, iterations = 9, callback = function() print('new') end }";
     let mut host = Host::new(&[("m", &marking("old", None)), ("other", &marking("other", None))]);
     host.bind::<Actor>("m");
     let actor = host.spawn::<Actor>("x");
     for (text, place) in [
         (module("function M:trail( end"), "m.lua:2"),
-        (module(&format!("function M:trail() return 'new' end {timer}\nerror('halfway')")), "m.lua:3: halfway"),
+        (
+            module(&format!("function M:trail() return 'new' end {timer}\nerror('halfway')")),
+            "m.lua:3: halfway",
+        ),
         (module(&format!("{timer} function M:health() end")), "m.lua:2"),
-        (format!("local M = Class('other') {timer}\nfunction M:OnReload() error('late') end return M"), "m.lua:2: late"),
+        (
+            format!(
+                "local M = Class('other') {timer}\nfunction M:OnReload() error('late') end return M"
+            ),
+            "m.lua:2: late",
+        ),
         ("return 1".into(), "must return a table"),
         ("return Class('m')".into(), "m -> m"),
     ] {
         says(host.reload("m", &text), &[place]);
         assert_eq!(host.trail(actor), "old Actor");
-        assert!(host.eval::<bool>("return require('m').OnReload == nil and require('m').trail == x.trail"));
+        assert!(
+            host.eval::<bool>(
+                "return require('m').OnReload == nil and require('m').trail == x.trail"
+            )
+        );
         assert!(host.pass_a_second().is_empty());
     }
     says(host.scripts.reload(&mut host.world, "othr"), &["did you mean `other`?"]);
@@ -101,6 +117,10 @@ fn a_batch_runs_helpers_first_and_is_all_or_nothing() {
     host.write("user", "error('no')");
     says(host.scripts.reload_all(&mut host.world, ["user", "helper"]), &["user.lua:1: no"]);
     assert_eq!(host.eval::<(i32, i32)>("return x:armor(), require('helper').n"), (1, 1));
+    host.write("user", "pcall(require, 'helper') return {}");
+    host.write("helper", "error('caught')");
+    says(host.scripts.reload_all(&mut host.world, ["user", "helper"]), &["caught"]);
+    host.write("helper", "return { n = 2 }");
     host.write("user", user);
     host.scripts.reload_all(&mut host.world, ["user", "helper"]).unwrap();
     assert_eq!(host.eval::<i32>("return x:armor()"), 2);
@@ -108,7 +128,9 @@ fn a_batch_runs_helpers_first_and_is_all_or_nothing() {
 
 #[test]
 fn a_new_parent_is_initialized_and_a_circle_of_parents_is_refused() {
-    let hooks = module("function M:Initialize() print('in') end function M:Deinitialize() print('out') end");
+    let hooks = module(
+        "function M:Initialize() print('in') end function M:Deinitialize() print('out') end",
+    );
     let mut host = Host::new(&[("m", "return Class()"), ("parent", &hooks)]);
     host.bind::<Actor>("m");
     host.spawn::<Actor>("x");
@@ -120,7 +142,9 @@ fn a_new_parent_is_initialized_and_a_circle_of_parents_is_refused() {
 
 #[test]
 fn ten_reloads_leave_one_file_level_timer() {
-    let text = module("Timer.Start{ duration = 1, iterations = 9, callback = function() print('tick') end }");
+    let text = module(
+        "Timer.Start{ duration = 1, iterations = 9, callback = function() print('tick') end }",
+    );
     let mut host = Host::new(&[("m", &text)]);
     host.scripts.require(&mut host.world, "m").unwrap();
     (0..10).for_each(|_| host.reload("m", &text).unwrap());
@@ -140,7 +164,8 @@ fn timers_follow_changed_functions_and_end_with_removed_ones() {
              end"
         ))
     };
-    let mut host = Host::new(&[("m", &version("old", "function M.removed() print('removed') end"))]);
+    let mut host =
+        Host::new(&[("m", &version("old", "function M.removed() print('removed') end"))]);
     host.bind::<Actor>("m");
     host.spawn::<Actor>("x");
     says(host.reload("m", &version("bad", "function M:OnReload() error('no') end")), &["no"]);

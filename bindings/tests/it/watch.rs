@@ -20,7 +20,9 @@ fn text(n: i32) -> String {
 impl Watched {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        ["a.lua", "b.lua"].iter().for_each(|name| fs::write(folder.path().join(name), text(0)).unwrap());
+        ["a.lua", "b.lua"]
+            .iter()
+            .for_each(|name| fs::write(folder.path().join(name), text(0)).unwrap());
         let mut host = Host::build(|_| Ok(()), |builder| builder.root(folder.path()), &[]).unwrap();
         host.exec("a, b = require 'a', require 'b'");
         host.printed();

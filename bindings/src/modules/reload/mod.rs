@@ -19,14 +19,14 @@ use super::Module;
 use super::binder::Site;
 use crate::runtime::{Anchor, Origin, Runtime, Subscription};
 use crate::source;
-use version::Version;
+pub(super) use version::Version;
 
 /// One reload in progress.
 struct Reload<'a> {
     runtime: &'a Runtime,
     /// The first number that the runtime gave during it.
     first: u64,
-    old: Vec<Version>,
+    old: Rc<[Version]>,
     /// The functions that waiting listeners and timers had before.
     swapped: Vec<(Rc<Subscription>, Anchor)>,
     /// Those whose function the new version has removed.
@@ -34,12 +34,12 @@ struct Reload<'a> {
 }
 
 impl Runtime {
-    /// Every module that a file has made and that is loaded, each after those that it needs.
+    /// Every module that a file has made and that is loaded, oldest first.
     pub(crate) fn loaded_modules(&self) -> Vec<Rc<Module>> {
         let known = self.modules.by_chunk.borrow();
         let mut all: Vec<_> = known.values().filter_map(|module| module.upgrade()).collect();
-        all.retain(|module| module.finished.get() != 0 && module.is_in_scope());
-        all.sort_by_key(|module| module.finished.get());
+        all.retain(|module| module.is_in_scope());
+        all.sort_by_key(|module| module.id);
         all
     }
 
@@ -66,10 +66,19 @@ impl Runtime {
         self.reload(world, &texts.collect::<Result<Vec<_>>>()?)
     }
 
-    /// Runs each text in place of its module's, in the order given.
+    /// Runs the new text of a module that is required during its own batch, so that each file
+    /// sees the new versions of those that it needs.
+    pub(super) fn reload_early(&self, world: &mut World, module: &Module) -> Result<()> {
+        let batch = self.modules.reloading.borrow().clone();
+        let old =
+            batch.iter().flat_map(|batch| batch.iter()).find(|old| old.module.id == module.id);
+        old.map_or(Ok(()), |old| old.replace(self, world))
+    }
+
+    /// Runs each text in place of its module's.
     pub(crate) fn reload(&self, world: &mut World, batch: &[(String, Rc<Module>)]) -> Result<()> {
         self.check(world)?;
-        if self.modules.reloading.get() || !self.modules.loading.borrow().is_empty() {
+        if self.modules.reloading.borrow().is_some() || !self.modules.loading.borrow().is_empty() {
             let message = "modules cannot be reloaded while a file or another reload is running";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
@@ -78,14 +87,16 @@ impl Runtime {
         }
         // A syntax error anywhere stops the batch before any of it has had an effect.
         batch.iter().try_for_each(|(text, module)| self.compile_file(module, text).map(drop))?;
-        let old =
-            batch.iter().map(|(_, module)| Version::of(self, module)).collect::<Result<_>>()?;
+        let old = batch
+            .iter()
+            .map(|(text, module)| Version::of(self, module, text))
+            .collect::<Result<_>>()?;
         let first = self.next_number();
         let mut reload =
             Reload { runtime: self, first, old, swapped: Vec::new(), orphaned: Vec::new() };
-        self.modules.reloading.set(true);
-        let outcome = catch_unwind(AssertUnwindSafe(|| reload.apply(world, batch)));
-        self.modules.reloading.set(false);
+        self.modules.reloading.replace(Some(reload.old.clone()));
+        let outcome = catch_unwind(AssertUnwindSafe(|| reload.apply(world)));
+        self.modules.reloading.take();
         match outcome {
             Ok(Ok(())) => {
                 reload.commit();
@@ -107,12 +118,10 @@ impl Reload<'_> {
         self.old.iter().any(|old| old.module.id == id)
     }
 
-    fn apply(&mut self, world: &mut World, batch: &[(String, Rc<Module>)]) -> Result<()> {
+    fn apply(&mut self, world: &mut World) -> Result<()> {
         // All parents go first, so that two modules can trade places without forming a circle.
-        batch.iter().for_each(|(_, module)| _ = module.parent.take());
-        for (old, (text, _)) in self.old.iter().zip(batch) {
-            old.replace(self.runtime, world, text)?;
-        }
+        self.old.iter().for_each(|old| _ = old.module.parent.take());
+        self.old.iter().try_for_each(|old| old.replace(self.runtime, world))?;
         self.check_attachments(world)?;
         self.swap_callbacks()?;
         Layers::of(world).refresh(world)?;
@@ -150,7 +159,7 @@ impl Reload<'_> {
     fn swap_callbacks(&mut self) -> Result<()> {
         let runtime = self.runtime;
         let waiting = runtime.subscriptions.since(0);
-        for old in &self.old {
+        for old in self.old.iter() {
             let is_theirs = |waiting: &&Rc<Subscription>| {
                 waiting.id < self.first && waiting.module == Some(old.module.id)
             };
@@ -219,7 +228,7 @@ impl Reload<'_> {
             subscription.callback.replace(Some(before));
         }
         let mut failures: Vec<Error> =
-            self.old.drain(..).filter_map(|old| old.restore(runtime).err()).collect();
+            self.old.iter().filter_map(|old| old.restore(runtime).err()).collect();
         runtime.loaded_modules().iter().for_each(|module| _ = module.fits.take());
         failures.extend(runtime.check(world).and_then(|()| Layers::of(world).refresh(world)).err());
         failures

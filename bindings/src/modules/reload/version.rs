@@ -1,5 +1,6 @@
 //! The version of a module that a reload replaces.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::rc::Rc;
 
@@ -13,9 +14,9 @@ use crate::modules::Module;
 use crate::runtime::{Anchor, OrError, Runtime};
 
 /// Everything about a module that running its file changes.
-pub(super) struct Version {
+pub(in crate::modules) struct Version {
     pub(super) module: Rc<Module>,
-    value: Anchor,
+    value: Rc<Anchor>,
     /// If the value is a table: a copy of its fields, with its metatable as a value of its own.
     contents: Option<(Anchor, Anchor)>,
     parent: Option<Rc<Module>>,
@@ -23,6 +24,9 @@ pub(super) struct Version {
     has_hooks: bool,
     static_class: Option<usize>,
     text: Rc<str>,
+    next_text: String,
+    /// How running the next text went. A script may catch a failure, but it still counts.
+    outcome: RefCell<Option<Result<()>>>,
 }
 
 fn refill(table: &Table, from: &Table, replace: impl Fn(Value) -> Value) -> Result<()> {
@@ -31,7 +35,7 @@ fn refill(table: &Table, from: &Table, replace: impl Fn(Value) -> Value) -> Resu
 }
 
 impl Version {
-    pub(super) fn of(runtime: &Runtime, module: &Rc<Module>) -> Result<Self> {
+    pub(super) fn of(runtime: &Runtime, module: &Rc<Module>, next_text: &str) -> Result<Self> {
         let copy = |table: Table| -> Result<_> {
             let fields = runtime.table()?;
             refill(&fields, &table, |value| value)?;
@@ -39,13 +43,15 @@ impl Version {
         };
         Ok(Self {
             module: module.clone(),
-            value: runtime.anchor(module.value()?)?,
+            value: module.value.borrow().clone().expect("a loaded module has a value"),
             contents: module.table().ok().map(copy).transpose()?,
             parent: module.parent.borrow().clone(),
             functions: module.functions.borrow().clone(),
             has_hooks: module.has_hooks.get(),
             static_class: module.static_class.get(),
             text: module.text.borrow().clone(),
+            next_text: next_text.into(),
+            outcome: RefCell::new(None),
         })
     }
 
@@ -53,8 +59,18 @@ impl Version {
         self.contents.as_ref().map(|_| runtime.fetch(&self.value)).transpose()
     }
 
-    /// Runs `text` as the module's file. What it defines ends up in the old table.
-    pub(super) fn replace(&self, runtime: &Runtime, world: &mut World, text: &str) -> Result<()> {
+    /// Runs the next text as the module's file, once.
+    pub(super) fn replace(&self, runtime: &Runtime, world: &mut World) -> Result<()> {
+        if let Some(outcome) = self.outcome.borrow().clone() {
+            return outcome;
+        }
+        let outcome = self.run(runtime, world, &self.next_text);
+        self.outcome.replace(Some(outcome.clone()));
+        outcome
+    }
+
+    /// What the file defines ends up in the old table.
+    fn run(&self, runtime: &Runtime, world: &mut World, text: &str) -> Result<()> {
         let (module, table) = (&self.module, self.table(runtime)?);
         module.value.take();
         module.static_class.set(None);
@@ -96,7 +112,7 @@ impl Version {
             old.raw_set("State", state).or_error()?;
         }
         old.set_metatable(new.metatable()).or_error()?;
-        self.module.value.replace(Some(runtime.anchor(old)?));
+        self.module.value.replace(Some(self.value.clone()));
         Ok(())
     }
 
@@ -126,14 +142,15 @@ impl Version {
     }
 
     /// Makes this the module's version again.
-    pub(super) fn restore(self, runtime: &Runtime) -> Result<()> {
+    pub(super) fn restore(&self, runtime: &Runtime) -> Result<()> {
         let (table, module) = (self.table(runtime), &self.module);
-        module.value.replace(Some(self.value));
-        module.parent.replace(self.parent);
-        module.functions.replace(self.functions);
+        module.heir.take();
+        module.value.replace(Some(self.value.clone()));
+        module.parent.replace(self.parent.clone());
+        module.functions.replace(self.functions.clone());
         module.has_hooks.set(self.has_hooks);
         module.static_class.set(self.static_class);
-        module.text.replace(self.text);
+        module.text.replace(self.text.clone());
         if let (Some(table), Some((fields, metatable))) = (table?, &self.contents) {
             refill(&table, &runtime.fetch(fields)?, |value| value)?;
             table.set_metatable(runtime.fetch(metatable)?).or_error()?;
