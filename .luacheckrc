@@ -7,3 +7,4 @@ exclude_files = { "target" }
 files["fixtures"] = {
   read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
 }
+files["benches/lua/scripts"] = files["fixtures"]

@@ -1,0 +1,28 @@
+-- Script fields and script methods for the userdata peer. In Lua, they cost far less than a Rust
+-- callback that reads a user value.
+
+---@type table<string, function>
+local members = {}
+
+---@type table<userdata, table>
+local fields = setmetatable({}, { __mode = "k" })
+
+---@param self userdata
+---@param key any
+---@return any
+local function index(self, key)
+  local member = members[key]
+  if member ~= nil then return member end
+  local own = fields[self]
+  return own and own[key]
+end
+
+---@param self userdata
+---@param key any
+---@param value any
+local function assign(self, key, value)
+  local own = fields[self]
+  if own then own[key] = value else fields[self] = { [key] = value } end
+end
+
+return members, index, assign

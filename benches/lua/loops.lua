@@ -1,0 +1,61 @@
+-- The work of the rows that start in Lua. Every contender with properties runs the same text.
+
+---@alias Loop fun(actor: any, rounds: integer): integer
+
+---@type table<string, Loop>
+local loops = {}
+
+function loops.native_call(actor, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + actor:heal(3) end
+  return sum
+end
+
+function loops.property_read(actor, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + actor.armor end
+  return sum
+end
+
+function loops.property_write(actor, rounds)
+  for round = 1, rounds do actor.health = round end
+  return actor.health
+end
+
+function loops.script_field(actor, rounds)
+  actor.hits = 0
+  for _ = 1, rounds do actor.hits = actor.hits + 1 end
+  return actor.hits
+end
+
+function loops.script_call(actor, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + actor:double(3) end
+  return sum
+end
+
+function loops.string_read(actor, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + #actor.name end
+  return sum
+end
+
+function loops.string_write(actor, rounds)
+  for _ = 1, rounds do actor.name = "an ogre" end
+  return #actor.name * rounds
+end
+
+-- The same work for a userdata that has only methods.
+
+function loops.getter_call(actor, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + actor:get_armor() end
+  return sum
+end
+
+function loops.setter_call(actor, rounds)
+  for round = 1, rounds do actor:set_health(round) end
+  return actor:get_health()
+end
+
+return loops

@@ -1,0 +1,7 @@
+local M = Class()
+
+---@param value integer
+---@return integer
+function M:echo(value) return M.Super.echo(self, value) + 1 end
+
+return M

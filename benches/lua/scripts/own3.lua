@@ -1,0 +1,7 @@
+local M = Class("own2")
+
+---@param value integer
+---@return integer
+function M:echo(value) return self.Super.echo(self, value) + 1 end
+
+return M

@@ -1,0 +1,4 @@
+//! The same game without Overlua.
+
+pub mod bare;
+pub mod handwritten;
