@@ -13,7 +13,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::FxHashMap;
 
 use crate::layers::{Group, Layers, Target};
-use crate::stack::{Attachment, LayerKind, arrange};
+use crate::stack::{Attachment, LayerKind, arrange, position};
 use crate::unit::{Args, Unit, UnitId};
 
 /// One edit of one class's or object's list.
@@ -233,22 +233,42 @@ impl<'a> Run<'a> {
         left.len() > before
     }
 
+    /// Rebuilds a table whose units may have other parents now.
+    fn follow_units(&self, table: &Table) {
+        let before = Group::of(table).stack();
+        self.layers.rebuild(table);
+        let after = Group::of(table).stack();
+        for gone in
+            before.active().iter().filter(|p| after.place_of(UnitId::of(&*p.unit)).is_none())
+        {
+            let (class, time) = (Target::Class(table.class().index()), self.layers.next_number());
+            self.layers.ledger(class, |ledger| ledger.add_ghost(&gone.unit, gone.place, time));
+        }
+    }
+
     /// Swaps the tables, and returns the edit that would swap them back.
     fn commit(&self, world: &World, edit: Option<&Edit>) -> Option<Edit> {
         let Some(edit) = edit else {
-            self.tables(world, None).iter().for_each(|table| self.layers.rebuild(table));
+            self.tables(world, None).iter().for_each(|table| self.follow_units(table));
             return None;
         };
         let (layers, target) = (self.layers, edit.target);
         let mut list = layers.attachments(world, target).ok()?;
         let mut restored = None;
         if let Some(index) = list.iter().position(|attachment| edit.removes(attachment)) {
+            let (position, time) = (position(&list, index), layers.next_number());
             let old = list.remove(index);
             let serial = layers.ledger(target, |ledger| {
                 let serial = ledger.serial(old.kind, UnitId::of(&*old.unit));
                 ledger.set_serial(&old, None);
-                ledger.add_ghosts(&old, matches!(target, Target::Object(_)).then_some(index));
-                ledger.shift_ghosts(index);
+                ledger.add_ghosts(
+                    &old,
+                    matches!(target, Target::Object(_)).then_some(position),
+                    time,
+                );
+                if old.kind == LayerKind::Patch {
+                    ledger.shift_ghosts(position);
+                }
                 serial
             });
             restored = Some((old, serial));

@@ -9,7 +9,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use crate::change::{Edit, Run};
 use crate::layers::{Layers, Target};
 use crate::listing::{self, Override};
-use crate::stack::{Attachment, LayerKind};
+use crate::stack::{Attachment, LayerKind, position};
 use crate::unit::{Args, UnitId};
 
 /// One installed module or patch. Dropping it changes nothing.
@@ -123,9 +123,12 @@ impl Layer {
             let message = format!("the layer `{}` has been restored or replaced", self.name);
             return Err(Error::new(ErrorKind::Invalid, message));
         };
+        if suspended {
+            let position = matches!(self.target, Target::Object(_)).then(|| position(&list, index));
+            let time = layers.next_number();
+            layers.ledger(self.target, |ledger| ledger.add_ghosts(&list[index], position, time));
+        }
         list[index].suspended = suspended;
-        let position = matches!(self.target, Target::Object(_)).then_some(index);
-        layers.ledger(self.target, |ledger| ledger.add_ghosts(&list[index], position));
         layers.store(world, self.target, list);
         Ok(())
     }

@@ -9,7 +9,7 @@ use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
 
 use crate::ledger::Ledger;
-use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack};
+use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack, position};
 use crate::unit::{Unit, UnitId};
 
 /// What a layer is attached to.
@@ -140,7 +140,10 @@ impl Layers {
     pub(crate) fn sources(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Source> {
         let classes = self.classes.borrow();
         let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Source> {
-            list.iter().enumerate().map(|(index, a)| (a.clone(), on, index)).collect()
+            list.iter()
+                .enumerate()
+                .map(|(index, a)| (a.clone(), on, position(list, index)))
+                .collect()
         };
         let inherited = lineage(class)
             .filter_map(|base| Some(numbered(classes.get(&base.index())?, Some(base.index()))));
@@ -235,7 +238,9 @@ impl Layers {
         let ghost = || {
             let ledgers = self.ledgers.borrow();
             let classes = lineage(table.class()).map(|class| Target::Class(class.index()));
-            classes.chain([target]).filter_map(|target| ledgers.get(&target)?.ghost(id)).min()
+            let ghosts =
+                classes.chain([target]).filter_map(|target| ledgers.get(&target)?.ghost(id));
+            ghosts.max().map(|(_, place)| place)
         };
         Group::of(table).stack.borrow().place_of(id).or_else(ghost).ok_or_else(|| {
             let (unit, class) = (unit.name(), table.class().name());

@@ -5,12 +5,19 @@ use std::rc::{Rc, Weak};
 use crate::stack::{Attachment, LayerKind, Place};
 use crate::unit::{Unit, UnitId, chain};
 
+struct Ghost {
+    unit: Weak<dyn Unit>,
+    place: Place,
+    /// When the unit left that place.
+    time: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     /// Which application of a unit is in force, so that an old `Layer` cannot remove a new one.
     serials: Vec<(LayerKind, UnitId, u64)>,
     /// Where removed and suspended units lay, for their calls that are still running.
-    ghosts: Vec<(Weak<dyn Unit>, Place)>,
+    ghosts: Vec<Ghost>,
     /// Units that are attached to an object, but have not entered it or have left it.
     idle: Vec<UnitId>,
 }
@@ -30,26 +37,35 @@ impl Ledger {
         self.serials.extend(serial.map(|serial| (kind, unit, serial)));
     }
 
-    /// Remembers the place just below an attachment's last parent, for each of its units.
-    pub(crate) fn add_ghosts(&mut self, attachment: &Attachment, position: Option<usize>) {
-        for unit in chain(attachment.unit.clone()) {
-            let unit = Rc::downgrade(&unit);
-            self.ghosts.retain(|(ghost, _)| ghost.strong_count() > 0 && !ghost.ptr_eq(&unit));
-            self.ghosts.push((unit, attachment.place(position, usize::MAX)));
+    pub(crate) fn add_ghost(&mut self, unit: &Rc<dyn Unit>, place: Place, time: u64) {
+        let unit = Rc::downgrade(unit);
+        self.ghosts.retain(|ghost| ghost.unit.strong_count() > 0 && !ghost.unit.ptr_eq(&unit));
+        self.ghosts.push(Ghost { unit, place, time });
+    }
+
+    /// Remembers the place just below an attachment's last parent, for each unit that was in force.
+    pub(crate) fn add_ghosts(
+        &mut self,
+        attachment: &Attachment,
+        position: Option<usize>,
+        time: u64,
+    ) {
+        for unit in chain(attachment.unit.clone()).filter(|_| !attachment.suspended) {
+            self.add_ghost(&unit, attachment.place(position, usize::MAX), time);
         }
     }
 
-    /// An object's list has lost the entry at `removed`, so the later ones have moved down.
+    /// An object has lost the patch at `removed`, so the later ones have moved down.
     pub(crate) fn shift_ghosts(&mut self, removed: usize) {
-        for (_, place) in &mut self.ghosts {
+        for Ghost { place, .. } in &mut self.ghosts {
             place.position = place.position.map(|at| if at > removed { at - 1 } else { at });
         }
     }
 
-    pub(crate) fn ghost(&self, unit: UnitId) -> Option<Place> {
-        let is_it =
-            |ghost: &Weak<dyn Unit>| ghost.upgrade().is_some_and(|g| UnitId::of(&*g) == unit);
-        self.ghosts.iter().find(|(ghost, _)| is_it(ghost)).map(|(_, place)| *place)
+    /// When the unit last left a place here, and that place.
+    pub(crate) fn ghost(&self, unit: UnitId) -> Option<(u64, Place)> {
+        let is_it = |ghost: &&Ghost| ghost.unit.upgrade().is_some_and(|g| UnitId::of(&*g) == unit);
+        self.ghosts.iter().find(is_it).map(|ghost| (ghost.time, ghost.place))
     }
 
     /// Returns whether this changed anything.

@@ -53,11 +53,16 @@ impl Attachment {
         self.kind == kind && UnitId::of(&*self.unit) == unit
     }
 
-    /// `position` is its index in an object's list, and `None` on a class.
+    /// `position` is its [`position`] on an object, and `None` on a class.
     pub(crate) fn place(&self, position: Option<usize>, link: usize) -> Place {
         let Self { kind, priority, sequence, .. } = *self;
         Place { kind, priority, sequence, position, link: Reverse(link) }
     }
+}
+
+/// How many patches come before an entry of a list.
+pub(crate) fn position(list: &[Attachment], index: usize) -> usize {
+    list[..index].iter().filter(|attachment| attachment.kind == LayerKind::Patch).count()
 }
 
 /// A height in a stack. The greater lies above.
@@ -104,7 +109,7 @@ pub struct Stack {
     links: Vec<Vec<Link>>,
 }
 
-/// An attachment, the class it is on, and its index in that class's or object's list.
+/// An attachment, the class it is on, and its [`position`] in that class's or object's list.
 pub(crate) type Source = (Attachment, Option<usize>, usize);
 
 /// Orders the units of `sources`. A unit that would appear twice keeps its lowest place.

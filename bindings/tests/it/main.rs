@@ -9,6 +9,7 @@ mod host;
 mod lifetimes;
 mod overrides;
 mod reload;
+mod stress;
 mod time;
 #[cfg(feature = "watch")]
 mod watch;

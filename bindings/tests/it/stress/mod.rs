@@ -1,0 +1,11 @@
+//! Seeded attempts to break the library. `OVERLUA_STRESS=100` makes each a hundred times longer.
+
+mod model;
+mod sequences;
+
+/// `quick`, times the factor in the environment.
+fn rounds(quick: u64) -> u64 {
+    let factor =
+        std::env::var("OVERLUA_STRESS").map_or(1.0, |factor| factor.parse::<f64>().unwrap());
+    (quick as f64 * factor).ceil() as u64
+}
