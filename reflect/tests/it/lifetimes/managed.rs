@@ -1,4 +1,6 @@
-use overlua_reflect::{ErrorKind, Lifetime, Spawn};
+use std::collections::{BTreeMap, HashSet};
+
+use overlua_reflect::{ErrorKind, Lifetime, Reflect, Spawn};
 
 use super::*;
 
@@ -125,4 +127,33 @@ fn a_chain_of_a_million_handles_is_marked_and_freed_without_recursion() {
     assert_eq!(world.collect().unwrap(), 0);
     drop(root);
     assert_eq!(world.collect().unwrap(), 1_000_000);
+}
+
+#[derive(Reflect)]
+enum Goal {
+    Idle,
+    Guard { posts: BTreeMap<String, Vec<Handle<Node>>> },
+}
+
+#[derive(Reflect)]
+struct Plan {
+    goals: [Goal; 2],
+    avoided: HashSet<Handle<Node>>,
+    supplies: Vec<Shared<Node>>,
+}
+
+#[test]
+fn handles_are_traced_through_structs_enums_and_containers() {
+    let mut registry = Registry::new();
+    registry.register::<Loose>().unwrap().register::<Boxed<Plan>>().unwrap();
+    let mut world = World::new(registry);
+    let (post, avoided) = (loose(&mut world, None), loose(&mut world, None));
+    let goals = [Goal::Idle, Goal::Guard { posts: [("gate".into(), vec![post])].into() }];
+    let supplies = vec![world.spawn_shared(Node::default()).unwrap()];
+    let plan = world.boxed(Plan { goals, avoided: [avoided].into(), supplies }).unwrap();
+    assert_eq!(world.collect().unwrap(), 0);
+    drop(plan);
+    assert_eq!(world.collect().unwrap(), 3);
+    world.flush().unwrap();
+    assert_eq!(world.object_count(), 0);
 }

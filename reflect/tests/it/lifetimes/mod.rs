@@ -1,4 +1,5 @@
 mod counted;
+mod footprint;
 mod managed;
 mod observers;
 mod ownership;
