@@ -11,7 +11,7 @@ use super::{Handle, World};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, Kind};
 use crate::types::IntoValue;
-use crate::types::internal::{Reflected, Single};
+use crate::types::internal::Reflected;
 
 /// Options for [`World::spawn_with`].
 #[derive(Default)]
@@ -135,8 +135,8 @@ impl World {
                 if property.value_type().has_listeners() {
                     continue;
                 }
-                let value = world.property(prototype, index)?.boxed_copy();
-                property.assigner()(world, copy, index, &Single(value.as_data()))?;
+                let mut value = world.property(prototype, index)?.boxed_copy();
+                world.property_mut(copy, index)?.exchange(&mut *value);
             }
             Ok(())
         };
