@@ -7,6 +7,7 @@ use super::lifetime::Marks;
 use super::object::Object;
 use super::{Handle, Spawn, World};
 use crate::error::Result;
+use crate::types::internal::Tracer;
 
 /// What a world tells its attachments. Any hook that gets the world may re-enter it.
 pub trait Hooks: Any {
@@ -31,6 +32,9 @@ pub trait Hooks: Any {
 
     /// A flush is about to destroy a counted object that a script spawned and nothing ever held.
     fn never_held(&self, _world: &World, _object: Handle) {}
+
+    /// Traces each Rust value that scripts own, once. A `Shared` in one holds nothing.
+    fn trace_copies(&self, _world: &World, _tracer: &mut dyn Tracer) {}
 
     /// Marks the managed objects that scripts reach, and leaves the others whole. On an error
     /// nothing is collected.

@@ -1,11 +1,12 @@
 mod collection;
+mod listeners;
 mod model;
 mod ownership;
 
 use std::rc::Rc;
 
-use overlua::Boxed;
 use overlua::prelude::*;
+use overlua::{Boxed, Event};
 
 use crate::host::Host;
 
@@ -18,6 +19,8 @@ pub struct Node {
     seen: Option<Handle<Node>>,
     #[property]
     part: Option<Shared<Node>>,
+    #[property]
+    ping: Event<()>,
     _alive: Rc<()>,
 }
 

@@ -22,6 +22,12 @@ enum Edge {
     WeakValue,
     /// `a` has a table with weak keys, in which `c` leads to `b`.
     Ephemeron,
+    /// `c` listens to the event of `a`, with a function that holds `b`.
+    Listener,
+    /// The same with no owner.
+    FreeListener,
+    Timer,
+    Task,
     Global,
     Root,
 }
@@ -36,6 +42,10 @@ const EDGES: &[Edge] = &[
     Edge::Data,
     Edge::WeakValue,
     Edge::Ephemeron,
+    Edge::Listener,
+    Edge::FreeListener,
+    Edge::Timer,
+    Edge::Task,
     Edge::Global,
     Edge::Root,
 ];
@@ -51,6 +61,12 @@ fn script(edge: Edge) -> Option<&'static str> {
         Edge::Data => "a:data()[i] = b",
         Edge::WeakValue => "a[i] = setmetatable({ b }, { __mode = 'v' })",
         Edge::Ephemeron => "a[i] = setmetatable({ [c] = b }, { __mode = 'k' })",
+        Edge::Listener => "a.ping:Add(c, function() return a, b, c end)",
+        Edge::FreeListener => "a.ping:Add(nil, function() return a, b end)",
+        Edge::Timer => {
+            "Timer.Start { duration = 1, owner = a, callback = function() return b end }"
+        }
+        Edge::Task => "Task.Start(a, function() Task.Wait(1) return a, b end)",
         Edge::Global => "held[i] = b",
         Edge::Property | Edge::WeakProperty | Edge::Root => return None,
     })
@@ -65,7 +81,7 @@ fn reachable(links: &[Link]) -> BTreeSet<usize> {
                 Edge::Global | Edge::Root => true,
                 Edge::WeakProperty | Edge::WeakValue => false,
                 Edge::Property if links[position + 1..].iter().any(replaces) => false,
-                Edge::Ephemeron => reached.contains(&a) && reached.contains(&c),
+                Edge::Ephemeron | Edge::Listener => reached.contains(&a) && reached.contains(&c),
                 _ => reached.contains(&a),
             };
             if holds {
@@ -99,6 +115,8 @@ fn check(links: &[Link]) {
     assert_eq!(host.world.collect().unwrap(), SIZE - expected.len());
     let alive = (0..SIZE).filter(|&node| host.world.is_alive(nodes[node]));
     assert_eq!(alive.collect::<BTreeSet<_>>(), expected);
+    // An ended task holds its variables until a tick has closed them.
+    host.scripts.tick(&mut host.world, std::time::Duration::ZERO).unwrap();
     host.exec("collectgarbage()");
     assert_eq!(host.world.collect().unwrap(), 0);
     roots.clear();

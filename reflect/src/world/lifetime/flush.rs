@@ -1,9 +1,25 @@
 //! The end of a frame: queued objects, and counted ones that nothing holds.
 
+use std::collections::BTreeMap;
+
+use super::Lifetime;
 use crate::error::Result;
+use crate::types::internal::Tracer;
 use crate::world::fallout::Fallout;
-use crate::world::object::flag;
+use crate::world::object::{Object, flag};
 use crate::world::{Handle, World};
+
+/// How many `Shared` hold each object.
+#[derive(Default)]
+struct SharedCounts(BTreeMap<Handle, usize>);
+
+impl Tracer for SharedCounts {
+    fn handle(&mut self, _: Handle) {}
+
+    fn shared(&mut self, handle: Handle) {
+        *self.0.entry(handle).or_default() += 1;
+    }
+}
 
 impl World {
     /// Has the next [`flush`](Self::flush) destroy the object. Until then it lives as before.
@@ -35,7 +51,11 @@ impl World {
             let mut due = std::mem::take(&mut self.lifetimes.queued);
             due.append(&mut holds.released.borrow_mut());
             if due.is_empty() {
-                break;
+                let unheld = out.run(|| self.held_only_by_scripts(last)).unwrap_or_default();
+                if unheld.is_empty() {
+                    break;
+                }
+                self.end_together(unheld, &mut out);
             }
             for handle in due {
                 if self.id != home || handle.id() > last || !self.settle(handle, &mut out) {
@@ -45,6 +65,20 @@ impl World {
         }
         holds.released.borrow_mut().append(&mut later);
         out.finish()
+    }
+
+    /// The counted objects up to the id `last` whose every `Shared` is in a script's copy of a
+    /// value. Such a copy lasts until Lua's collector gets to it, which must not decide anything.
+    fn held_only_by_scripts(&self, last: u64) -> Vec<Object> {
+        let mut counts = SharedCounts::default();
+        if self.store.live_with(Lifetime::Counted) > 0 {
+            self.hooks.iter().for_each(|hooks| hooks.trace_copies(self, &mut counts));
+        }
+        let unheld = counts.0.into_iter().filter_map(|(handle, copies)| {
+            let object = self.find(handle).filter(|object| !object.is_pinned())?;
+            (handle.id() <= last && self.holders(object) == copies).then(|| object.clone())
+        });
+        unheld.collect()
     }
 
     /// Destroys the object if its time has come. Returns false if that cannot be told yet.
