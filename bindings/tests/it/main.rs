@@ -5,6 +5,7 @@
 mod binding;
 mod events;
 mod failures;
+mod heap;
 mod host;
 mod lifetimes;
 mod overrides;

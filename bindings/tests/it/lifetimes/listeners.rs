@@ -67,34 +67,3 @@ fn a_timer_and_a_task_without_an_owner_hold_until_they_end() {
     assert_eq!(host.printed(), ["true", "true"]);
     assert_eq!(host.world.collect().unwrap(), 2);
 }
-
-#[test]
-fn the_lua_heap_is_back_at_its_baseline_after_100_000_rounds() {
-    let mut host = host();
-    host.write(
-        "busy",
-        "local M = Class()
-        function M:Initialize()
-          M.Data(self).me, self.me = self, self
-          source.ping:Add(self, function() return self end)
-        end
-        return M",
-    );
-    host.exec("source = node()");
-    let mut churn = |rounds| {
-        for round in 0..rounds {
-            let object = host.world.spawn_with(Node::default(), Spawn::new().tag("brief")).unwrap();
-            host.scripts.bind_object(&mut host.world, object, "busy").unwrap();
-            host.world.destroy(object).unwrap();
-            if round % 500 == 0 {
-                host.scripts.lua().gc_collect().unwrap();
-            }
-        }
-        host.exec("assert(not source.ping:IsBound()) collectgarbage() collectgarbage()");
-        (host.world.object_count(), host.scripts.lua().used_memory())
-    };
-    let (before, after) = (churn(2000), churn(100_000));
-    assert_eq!(after.0, before.0);
-    // Lua's tables keep their room, so allow a fraction of a byte for each round.
-    assert!(after.1 <= before.1 + 16 * 1024, "{before:?} to {after:?}");
-}

@@ -1,4 +1,5 @@
 mod collection;
+mod footprint;
 mod listeners;
 mod model;
 mod ownership;

@@ -1,5 +1,4 @@
 mod counted;
-mod footprint;
 mod managed;
 mod observers;
 mod ownership;
