@@ -8,12 +8,14 @@ extern crate self as overlua_reflect;
 mod dispatch;
 mod error;
 mod events;
+mod latent;
 mod registry;
 mod types;
 mod world;
 
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Delegate, Event, ListenerId};
+pub use latent::{AsyncThis, AsyncWorld, Completer, Latent};
 pub use overlua_macros::{Class, Reflect, functions, methods};
 pub use registry::{
     AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
@@ -32,6 +34,7 @@ pub mod __private {
     pub use crate::dispatch::*;
     pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
     pub use crate::events::internal::*;
+    pub use crate::latent::internal::*;
     pub use crate::registry::internal::*;
     pub use crate::types::internal::*;
     pub use crate::world::internal::*;

@@ -6,7 +6,6 @@
 mod face;
 mod listener;
 mod methods;
-#[allow(dead_code)]
 mod wait;
 
 use std::any::TypeId;
@@ -17,7 +16,6 @@ use overlua_reflect::__private::{Channel, Data};
 use overlua_reflect::FunctionInfo;
 use rustc_hash::FxHashMap;
 
-#[allow(unused_imports)]
 pub(crate) use wait::Wait;
 
 use crate::runtime::Anchor;

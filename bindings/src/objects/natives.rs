@@ -155,6 +155,9 @@ impl Runtime {
         function: usize,
         reach: Reach,
     ) -> Result<Function> {
+        if self.registry.class_at(class).function_at(function).is_latent() {
+            return self.latent_function(class, function);
+        }
         let function = std::ptr::from_ref(self.registry.class_at(class).function_at(function));
         let upvalues =
             [self.as_upvalue(), Value::LightUserData(LightUserData(function.cast_mut().cast()))];

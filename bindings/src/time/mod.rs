@@ -1,8 +1,10 @@
 //! Timers, tasks, and the tick that drives them.
 
+mod latent;
 mod schedule;
 mod tasks;
 mod timers;
+mod waits;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -23,6 +25,7 @@ pub(crate) struct Time {
     schedule: RefCell<Schedule<Sleeper>>,
     timers: timers::Timers,
     tasks: tasks::Tasks,
+    ready: latent::Ready,
     ticking: Cell<bool>,
 }
 
@@ -32,11 +35,12 @@ enum Sleeper {
 }
 
 impl Scripts {
-    /// Ends a frame that took `dt`. It runs the timers and tasks that are due, then
-    /// [flushes](World::flush), and [collects](World::collect) if the managed objects have grown.
+    /// Ends a frame that took `dt`. It polls the latent calls that were woken, runs the timers
+    /// and tasks that are due, then [flushes](World::flush), and [collects](World::collect) if
+    /// the managed objects have grown.
     ///
-    /// They run in the order in which they fall due, and among equals in the order in which they
-    /// were started. A wait that begins during a tick lasts at least until the next one.
+    /// Timers and tasks run in the order in which they fall due, and among equals in the order in
+    /// which they were started. A wait that begins in a tick lasts at least until the next one.
     ///
     /// # Errors
     /// A script, a layer or a tick is running, and nothing is done. Or scripts fail: the tick is
@@ -55,6 +59,7 @@ impl Scripts {
         out.attempt(|| runtime.apply_saved(world));
         time.schedule.borrow_mut().advance(dt);
         tasks::close_ended(runtime, world, &mut out);
+        waits::run_ready(runtime, world, &mut out);
         let next = || time.schedule.borrow_mut().next_due();
         while let Some((alarm, sleeper)) = next() {
             out.attempt(|| match sleeper {

@@ -9,8 +9,9 @@ use overlua_reflect::__private::{ErrorExt, Fallout, Values};
 use overlua_reflect::{Error, IntoValue, Result, World};
 use rustc_hash::FxHashMap;
 
-use super::schedule::{Alarm, Clock, Nanos};
-use super::{Sleeper, invalid, read_clock, read_function, read_seconds, receiver};
+use super::schedule::Clock;
+use super::waits::{Wait, suspending, wait, wait_for};
+use super::{invalid, read_function, receiver};
 use crate::runtime::{Anchor, Call, OrError, Runtime, Stack, StackValues, Subscription};
 
 /// Pushes the values that a task goes on with.
@@ -26,30 +27,25 @@ pub(super) struct Tasks {
 }
 
 /// The functions of `tasks.lua`.
-struct Driver {
+pub(super) struct Driver {
     create: Function,
     step: Anchor,
     close: Anchor,
-    suspending: Function,
+    pub(super) suspending: Function,
 }
 
 /// A coroutine, which its subscription holds in the place of the callback.
 pub(super) struct Task {
     pub(super) subscription: Rc<Subscription>,
     thread: usize,
-    wait: RefCell<Option<Wait>>,
+    pub(super) wait: RefCell<Option<Wait>>,
     /// How the wait has ended, from then until the coroutine asks.
     woken: Cell<Option<Result<()>>>,
 }
 
-/// What a task waits for.
-pub(super) enum Wait {
-    Alarm(Alarm),
-}
-
-/// A task as scripts hold it.
-#[derive(Clone, Copy)]
-struct TaskValue {
+/// A task as scripts and wakers hold it. Older tasks sort first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TaskId {
     id: u64,
     thread: usize,
 }
@@ -60,17 +56,20 @@ impl Tasks {
         self.by_thread.take();
     }
 
-    fn driver(&self) -> &Driver {
+    pub(super) fn driver(&self) -> &Driver {
         self.driver.get().expect("`install` runs before any script")
     }
 
-    fn on(&self, stack: Stack<'_>) -> Option<Rc<Task>> {
+    pub(super) fn on(&self, stack: Stack<'_>) -> Option<Rc<Task>> {
         self.by_thread.borrow().get(&stack.state().addr()).cloned()
     }
 
+    pub(super) fn get(&self, id: TaskId) -> Option<Rc<Task>> {
+        self.by_thread.borrow().get(&id.thread).filter(|task| task.id() == id).cloned()
+    }
+
     fn find(&self, call: &Call<'_>, method: &str, world: &World) -> Result<Option<Rc<Task>>> {
-        let TaskValue { id, thread } = receiver(call, "task", method, world)?;
-        Ok(self.by_thread.borrow().get(&thread).filter(|task| task.subscription.id == id).cloned())
+        Ok(self.get(receiver(call, "task", method, world)?))
     }
 }
 
@@ -97,49 +96,23 @@ pub(super) fn library(runtime: &Runtime) -> Result<Value> {
         let task = call.runtime.time.tasks.find(call, "IsActive", world)?;
         call.give(world, task.is_some_and(|task| task.subscription.is_live()))
     })?;
-    let registered = runtime.lua().register_userdata_type::<TaskValue>(|registry| {
+    let registered = runtime.lua().register_userdata_type::<TaskId>(|registry| {
         registry.add_meta_field(mlua::MetaMethod::Type, "Task");
         registry.add_field("Cancel", cancel);
         registry.add_field("IsActive", is_active);
     });
     registered.or_error()?;
-    let functions = [("Start", runtime.builtin(start)?), ("Wait", suspending(runtime, wait)?)];
+    let functions = [
+        ("Start", runtime.builtin(start)?),
+        ("Wait", suspending(runtime, wait)?),
+        ("WaitFor", suspending(runtime, wait_for)?),
+    ];
     super::library(runtime, "Task", &functions)
-}
-
-/// Makes a function that can suspend its task. The first result of `begin` says whether it does.
-/// If not, the others are the function's results.
-pub(super) fn suspending(
-    runtime: &Runtime,
-    begin: impl Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
-) -> Result<Function> {
-    runtime.time.tasks.driver().suspending.call(runtime.builtin(begin)?).or_error()
-}
-
-/// The task that calls `function`, if it can be suspended here.
-pub(super) fn calling_task(call: &Call<'_>, function: impl std::fmt::Display) -> Result<Rc<Task>> {
-    let cause = match call.runtime.time.tasks.on(call.stack) {
-        Some(task) if call.stack.can_yield() => return Ok(task),
-        Some(_) => "a call from Rust or C stands between it and its task",
-        None => "this code is not running as a task",
-    };
-    Err(invalid(format!(
-        "{function} cannot wait here, since {cause}; start a task with `Task.Start(owner, fn)`"
-    )))
 }
 
 fn is_woken(call: &Call<'_>, world: &mut World) -> Result<()> {
     let woken = call.runtime.time.tasks.on(call.stack).and_then(|task| task.woken.take());
     call.give(world, woken.transpose()?.is_some())
-}
-
-fn wait(call: &Call<'_>, world: &mut World) -> Result<()> {
-    let span = read_seconds(call, 0, world).map_err(|e| e.within("Task.Wait: the duration"))?;
-    let clock = read_clock(call, 1, world).map_err(|e| e.within("Task.Wait: the clock"))?;
-    let task = calling_task(call, "Task.Wait")?;
-    call.give(world, true)?;
-    task.sleep(call.runtime, clock, span);
-    Ok(())
 }
 
 fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
@@ -155,12 +128,12 @@ fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
     let subscription = runtime.subscribe(world, owner, &body);
     let subscription = subscription.map_err(|error| error.context("Task.Start"))?;
     subscription.callback.replace(Some(anchor));
-    let (id, thread) = (subscription.id, thread.state().addr());
+    let thread = thread.state().addr();
     let task = Rc::new(Task { subscription, thread, wait: None.into(), woken: None.into() });
     runtime.time.tasks.by_thread.borrow_mut().insert(thread, task.clone());
     let weak = Rc::downgrade(&task);
     task.subscription.on_end_with_callback(move |runtime, thread| ended(runtime, &weak, thread));
-    let value = runtime.lua().create_any_userdata(TaskValue { id, thread }).or_error();
+    let value = runtime.lua().create_any_userdata(task.id()).or_error();
     let given = value.and_then(|value| call.give_value(value));
     given.inspect_err(|_| task.forget(runtime))?;
     task.step(runtime, world, &|stack, world| {
@@ -197,21 +170,8 @@ impl Drop for Finish<'_> {
 }
 
 impl Task {
-    /// Replaces what the task waits for. One that has ended waits for nothing.
-    pub(super) fn set_wait(&self, runtime: &Runtime, wait: Option<Wait>) {
-        let (kept, refused) = if self.subscription.is_live() { (wait, None) } else { (None, wait) };
-        for dropped in [self.wait.replace(kept), refused].into_iter().flatten() {
-            match dropped {
-                Wait::Alarm(alarm) => drop(runtime.time.schedule.borrow_mut().remove(alarm)),
-            }
-        }
-    }
-
-    fn sleep(self: &Rc<Self>, runtime: &Runtime, clock: Clock, span: Nanos) {
-        self.set_wait(runtime, None);
-        let alarm = runtime.time.schedule.borrow().after(clock, span, self.subscription.id);
-        runtime.time.schedule.borrow_mut().add(alarm, Sleeper::Task(self.clone()));
-        self.set_wait(runtime, Some(Wait::Alarm(alarm)));
+    pub(super) fn id(&self) -> TaskId {
+        TaskId { id: self.subscription.id, thread: self.thread }
     }
 
     /// Ends the wait with results or with an error, and runs the task up to its next wait.

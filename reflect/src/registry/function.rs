@@ -112,6 +112,7 @@ pub struct FunctionInfo {
     index: usize,
     receiver: bool,
     overridable: bool,
+    latent: bool,
     writes_back: bool,
     name: &'static str,
     doc: &'static str,
@@ -121,6 +122,14 @@ pub struct FunctionInfo {
     params: Arc<[ParamInfo]>,
     results: Arc<[Type]>,
     result_id: TypeId,
+}
+
+/// A tuple is several results.
+fn spread(result: Type) -> Arc<[Type]> {
+    match result {
+        Type::Tuple(items) => items.into(),
+        single => [single].into(),
+    }
 }
 
 impl FunctionInfo {
@@ -150,6 +159,7 @@ impl FunctionInfo {
             index: 0,
             receiver: declared.receiver,
             overridable: declared.overridable,
+            latent: false,
             writes_back: params.iter().any(|param| param.passing == Passing::Mut),
             name: declared.name,
             doc: declared.doc,
@@ -157,10 +167,7 @@ impl FunctionInfo {
             declared_by: "",
             declaring_index: 0,
             params,
-            results: match result {
-                Type::Tuple(items) => items.into(),
-                single => [single].into(),
-            },
+            results: spread(result),
             result_id,
         }
     }
@@ -200,6 +207,11 @@ impl FunctionInfo {
 
     pub(super) fn set_doc(&mut self, doc: &'static str) {
         self.doc = doc;
+    }
+
+    pub(super) fn set_latent(&mut self, result: Type) {
+        self.latent = true;
+        self.results = spread(result);
     }
 
     pub(super) fn set_overridable(&mut self) {
@@ -242,6 +254,11 @@ impl FunctionInfo {
     /// Whether layers can take its place.
     pub fn is_overridable(&self) -> bool {
         self.overridable
+    }
+
+    /// Whether its results come later, so that only a script's task can call it.
+    pub fn is_latent(&self) -> bool {
+        self.latent
     }
 
     /// Its parameters, without the receiver and the world.

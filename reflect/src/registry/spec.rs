@@ -90,6 +90,11 @@ impl ClassSpec {
         self.functions.push(FunctionInfo::typed_body::<P, R>(declared, body));
     }
 
+    /// Marks the last function as latent, with the results `R`.
+    pub fn latent<R: Reflect>(&mut self) {
+        self.functions.last_mut().into_iter().for_each(|last| last.set_latent(R::type_of()));
+    }
+
     /// Overrides an inherited method of `B` natively.
     ///
     /// # Safety

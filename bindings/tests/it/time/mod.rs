@@ -1,5 +1,7 @@
 //! Timers, tasks and latent functions.
 
+mod events;
+mod latent;
 mod tasks;
 mod timers;
 

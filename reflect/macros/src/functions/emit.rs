@@ -74,7 +74,7 @@ fn slot(function: &Function, index: &TokenStream, root: &TokenStream) -> TokenSt
     }
 }
 
-fn into_result(call: TokenStream, function: &Function, root: &TokenStream) -> TokenStream {
+pub fn into_result(call: TokenStream, function: &Function, root: &TokenStream) -> TokenStream {
     match function.signature.fallible {
         true => quote!(#call.map_err(#root::__private::failure)),
         false => quote!(::core::result::Result::Ok(#call)),
@@ -92,6 +92,13 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
         Receiver::None => quote!(),
     };
     let call = into_result(quote!(Self::#body(#receiver #(#idents),*)), function, root);
+    let (call, result, latent) = match &function.latent {
+        Some(latent) => {
+            let results = &latent.results;
+            (latent.body(function, call, root), quote!(()), quote!(__spec.latent::<#results>();))
+        }
+        None => (call, quote!(#result), quote!()),
+    };
     let register = if let Role::Overrides(base) = &function.role {
         let slot = slot_name(function);
         let slot = quote_spanned!(ident.span()=> #base::#slot);
@@ -124,6 +131,7 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
             let __body: #root::__private::Body<#markers, #result> =
                 |__world, __site, (#(#idents,)*)| #call;
             #register
+            #latent
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `#[functions]`.
 
 mod emit;
+mod latent;
 mod model;
 mod signature;
 

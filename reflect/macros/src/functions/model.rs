@@ -7,6 +7,7 @@ use syn::{
     parse_quote,
 };
 
+use super::latent::{self, Latent};
 use super::signature::{Receiver, Signature, last_segment};
 use crate::attributes;
 
@@ -32,6 +33,7 @@ pub struct Function {
     pub visibility: Visibility,
     pub role: Role,
     pub signature: Signature,
+    pub latent: Option<Latent>,
     pub doc: String,
     /// The attributes that belong on the function that users call.
     pub outward: Vec<Attribute>,
@@ -97,7 +99,7 @@ impl Function {
             let message = format!("`{ident}` is reserved for `This`; rename the function");
             return Err(Error::new_spanned(ident, message));
         }
-        let signature = Signature::parse(&mut item.sig, owner)?;
+        let (signature, latent) = latent::parse(&mut item.sig, owner, &role)?;
         if matches!(role, Role::Overrides(_)) && !signature.receiver.is_object() {
             let message = "a subclass can override only a function with a receiver; \
                            take `&self`, `&mut self` or `this: This<Self>`";
@@ -112,6 +114,7 @@ impl Function {
             cfg: cfg(&item.attrs),
             role,
             signature,
+            latent,
         };
         if !matches!(function.role, Role::Plain) || function.signature.receiver == Receiver::This {
             function.hide_body(item);

@@ -171,7 +171,7 @@ fn refuse_qualifiers(signature: &syn::Signature) -> Result<()> {
         ),
         (
             signature.asyncness.as_ref().map(|token| token as _),
-            "a reflected function cannot be `async`",
+            "only a function of a class can be `async`",
         ),
     ];
     match refusals.into_iter().find_map(|(tokens, message)| Some((tokens?, message))) {
@@ -181,7 +181,7 @@ fn refuse_qualifiers(signature: &syn::Signature) -> Result<()> {
 }
 
 /// The type without the brackets that a `macro_rules!` substitution leaves around it.
-fn plain(ty: &Type) -> &Type {
+pub fn plain(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => plain(&group.elem),
         Type::Paren(paren) => plain(&paren.elem),
@@ -196,7 +196,7 @@ pub fn last_segment(ty: &Type) -> Option<&PathSegment> {
     }
 }
 
-fn is_named(ty: &Type, name: &str) -> bool {
+pub fn is_named(ty: &Type, name: &str) -> bool {
     last_segment(ty).is_some_and(|segment| segment.ident == name)
 }
 
@@ -213,14 +213,16 @@ fn context(ty: &Type) -> Result<Option<Receiver>> {
     }
 }
 
+/// The `T` of a type that is spelt `name<T, …>`.
+pub fn wrapped<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
+    let segment = last_segment(ty).filter(|segment| segment.ident == name)?;
+    let PathArguments::AngleBracketed(arguments) = &segment.arguments else { return None };
+    let GenericArgument::Type(value) = arguments.args.first()? else { return None };
+    Some(value)
+}
+
 fn unwrap_result(ty: &Type) -> (Type, bool) {
-    if let Some(segment) = last_segment(ty).filter(|segment| segment.ident == "Result")
-        && let PathArguments::AngleBracketed(arguments) = &segment.arguments
-        && let Some(GenericArgument::Type(value)) = arguments.args.first()
-    {
-        return (value.clone(), true);
-    }
-    (ty.clone(), false)
+    wrapped(ty, "Result").map_or_else(|| (ty.clone(), false), |value| (value.clone(), true))
 }
 
 /// Spells a type so that it means the same outside its function and `impl` block.
