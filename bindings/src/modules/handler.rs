@@ -52,9 +52,9 @@ impl LuaHandler {
         let params = self.function.params();
         let given = arguments.count();
         stack.reserve(given + 2)?;
-        // SAFETY: there is room for the function, the object and the arguments.
+        // SAFETY: there is room for the function, the object and the arguments, and the body is of the same runtime.
         unsafe {
-            mlua::ffi::lua_rawgeti(stack.state(), mlua::ffi::LUA_REGISTRYINDEX, self.body.index());
+            stack.push_own_anchor(&self.body);
             if let Some(object) = object {
                 stack.push_object(world, object)?;
             }

@@ -191,7 +191,7 @@ fn overridden_function(runtime: &Runtime, link: Link) -> Result<Function> {
             last.set((class, registry.class_at(class).function(&link.name)?.index()));
         }
         let (class, index) = last.get();
-        call_native(world, **call, registry.class_at(class).function_at(index), Reach::Native)
+        call_native(world, call.stack, registry.class_at(class).function_at(index), Reach::Native)
             .map(drop)
     })
 }

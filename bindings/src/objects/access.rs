@@ -16,6 +16,7 @@ use mlua::{Function, LightUserData, Table, Value};
 use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
+use crate::runtime::raw::{self, Found, Peek};
 use crate::runtime::{Call, OrError, Runtime, Stack, StackValues, no_receiver};
 
 /// What stands for a property in a table of members.
@@ -29,21 +30,54 @@ pub(super) fn index_function(runtime: &Runtime, members: Table) -> Result<Functi
 }
 
 unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
-    // SAFETY: the upvalues are a table and the runtime, a C function has room, and raw reads do
-    // not raise. The indexes of missing arguments are acceptable, and read as nil.
+    // SAFETY: the upvalues are a table and the runtime, and a C function has room. The indexes of
+    // missing arguments are acceptable, and read as nil.
     unsafe {
-        ffi::lua_pushvalue(state, 2);
-        match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
-            ffi::LUA_TLIGHTUSERDATA => {
-                let property = ffi::lua_touserdata(state, -1).addr();
-                Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
-                    let object = receiver(stack, world)?;
-                    let pushed =
-                        stack.push_reserved(world, world.property(object, property)?.as_data());
-                    pushed.map_err(|error| error.within(world.property_path(object, property)))?;
-                    Ok(1)
-                })
-            }
+        match raw::look_up(state, 1, 2) {
+            Found::Function => 1,
+            Found::Marker(property) => read_scalar(state, property),
+            Found::Other(found) => read_other(state, found),
+        }
+    }
+}
+
+/// # Safety
+/// Only [`index`] calls this, as its last step. That goes for the next two as well.
+#[inline(never)]
+unsafe extern "C-unwind" fn read_scalar(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: as in `index`. Reading a scalar runs no other code, and cannot panic.
+    unsafe {
+        let runtime = Runtime::from_upvalue(state, 2);
+        let stack = Stack::new(runtime, state);
+        if let Some(object) = stack.live_handle_at(1)
+            && let Some(value) = runtime.glimpse().and_then(|world| world.scalar(object, property))
+            && stack.push_scalar(&value)
+        {
+            return 1;
+        }
+        read_property(state, property)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: as in `index`.
+    unsafe {
+        Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
+            let object = receiver(stack, world)?;
+            let pushed = stack.push_reserved(world, world.property(object, property)?.as_data());
+            pushed.map_err(|error| error.within(world.property_path(object, property)))?;
+            Ok(1)
+        })
+    }
+}
+
+/// The member is on top, and has the type `found`.
+#[inline(never)]
+unsafe extern "C-unwind" fn read_other(state: *mut lua_State, found: c_int) -> c_int {
+    // SAFETY: as in `index`, and raw reads do not raise.
+    unsafe {
+        match found {
             ffi::LUA_TTABLE => {
                 ffi::lua_pushvalue(state, 2);
                 ffi::lua_rawget(state, -2);
@@ -87,32 +121,55 @@ pub(super) fn assign_function(runtime: &Runtime, class: &ClassInfo) -> Result<Fu
 
 /// Its table has a marker for each property, and `true` for names that are fine as script fields.
 unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
+    // SAFETY: as in `index`. Setting a scalar runs no other code, and cannot panic.
+    unsafe {
+        let property = match raw::look_up(state, 1, 2) {
+            Found::Marker(property) => property,
+            found => return assign_field(state, found != Found::Other(ffi::LUA_TNIL)),
+        };
+        let runtime = Runtime::from_upvalue(state, 2);
+        if let Some(object) = Stack::new(runtime, state).live_handle_at(1)
+            && let Some(world) = runtime.glimpse()
+            && match raw::peek(state, 3) {
+                Peek::Int(value) => world.set_scalar(object, property, Data::Int(value)),
+                Peek::Float(value) => world.set_scalar(object, property, Data::Float(value)),
+                Peek::Bool(value) => world.set_scalar(object, property, Data::Bool(value)),
+                _ => false,
+            }
+        {
+            return 0;
+        }
+        assign_property(state, property)
+    }
+}
+
+/// # Safety
+/// Only [`assign`] calls this, as its last step. That goes for the next one as well.
+#[inline(never)]
+unsafe extern "C-unwind" fn assign_property(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: as in `index`.
+    unsafe {
+        Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
+            let object = receiver(stack, world)?;
+            stack.runtime.assign(world, object, property, &StackValues::above(stack, 2)).map(|()| 0)
+        })
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn assign_field(state: *mut lua_State, checked: bool) -> c_int {
     // SAFETY: as in `index`. The raw writes may raise, but no Rust value is live around them.
     unsafe {
-        ffi::lua_pushvalue(state, 2);
-        match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
-            ffi::LUA_TLIGHTUSERDATA => {
-                let property = ffi::lua_touserdata(state, -1).addr();
-                return Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
-                    let object = receiver(stack, world)?;
-                    stack
-                        .runtime
-                        .assign(world, object, property, &StackValues::above(stack, 2))
-                        .map(|()| 0)
-                });
+        if !checked && ffi::lua_type(state, 2) == ffi::LUA_TSTRING {
+            let remember = Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
+                let object = receiver(stack, world)?;
+                check_field(stack, world, object).map(c_int::from)
+            });
+            if remember != 0 {
+                ffi::lua_pushvalue(state, 2);
+                ffi::lua_pushboolean(state, 1);
+                ffi::lua_rawset(state, ffi::lua_upvalueindex(1));
             }
-            ffi::LUA_TNIL if ffi::lua_type(state, 2) == ffi::LUA_TSTRING => {
-                let remember = Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
-                    let object = receiver(stack, world)?;
-                    check_field(stack, world, object).map(c_int::from)
-                });
-                if remember != 0 {
-                    ffi::lua_pushvalue(state, 2);
-                    ffi::lua_pushboolean(state, 1);
-                    ffi::lua_rawset(state, ffi::lua_upvalueindex(1));
-                }
-            }
-            _ => {}
         }
         ffi::lua_settop(state, 3);
         ffi::luaL_checktype(state, 1, ffi::LUA_TTABLE);

@@ -7,7 +7,7 @@ use mlua::ffi;
 use overlua_reflect::__private::Object;
 use overlua_reflect::{Handle, Result, World};
 
-use crate::runtime::{Runtime, Stack};
+use crate::runtime::{Runtime, Stack, raw};
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
 
@@ -19,14 +19,26 @@ impl Stack<'_> {
     #[inline(always)]
     pub(crate) unsafe fn handle_at(self, index: c_int) -> Option<Handle> {
         // SAFETY: the index is acceptable.
-        let address = unsafe { ffi::lua_topointer(self.state(), index) }.addr();
-        let live = self.runtime.objects.live.borrow().get(&address).copied();
-        // SAFETY: as above.
-        live.or_else(|| unsafe { self.dead_handle_at(index, address) })
+        unsafe { self.live_handle_at(index).or_else(|| self.dead_handle_at(index)) }
+    }
+
+    /// The same for a live object only. It never panics.
+    ///
+    /// # Safety
+    /// As for [`handle_at`](Self::handle_at).
+    #[inline(always)]
+    pub(crate) unsafe fn live_handle_at(self, index: c_int) -> Option<Handle> {
+        // SAFETY: the index is acceptable, and nothing changes the map during the look-up.
+        unsafe {
+            let live = self.runtime.objects.live.try_borrow_unguarded().ok()?;
+            live.get(&raw::table_address(self.state(), index)).copied()
+        }
     }
 
     #[inline(never)]
-    unsafe fn dead_handle_at(self, index: c_int, address: usize) -> Option<Handle> {
+    unsafe fn dead_handle_at(self, index: c_int) -> Option<Handle> {
+        // SAFETY: the index is acceptable.
+        let address = unsafe { raw::table_address(self.state(), index) };
         let objects = &self.runtime.objects;
         let handle = objects.dead.borrow().get(&address).copied()?;
         self.reserve(2).ok()?;

@@ -1,13 +1,14 @@
 //! Calls from Lua to reflected functions.
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 
-use mlua::ffi::{self, lua_State};
+use mlua::ffi::lua_State;
 use mlua::{Function, LightUserData, Value};
 use overlua_reflect::__private::{Data, ErrorExt, Frame, Reach, Values};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
-use crate::runtime::{Runtime, StackValues, no_receiver};
+use crate::runtime::{Runtime, Stack, StackValues, no_receiver, raw};
 
 /// A Lua caller's arguments. Its reply is pushed above them.
 struct LuaFrame<'a> {
@@ -74,10 +75,69 @@ pub(crate) fn call_with_frame(
     call(&mut LuaFrame::new(arguments, function))
 }
 
-/// Calls `function` with `values`, of which the first is the receiver if it takes one. Returns
-/// how many results it has pushed.
+/// Calls `function` with all values on `stack`, of which the first is the receiver if it takes
+/// one. Returns how many results it has pushed.
 #[inline(always)]
 pub(crate) fn call_native(
+    world: &mut World,
+    stack: Stack<'_>,
+    function: &FunctionInfo,
+    reach: Reach,
+) -> Result<c_int> {
+    match call_direct(world, stack, function, reach) {
+        Some(outcome) => outcome,
+        None => call_general(world, StackValues::above(stack, 0), function, reach),
+    }
+}
+
+/// The shortcut for a method of a live object whose arguments are all plain.
+#[inline(always)]
+pub(crate) fn call_direct(
+    world: &mut World,
+    stack: Stack<'_>,
+    function: &FunctionInfo,
+    reach: Reach,
+) -> Option<Result<c_int>> {
+    const MOST_ARGUMENTS: usize = 6;
+    let mut arguments = [const { MaybeUninit::uninit() }; MOST_ARGUMENTS];
+    let arguments = arguments.get_mut(..(stack.top() as usize).wrapping_sub(1))?;
+    // SAFETY: the receiver and the arguments stay on the stack, and the loop sets every item.
+    let (object, arguments) = unsafe {
+        for (index, argument) in (2..).zip(&mut *arguments) {
+            argument.write(stack.plain(index)?);
+        }
+        (stack.live_handle_at(1)?, arguments.assume_init_ref())
+    };
+    let mut give = |world: &World, result: &Data<'_>| give_result(stack, world, function, result);
+    let outcome = world.invoke_direct(object, function, reach, arguments, &mut give)?;
+    Some(outcome.map(|()| function.results().len() as c_int))
+}
+
+#[inline(always)]
+fn give_result(
+    stack: Stack<'_>,
+    world: &World,
+    function: &FunctionInfo,
+    result: &Data<'_>,
+) -> Result<()> {
+    #[inline(never)]
+    fn other(
+        stack: Stack<'_>,
+        world: &World,
+        function: &FunctionInfo,
+        result: &Data<'_>,
+    ) -> Result<()> {
+        stack.push(world, *result).map_err(|error| error.within("the result").context(function))
+    }
+    // SAFETY: there is room.
+    match stack.reserve(1).is_ok() && unsafe { stack.push_scalar(result) } {
+        true => Ok(()),
+        false => other(stack, world, function, result),
+    }
+}
+
+#[inline(never)]
+fn call_general(
     world: &mut World,
     values: StackValues<'_>,
     function: &FunctionInfo,
@@ -174,11 +234,10 @@ impl Runtime {
 unsafe extern "C-unwind" fn native<const TOP: bool>(state: *mut lua_State) -> c_int {
     // SAFETY: the upvalues are the runtime and a function in its registry.
     unsafe {
-        let function =
-            &*ffi::lua_touserdata(state, ffi::lua_upvalueindex(2)).cast::<FunctionInfo>();
+        let function = &*raw::pointer_upvalue(state, 2).cast::<FunctionInfo>();
         Runtime::from_upvalue(state, 1).crossing(state, |stack, world| {
             let reach = if TOP { Reach::Top } else { Reach::Native };
-            call_native(world, StackValues::above(stack, 0), function, reach)
+            call_native(world, stack, function, reach)
         })
     }
 }

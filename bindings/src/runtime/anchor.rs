@@ -7,12 +7,16 @@ use std::rc::Weak;
 use mlua::{FromLua, IntoLua, ffi};
 use overlua_reflect::Result;
 
+use super::raw::Held;
 use super::{OrError, Runtime, Stack};
 
 /// Keeps a Lua value alive until it drops. `mlua`'s own handles share one bounded stack, so
 /// whatever is kept per object, listener or function uses this.
+///
+/// Invariant: its entry in the registry does not change until it drops.
 pub(crate) struct Anchor {
     index: c_int,
+    held: Held,
     runtime: Weak<Runtime>,
 }
 
@@ -44,15 +48,26 @@ impl Stack<'_> {
             ffi::lua_pushvalue(self.state(), index);
             self.protect(1, |state| made.set(ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX)))?;
         }
-        Ok(Anchor { index: made.get(), runtime: self.runtime.weak() })
+        // SAFETY: the index is valid.
+        let held = unsafe { Held::new(self.state(), index, made.get()) };
+        Ok(Anchor { index: made.get(), held, runtime: self.runtime.weak() })
     }
 
     #[inline]
     pub(crate) fn push_anchor(self, anchor: &Anchor) -> Result<()> {
         self.reserve(1)?;
-        // SAFETY: there is room, and a raw read cannot raise.
-        unsafe { ffi::lua_rawgeti(self.state(), ffi::LUA_REGISTRYINDEX, anchor.index.into()) };
+        assert!(std::ptr::eq(anchor.runtime.as_ptr(), self.runtime), "an anchor of other scripts");
+        // SAFETY: there is room, and the anchor is this runtime's.
+        unsafe { self.push_own_anchor(anchor) };
         Ok(())
+    }
+
+    /// # Safety
+    /// The stack has room for one more value, and the anchor was made by its runtime.
+    #[inline(always)]
+    pub(crate) unsafe fn push_own_anchor(self, anchor: &Anchor) {
+        // SAFETY: see the anchor's invariant.
+        unsafe { anchor.held.push(self.state()) }
     }
 }
 

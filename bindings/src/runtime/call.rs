@@ -27,14 +27,8 @@ impl Runtime {
         let handler = mark.top + 1;
         stack.reserve(1)?;
         let state = stack.state();
-        // SAFETY: there is room, and a raw read cannot raise.
-        unsafe {
-            ffi::lua_rawgeti(
-                state,
-                ffi::LUA_REGISTRYINDEX,
-                self.fixed.message_handler.get().into(),
-            );
-        }
+        // SAFETY: there is room, and the registry keeps the handler.
+        unsafe { self.fixed.message_handler.get().push(state) };
         push(stack, world)?;
         let arguments = stack.top() - handler - 1;
         assert!(arguments >= 0, "a call needs a function");

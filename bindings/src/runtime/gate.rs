@@ -9,7 +9,7 @@ use mlua::ffi::{self, lua_State};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
-use super::{Runtime, Stack};
+use super::{Runtime, Stack, raw};
 
 /// Invariant: `lent` is null, or it points at this runtime's world, which nothing else borrows.
 pub(super) struct Gate {
@@ -111,6 +111,17 @@ impl Runtime {
         body(unsafe { &mut *world })
     }
 
+    /// The lent world, for work that needs no [`crossing`](Self::crossing).
+    ///
+    /// # Safety
+    /// Until the reference ends, nothing panics, and neither Lua code nor the host's code runs.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub(crate) unsafe fn glimpse(&self) -> Option<&mut World> {
+        // SAFETY: see the invariant. No other code runs, so nothing else can take the world.
+        unsafe { self.gate.lent.get().as_mut() }
+    }
+
     /// Takes the world back inside one of `mlua`'s own callbacks.
     pub(crate) fn with_world<R>(&self, body: impl FnOnce(&mut World) -> Result<R>) -> Result<R> {
         let lua = self.lua.try_upgrade().ok_or_else(out_of_reach)?;
@@ -147,7 +158,7 @@ impl Runtime {
     #[inline]
     pub(crate) unsafe fn from_upvalue<'a>(state: *mut lua_State, upvalue: c_int) -> &'a Self {
         // SAFETY: the state owns the runtime until after its last function has run.
-        unsafe { &*ffi::lua_touserdata(state, ffi::lua_upvalueindex(upvalue)).cast() }
+        unsafe { &*raw::pointer_upvalue(state, upvalue).cast() }
     }
 
     pub(crate) fn as_upvalue(&self) -> mlua::Value {

@@ -14,6 +14,7 @@ mod gate;
 mod kept;
 mod libraries;
 mod push;
+pub(crate) mod raw;
 mod read;
 mod stack;
 #[allow(dead_code)]

@@ -6,7 +6,7 @@ use mlua::{Value, ffi};
 use overlua_reflect::__private::{Data, ErrorExt};
 use overlua_reflect::{Error, Result, World};
 
-use super::{Runtime, Stack};
+use super::{Runtime, Stack, raw};
 
 impl Stack<'_> {
     /// Pushes a value. A Rust value with parts is copied. An error lacks its subject.
@@ -21,19 +21,34 @@ impl Stack<'_> {
     /// The stack has room for one more value.
     #[inline(always)]
     pub(crate) unsafe fn push_reserved(self, world: &World, data: Data<'_>) -> Result<()> {
-        let state = self.state();
-        // SAFETY: there is room, and none of these allocates.
+        // SAFETY: there is room.
         unsafe {
             match data {
-                Data::Nil => ffi::lua_pushnil(state),
-                Data::Bool(value) => ffi::lua_pushboolean(state, value.into()),
-                Data::Int(value) => ffi::lua_pushinteger(state, value),
-                Data::Float(value) => ffi::lua_pushnumber(state, value),
-                Data::Object(handle) => return self.push_object(world, handle),
-                other => return self.push_allocating(world, other),
+                _ if self.push_scalar(&data) => Ok(()),
+                Data::Object(handle) => self.push_object(world, handle),
+                other => self.push_allocating(world, other),
             }
         }
-        Ok(())
+    }
+
+    /// Pushes a value and returns true, if that cannot fail and needs no world.
+    ///
+    /// # Safety
+    /// The stack has room for one more value.
+    #[inline(always)]
+    pub(crate) unsafe fn push_scalar(self, data: &Data<'_>) -> bool {
+        let state = self.state();
+        // SAFETY: there is room.
+        unsafe {
+            match *data {
+                Data::Int(value) => raw::push_int(state, value),
+                Data::Float(value) => raw::push_float(state, value),
+                Data::Bool(value) => raw::push_bool(state, value),
+                Data::Nil => raw::push_nil(state),
+                _ => return false,
+            }
+        }
+        true
     }
 
     #[inline(never)]

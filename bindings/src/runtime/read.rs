@@ -7,6 +7,7 @@ use mlua::{IntoLua, Value, ffi};
 use overlua_reflect::__private::{Data, Reader, Remote, RemoteSource, Values};
 use overlua_reflect::{Reflect, Result, World};
 
+use super::raw::{self, Peek};
 use super::{Runtime, Stack};
 
 impl Stack<'_> {
@@ -14,28 +15,52 @@ impl Stack<'_> {
     /// `index` is from one up to the top, and its value stays there while the result is in use.
     #[inline(always)]
     pub(crate) unsafe fn data<'a>(&'a self, index: c_int, world: &'a World) -> Result<Data<'a>> {
-        let state = self.state();
         // SAFETY: the index is valid, and each read matches the value's type.
         unsafe {
-            Ok(match ffi::lua_type(state, index) {
-                ffi::LUA_TNUMBER if ffi::lua_isinteger(state, index) != 0 => {
-                    Data::Int(ffi::lua_tointeger(state, index))
-                }
-                ffi::LUA_TNUMBER => Data::Float(ffi::lua_tonumber(state, index)),
-                ffi::LUA_TNIL => Data::Nil,
-                ffi::LUA_TBOOLEAN => Data::Bool(ffi::lua_toboolean(state, index) != 0),
-                ffi::LUA_TSTRING => {
-                    let mut length = 0;
-                    let start = ffi::lua_tolstring(state, index, &mut length);
-                    Data::Bytes(std::slice::from_raw_parts(start.cast(), length))
-                }
-                ffi::LUA_TTABLE => match self.handle_at(index) {
+            Ok(match raw::peek(self.state(), index) {
+                Peek::Int(value) => Data::Int(value),
+                Peek::Float(value) => Data::Float(value),
+                Peek::Nil => Data::Nil,
+                Peek::Bool(value) => Data::Bool(value),
+                Peek::Other(ffi::LUA_TSTRING) => Data::Bytes(self.bytes(index)),
+                Peek::Table(_) => match self.handle_at(index) {
                     Some(handle) => Data::Object(handle),
                     None => Data::Table(Remote { source: self, index }),
                 },
-                ffi::LUA_TUSERDATA => return self.userdata(index, world),
-                _ => Data::Foreign(Remote { source: self, index }),
+                Peek::Other(ffi::LUA_TUSERDATA) => return self.userdata(index, world),
+                Peek::Other(_) => Data::Foreign(Remote { source: self, index }),
             })
+        }
+    }
+
+    /// What [`data`](Self::data) gives for a number, a truth value, a string or a live object.
+    ///
+    /// # Safety
+    /// As for [`data`](Self::data).
+    #[inline(always)]
+    pub(crate) unsafe fn plain<'a>(self, index: c_int) -> Option<Data<'a>> {
+        // SAFETY: as in `data`.
+        unsafe {
+            match raw::peek(self.state(), index) {
+                Peek::Int(value) => Some(Data::Int(value)),
+                Peek::Float(value) => Some(Data::Float(value)),
+                Peek::Bool(value) => Some(Data::Bool(value)),
+                Peek::Other(ffi::LUA_TSTRING) => Some(Data::Bytes(self.bytes(index))),
+                Peek::Table(_) => self.live_handle_at(index).map(Data::Object),
+                Peek::Nil | Peek::Other(_) => None,
+            }
+        }
+    }
+
+    /// # Safety
+    /// The value at `index` is a string, and stays there while the result is in use.
+    #[inline]
+    unsafe fn bytes<'a>(self, index: c_int) -> &'a [u8] {
+        let mut length = 0;
+        // SAFETY: reading a string converts nothing.
+        unsafe {
+            let start = ffi::lua_tolstring(self.state(), index, &mut length);
+            std::slice::from_raw_parts(start.cast(), length)
         }
     }
 

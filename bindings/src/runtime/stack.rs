@@ -5,9 +5,11 @@ use std::ffi::{c_int, c_void};
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, IntoLua, Lua, RegistryKey, Table, Thread, Value};
-use overlua_reflect::{Error, Result};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::failure::{OUT_OF_MEMORY, out_of_memory};
+use super::raw::{self, Held};
 use super::{OrError, Runtime};
 
 /// Values that a runtime makes at its start, so that using them cannot fail.
@@ -15,19 +17,26 @@ pub(super) struct Fixed {
     /// A thread that never runs. Its stack always has room, for work that must not fail.
     scratch: Thread,
     pub(super) out_of_memory: RegistryKey,
-    /// The registry indexes of two C functions.
-    pub(super) message_handler: Cell<c_int>,
-    protector: Cell<c_int>,
+    /// Two C functions, which the registry keeps for good.
+    pub(super) message_handler: Cell<Held>,
+    protector: Cell<Held>,
 }
 
 impl Fixed {
     pub(super) fn new(lua: &Lua) -> Result<Self> {
+        let mut fits = false;
+        // SAFETY: `exec_raw` protects the call, and gives it room.
+        unsafe { lua.exec_raw::<()>((), |state| fits = raw::fits(state)) }.or_error()?;
+        if !fits {
+            let message = "the Lua that is linked is not the one that Overlua was built for";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         let idle = lua.create_function(|_, ()| Ok(())).or_error()?;
         Ok(Self {
             scratch: lua.create_thread(idle).or_error()?,
             out_of_memory: lua.create_registry_value(OUT_OF_MEMORY).or_error()?,
-            message_handler: Cell::new(ffi::LUA_NOREF),
-            protector: Cell::new(ffi::LUA_NOREF),
+            message_handler: Cell::new(Held::NIL),
+            protector: Cell::new(Held::NIL),
         })
     }
 }
@@ -37,16 +46,15 @@ impl Runtime {
         let keep = |function: ffi::lua_CFunction| {
             // SAFETY: the first upvalue is the runtime, and only this module and `call` use them.
             let function = unsafe { self.c_closure(function, [self.as_upvalue()]) }?;
-            // SAFETY: `exec_raw` protects the call and gives it the function.
-            let index = unsafe {
-                self.lua().exec_raw(function, |state| {
-                    ffi::lua_pushinteger(
-                        state,
-                        ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX).into(),
-                    );
+            let mut held = Held::NIL;
+            // SAFETY: `exec_raw` protects the calls and gives them the function.
+            let kept = unsafe {
+                self.lua().exec_raw::<()>(function, |state| {
+                    ffi::lua_pushvalue(state, 1);
+                    held = Held::new(state, 1, ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX));
                 })
             };
-            index.or_error()
+            kept.or_error().map(|()| held)
         };
         self.fixed.protector.set(keep(protected)?);
         self.fixed.message_handler.set(keep(super::call::message_handler)?);
@@ -120,7 +128,7 @@ impl Drop for Mark<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: nothing pops below a mark, and no slot above it is to-be-closed.
-        unsafe { ffi::lua_settop(self.stack.state, self.top) }
+        unsafe { raw::truncate(self.stack.state, self.top) }
     }
 }
 
@@ -157,7 +165,7 @@ impl<'a> Stack<'a> {
     #[inline]
     pub(crate) fn top(self) -> c_int {
         // SAFETY: the state is valid.
-        unsafe { ffi::lua_gettop(self.state) }
+        unsafe { raw::top(self.state) }
     }
 
     #[inline]
@@ -176,10 +184,7 @@ impl<'a> Stack<'a> {
     pub(crate) fn reserve(self, count: usize) -> Result<()> {
         let count = c_int::try_from(count).map_err(|_| out_of_memory())?;
         // SAFETY: this call reports failure and never raises.
-        match unsafe { ffi::lua_checkstack(self.state, count) } {
-            0 => Err(out_of_memory()),
-            _ => Ok(()),
-        }
+        if unsafe { raw::reserve(self.state, count) } { Ok(()) } else { Err(out_of_memory()) }
     }
 
     /// Runs raw operations that may raise. `work` has the top `arguments` values as its own stack,
@@ -198,10 +203,9 @@ impl<'a> Stack<'a> {
             unsafe { (*closure.cast::<F>())(state) }
         }
         let mut work = Work { run: run::<F>, closure: (&raw const work).cast() };
-        let protector = self.runtime.fixed.protector.get();
         // SAFETY: there is room, and nothing outside the protected call can raise.
         unsafe {
-            ffi::lua_rawgeti(self.state, ffi::LUA_REGISTRYINDEX, protector.into());
+            self.runtime.fixed.protector.get().push(self.state);
             if arguments > 0 {
                 ffi::lua_insert(self.state, -(arguments + 1));
             }

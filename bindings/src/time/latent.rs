@@ -53,7 +53,7 @@ impl Runtime {
             }
             let future = LatentCall::run(world, |world| {
                 let _placeholders = stack.mark();
-                call_native(world, **call, function, Reach::Top).map(drop)
+                call_native(world, call.stack, function, Reach::Top).map(drop)
             })?;
             let waker = Arc::new(TaskWaker(runtime.time.ready.clone(), task.id())).into();
             let job = Rc::new(Job { future: future.into(), waker, name: name.clone() });

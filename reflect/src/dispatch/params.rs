@@ -115,6 +115,8 @@ pub trait Params: 'static {
     fn describe() -> Vec<(Type, TypeId, Passing)>;
     /// Converts a dynamic caller's arguments.
     fn read(values: &dyn Values, function: &FunctionInfo, world: &World) -> Result<Self::Held>;
+    /// Converts arguments that are all there, none of them nil, unless a parameter is `&mut`.
+    fn read_direct(arguments: &[Data<'_>], world: &World) -> Option<Self::Held>;
     /// Hands them to the body.
     fn lend(held: &mut Self::Held) -> Self::Args<'_>;
     /// What the body left in a parameter that it took by reference.
@@ -137,6 +139,19 @@ fn argument<T: Reflect>(
         data => T::read(data, &Reader::new(world)),
     };
     read().map_err(|error| function.argument_error(index, error))
+}
+
+/// Each arm shows the compiler one kind of value, so that the conversion folds to a few steps.
+#[inline(always)]
+fn direct_argument<T: Reflect>(argument: &Data<'_>, world: &World) -> Option<T> {
+    #[inline(never)]
+    fn other<T: Reflect>(argument: &Data<'_>, world: &World) -> Option<T> {
+        T::read(*argument, &Reader::new(world)).ok()
+    }
+    match *argument {
+        Data::Int(value) => T::read(Data::Int(value), &Reader::new(world)).ok(),
+        _ => other(argument, world),
+    }
 }
 
 fn default<T: Reflect>(function: &FunctionInfo, index: usize) -> Option<T> {
@@ -168,6 +183,14 @@ macro_rules! params {
             #[inline]
             fn read(values: &dyn Values, function: &FunctionInfo, world: &World) -> Result<Self::Held> {
                 Ok(($(Some(argument::<$param::Owned>(values, $index, function, world)?),)*))
+            }
+
+            #[inline]
+            fn read_direct(arguments: &[Data<'_>], world: &World) -> Option<Self::Held> {
+                if arguments.len() != Self::COUNT $(|| $param::PASSING == Passing::Mut)* {
+                    return None;
+                }
+                Some(($(Some(direct_argument(&arguments[$index], world)?),)*))
             }
 
             #[inline]

@@ -91,6 +91,13 @@ impl Table {
         self.entries[slot].handler()
     }
 
+    /// Whether anything overrides a slot.
+    #[inline]
+    pub(crate) fn is_overridden(&self, slot: usize) -> bool {
+        // SAFETY: the reference into the cell ends at once.
+        unsafe { (*self.entries[slot].handler.get()).is_some() }
+    }
+
     /// The address of the code that a typed call of a slot runs.
     pub fn address(&self, slot: usize) -> usize {
         self.entries[slot].pointer() as usize

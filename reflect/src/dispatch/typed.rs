@@ -123,14 +123,25 @@ pub(crate) struct Signature {
     pub(crate) thunk: Erased,
     /// Dynamic caller to typed body.
     pub(crate) invoke: Invoke,
+    /// The same for arguments that are at hand. It declines if they do not convert.
+    pub(crate) direct: Direct,
 }
+
+/// Takes one result of a direct call.
+pub type Give<'a> = &'a mut dyn FnMut(&World, &Data<'_>) -> Result<()>;
+
+type Direct = unsafe fn(&mut World, &Object, &Entry, &[Data<'_>], Give<'_>) -> Option<Result<()>>;
 
 type Invoke =
     unsafe fn(&mut World, Option<&Object>, &Entry, &FunctionInfo, &mut dyn Frame) -> Result<()>;
 
 impl Signature {
     pub(crate) fn of<P: Params, R: Reflect>() -> Self {
-        Self { thunk: Self::erase::<P, R>(thunk::<P, R>), invoke: invoke::<P, R> }
+        Self {
+            thunk: Self::erase::<P, R>(thunk::<P, R>),
+            invoke: invoke::<P, R>,
+            direct: direct::<P, R>,
+        }
     }
 
     pub(crate) fn erase<P: Params, R>(body: Body<P, R>) -> Erased {
@@ -152,6 +163,21 @@ unsafe fn invoke<P: Params, R: Reflect>(
     call_with::<P, R>(world, function, frame, |world, args| unsafe {
         call::<P, R>(world, object, entry, args)
     })
+}
+
+/// # Safety
+/// As for [`call`].
+unsafe fn direct<P: Params, R: Reflect>(
+    world: &mut World,
+    object: &Object,
+    entry: &Entry,
+    arguments: &[Data<'_>],
+    give: Give<'_>,
+) -> Option<Result<()>> {
+    let mut held = P::read_direct(arguments, world)?;
+    // SAFETY: converting arguments only reads the world, so the caller's promise still holds.
+    let result = unsafe { call::<P, R>(world, Some(object), entry, P::lend(&mut held)) };
+    Some(result.and_then(|result| (0..R::WIDTH).try_for_each(|i| give(world, &result.spread(i)))))
 }
 
 fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>) -> Result<R> {

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::function::FunctionInfo;
 use super::property::{ConstantInfo, PropertyInfo};
+use super::scalar_field::ScalarField;
 use super::spec::{ClassSpec, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
 use crate::types::internal::Type;
@@ -60,6 +61,8 @@ pub struct ClassInfo {
     lifetime: Lifetime,
     /// The properties that may keep an object alive.
     traced: Box<[usize]>,
+    /// By property.
+    scalar_fields: Box<[Option<ScalarField>]>,
     index: usize,
     pub(super) rust_name: &'static str,
     pub(crate) layout: Layout,
@@ -92,6 +95,7 @@ impl ClassInfo {
             host_only: spec.host_only || base.as_ref().is_some_and(|base| base.host_only),
             lifetime: spec.lifetime.or(base.as_ref().map(|base| base.lifetime)).unwrap_or_default(),
             traced: Box::default(),
+            scalar_fields: Box::default(),
             base,
             module: spec.module,
             index,
@@ -102,6 +106,8 @@ impl ClassInfo {
         class.add_members(spec)?;
         class.traced =
             (0..class.properties.len()).filter(|&i| class.properties[i].is_traced()).collect();
+        class.scalar_fields =
+            class.properties().map(|p| p.scalar_field(class.offset(p.depth))).collect();
         Ok(class)
     }
 
@@ -236,6 +242,18 @@ impl ClassInfo {
     fn lacks<'a>(&self, what: &str, name: &str, names: impl Iterator<Item = &'a str>) -> Error {
         let message = format!("{} has no {what} `{name}`{}", self.name, did_you_mean(name, names));
         Error::new(ErrorKind::NotFound, message)
+    }
+
+    #[inline]
+    pub(crate) fn scalar_field(&self, property: usize) -> Option<ScalarField> {
+        *self.scalar_fields.get(property)?
+    }
+
+    /// A function of any class in the registry as this class has it, if it does.
+    #[inline]
+    pub(crate) fn own_version(&self, function: &FunctionInfo) -> Option<&FunctionInfo> {
+        let (_, own) = self.functions.get_index(function.index())?;
+        (own.declaring_index() == function.declaring_index()).then_some(own)
     }
 
     /// From an object's header to its part at `depth`.

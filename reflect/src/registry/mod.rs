@@ -6,6 +6,7 @@ mod class_info;
 mod function;
 mod operator;
 mod property;
+mod scalar_field;
 mod spec;
 mod type_info;
 

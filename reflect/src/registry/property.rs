@@ -4,6 +4,7 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
 use crate::types::Reflect;
 use crate::types::internal::{Reader, Reflected, Type, Values};
@@ -31,6 +32,7 @@ type Place = NonNull<dyn Reflected>;
 enum Access {
     Field {
         offset: usize,
+        scalar: Option<ScalarKind>,
         cast: fn(NonNull<u8>) -> Place,
     },
     /// Takes the class's part of an object, and whether it may be changed.
@@ -68,7 +70,8 @@ impl PropertyInfo {
     }
 
     pub(super) fn field<V: Reflect>(name: &'static str, doc: &'static str, offset: usize) -> Self {
-        Self::new::<V>(name, doc, Access::Field { offset, cast: |field| field.cast::<V>() })
+        let scalar = ScalarKind::of::<V>();
+        Self::new::<V>(name, doc, Access::Field { offset, scalar, cast: |field| field.cast::<V>() })
     }
 
     /// The property must be added to the class `T`.
@@ -102,9 +105,15 @@ impl PropertyInfo {
     pub(crate) unsafe fn place(&self, part: NonNull<u8>, exclusive: bool) -> Place {
         match &self.access {
             // SAFETY: the field lies within the part.
-            Access::Field { offset, cast } => cast(unsafe { part.add(*offset) }),
+            Access::Field { offset, cast, .. } => cast(unsafe { part.add(*offset) }),
             Access::Accessors(access) => access(part, exclusive),
         }
+    }
+
+    /// `part` is the offset of the declaring class's part from an object's header.
+    pub(super) fn scalar_field(&self, part: usize) -> Option<ScalarField> {
+        let Access::Field { offset, scalar: Some(kind), .. } = self.access else { return None };
+        Some(ScalarField { offset: part + offset, kind, writable: !self.readonly })
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod by_name;
 mod destroy;
+mod direct;
 mod fallout;
 mod handle;
 mod hooks;

@@ -1,0 +1,330 @@
+//! The raw operations on Lua's own structures, as 5.4 and 5.5 lay them out on 64-bit targets.
+//!
+//! Each does what its namesake in `portable` does. They write only to free stack slots and to the
+//! stack's top, which need no barrier for the collector. [`fits`] compares the layout with the Lua
+//! that is linked before any script runs.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use mlua::ffi::{self, lua_State};
+
+use super::{Found, Peek, portable};
+
+/// The start of a `lua_State`.
+#[repr(C)]
+struct Thread {
+    header: [usize; 2],
+    top: *mut Slot,
+    global: *mut c_void,
+    call: *const CallInfo,
+}
+
+/// The start of a `CallInfo`.
+#[repr(C)]
+struct CallInfo {
+    /// The running function. Its arguments follow it.
+    function: *mut Slot,
+    /// The end of the room that it has.
+    limit: *mut Slot,
+}
+
+/// A `TValue`. Lua keeps other things in its padding, so it is never written whole.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Slot {
+    payload: Payload,
+    tag: u8,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+union Payload {
+    pointer: *mut c_void,
+    int: i64,
+    float: f64,
+    none: MaybeUninit<u64>,
+}
+
+#[repr(C)]
+struct CClosure {
+    header: [usize; 4],
+    upvalues: [Slot; 0],
+}
+
+/// The start of a `Table`.
+#[repr(C)]
+struct Table {
+    header: [u8; 11],
+    log2_nodes: u8,
+    array: *mut c_void,
+    nodes: *const Node,
+}
+
+/// It starts like a [`Slot`], with its value.
+#[repr(C)]
+struct Node {
+    payload: Payload,
+    tag: u8,
+    key_tag: u8,
+    /// From this node to the next one of its chain, or zero at the end.
+    next: c_int,
+    key: Payload,
+}
+
+/// The start of a `TString`.
+#[repr(C)]
+struct Text {
+    header: [u8; 12],
+    hash: u32,
+}
+
+const TYPE_BITS: u8 = 0x0f;
+const VARIANT: u8 = 1 << 4;
+const COLLECTABLE: u8 = 1 << 6;
+const NIL: u8 = ffi::LUA_TNIL as u8;
+const FALSE: u8 = ffi::LUA_TBOOLEAN as u8;
+const TRUE: u8 = FALSE | VARIANT;
+const POINTER: u8 = ffi::LUA_TLIGHTUSERDATA as u8;
+const INT: u8 = ffi::LUA_TNUMBER as u8;
+const FLOAT: u8 = INT | VARIANT;
+const SHORT_STRING: u8 = ffi::LUA_TSTRING as u8 | COLLECTABLE;
+const TABLE: u8 = ffi::LUA_TTABLE as u8 | COLLECTABLE;
+const NOTHING: Payload = Payload { none: MaybeUninit::uninit() };
+
+#[inline(always)]
+unsafe fn call_of<'a>(state: *mut lua_State) -> &'a CallInfo {
+    // SAFETY: a thread always has a current call. Callers keep no reference past their return.
+    unsafe { &*(*state.cast::<Thread>()).call }
+}
+
+#[inline(always)]
+unsafe fn slot(state: *mut lua_State, index: c_int) -> Option<*const Slot> {
+    // SAFETY: the state is valid, and an acceptable index lies within the stack.
+    unsafe {
+        let slot = call_of(state).function.add(index as usize);
+        (slot < (*state.cast::<Thread>()).top).then_some(slot.cast_const())
+    }
+}
+
+#[inline(always)]
+unsafe fn push(state: *mut lua_State, payload: Payload, tag: u8) {
+    // SAFETY: there is room.
+    unsafe {
+        let top = (*state.cast::<Thread>()).top;
+        debug_assert!(top < call_of(state).limit, "a push without room");
+        (*top).payload = payload;
+        (*top).tag = tag;
+        (*state.cast::<Thread>()).top = top.add(1);
+    }
+}
+
+#[inline(always)]
+unsafe fn upvalue_of(state: *mut lua_State, upvalue: c_int, tag: u8) -> *mut c_void {
+    // SAFETY: the running function is a C closure with this upvalue.
+    unsafe {
+        let closure = (*call_of(state).function).payload.pointer.cast::<CClosure>();
+        let slot = (&raw const (*closure).upvalues).cast::<Slot>().add(upvalue as usize - 1);
+        debug_assert_eq!((*slot).tag, tag, "an upvalue of another type");
+        (*slot).payload.pointer
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn top(state: *mut lua_State) -> c_int {
+    // SAFETY: both point into one stack, and the top lies above the function.
+    unsafe {
+        ((*state.cast::<Thread>()).top.offset_from_unsigned(call_of(state).function) - 1) as c_int
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn truncate(state: *mut lua_State, top: c_int) {
+    // SAFETY: the stack has had this many values, and only shrinks here.
+    unsafe {
+        if let Some(first_dropped) = slot(state, top + 1) {
+            (*state.cast::<Thread>()).top = first_dropped.cast_mut();
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn reserve(state: *mut lua_State, count: c_int) -> bool {
+    // SAFETY: both point into one stack.
+    unsafe {
+        let wanted = (*state.cast::<Thread>()).top.wrapping_add(count as usize);
+        wanted <= call_of(state).limit || portable::reserve(state, count)
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
+    // SAFETY: the slot is in use, and each read of its payload matches its tag.
+    unsafe {
+        let Some(slot) = slot(state, index) else { return Peek::Nil };
+        if (*slot).tag == INT {
+            return Peek::Int((*slot).payload.int);
+        }
+        std::hint::cold_path();
+        match (*slot).tag {
+            FLOAT => Peek::Float((*slot).payload.float),
+            TABLE => Peek::Table((*slot).payload.pointer.addr()),
+            tag @ (FALSE | TRUE) => Peek::Bool(tag == TRUE),
+            tag if tag & TYPE_BITS == NIL => Peek::Nil,
+            tag => Peek::Other((tag & TYPE_BITS).into()),
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize {
+    // SAFETY: as in `peek`.
+    unsafe {
+        match slot(state, index) {
+            Some(slot) if (*slot).tag == TABLE => (*slot).payload.pointer.addr(),
+            _ => 0,
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_nil(state: *mut lua_State) {
+    // SAFETY: there is room.
+    unsafe { push(state, NOTHING, NIL) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_bool(state: *mut lua_State, value: bool) {
+    // SAFETY: there is room.
+    unsafe { push(state, NOTHING, if value { TRUE } else { FALSE }) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_int(state: *mut lua_State, int: i64) {
+    // SAFETY: there is room.
+    unsafe { push(state, Payload { int }, INT) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_float(state: *mut lua_State, float: f64) {
+    // SAFETY: there is room.
+    unsafe { push(state, Payload { float }, FLOAT) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn pointer_upvalue(state: *mut lua_State, upvalue: c_int) -> *mut c_void {
+    // SAFETY: the closure has this upvalue.
+    unsafe { upvalue_of(state, upvalue, POINTER) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
+    // SAFETY: the upvalue is a table, whose chains stay within its nodes. Short strings are
+    // interned, so equal ones have one address. There is room.
+    unsafe {
+        let Some(key) = slot(state, index).filter(|&key| (*key).tag == SHORT_STRING) else {
+            return look_up_other(state, upvalue, index);
+        };
+        let (key, table) =
+            ((*key).payload.pointer, upvalue_of(state, upvalue, TABLE).cast::<Table>());
+        let bucket = (*key.cast::<Text>()).hash & !(u32::MAX << (*table).log2_nodes);
+        let mut node = (*table).nodes.add(bucket as usize);
+        while (*node).key_tag != SHORT_STRING || (*node).key.pointer != key {
+            if (*node).next == 0 {
+                push_nil(state);
+                return Found::Other(ffi::LUA_TNIL);
+            }
+            node = node.offset((*node).next as isize);
+        }
+        let (payload, tag) = ((*node).payload, (*node).tag);
+        let found = match c_int::from(tag & TYPE_BITS) {
+            ffi::LUA_TFUNCTION => Found::Function,
+            ffi::LUA_TLIGHTUSERDATA => return Found::Marker(payload.pointer.addr()),
+            // An entry that was cleared has a variant of nil that no stack may hold.
+            ffi::LUA_TNIL => return look_up_other(state, upvalue, index),
+            other => Found::Other(other),
+        };
+        push(state, payload, tag);
+        found
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn look_up_other(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
+    // SAFETY: the caller's promise is the same.
+    unsafe { portable::look_up(state, upvalue, index) }
+}
+
+/// A copy of the value. Lua's collector moves nothing.
+#[derive(Clone, Copy)]
+pub(crate) struct Held(Slot);
+
+impl Held {
+    pub(crate) const NIL: Self = Self(Slot { payload: NOTHING, tag: NIL });
+
+    pub(crate) unsafe fn new(state: *mut lua_State, index: c_int, _reference: c_int) -> Self {
+        // SAFETY: the index is valid.
+        Self(unsafe { *call_of(state).function.add(index as usize) })
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn push(self, state: *mut lua_State) {
+        // SAFETY: there is room, and the registry keeps the value alive.
+        unsafe { push(state, self.0.payload, self.0.tag) }
+    }
+}
+
+/// Follows no pointer before it has shown to be what it should.
+pub(crate) unsafe fn fits(state: *mut lua_State) -> bool {
+    // SAFETY: `exec_raw` gives room and protection, and a `lua_State` is larger than a `Thread`.
+    unsafe {
+        let thread = state.cast::<Thread>();
+        let before = (*thread).top;
+        ffi::lua_createtable(state, 0, 0);
+        if (*thread).top != before.wrapping_add(1) || !(504..=505).contains(&version(state)) {
+            return false;
+        }
+        for (position, name) in PROBED.iter().enumerate() {
+            ffi::lua_pushlightuserdata(state, std::ptr::without_provenance_mut(position));
+            ffi::lua_setfield(state, -2, name.as_ptr());
+        }
+        ffi::lua_pushlightuserdata(state, state.cast());
+        ffi::lua_pushcclosure(state, probe, 2);
+        ffi::lua_pushinteger(state, -7);
+        ffi::lua_pushnumber(state, 0.5);
+        ffi::lua_pushboolean(state, 0);
+        ffi::lua_pushboolean(state, 1);
+        ffi::lua_pushnil(state);
+        ffi::lua_createtable(state, 0, 0);
+        ffi::lua_call(state, 6, 1);
+        ffi::lua_toboolean(state, -1) != 0
+    }
+}
+
+const PROBED: [&std::ffi::CStr; 5] = [c"one", c"two", c"three", c"four", c"five"];
+
+unsafe fn version(state: *mut lua_State) -> i32 {
+    // SAFETY: the state is valid.
+    unsafe { ffi::lua_version(state) as i32 }
+}
+
+unsafe extern "C-unwind" fn probe(state: *mut lua_State) -> c_int {
+    // SAFETY: only `fits` calls this, and each step relies only on those before it.
+    unsafe {
+        let count = ffi::lua_gettop(state);
+        let room = call_of(state).limit.addr().wrapping_sub((*state.cast::<Thread>()).top.addr());
+        let fits = top(state) == count
+            && room == ffi::LUA_MINSTACK as usize * size_of::<Slot>()
+            && (1..=count).all(|index| peek(state, index) == portable::peek(state, index))
+            && pointer_upvalue(state, 2) == state.cast()
+            && PROBED.iter().enumerate().all(|(position, name)| {
+                ffi::lua_pushstring(state, name.as_ptr());
+                let key = ffi::lua_gettop(state);
+                slot(state, key).is_some_and(|key| (*key).tag == SHORT_STRING)
+                    && look_up(state, 1, key) == Found::Marker(position)
+            });
+        ffi::lua_pushboolean(state, fits.into());
+    }
+    1
+}

@@ -1,0 +1,143 @@
+//! The raw operations through Lua's C API. See the parent module for what they require.
+
+use std::ffi::{c_int, c_void};
+
+use mlua::ffi::{self, lua_State};
+
+use super::{Found, Peek};
+
+/// Whether these operations fit the Lua that is linked. It may raise a memory error.
+pub(crate) unsafe fn fits(_: *mut lua_State) -> bool {
+    true
+}
+
+#[inline(always)]
+pub(crate) unsafe fn top(state: *mut lua_State) -> c_int {
+    // SAFETY: the state is valid.
+    unsafe { ffi::lua_gettop(state) }
+}
+
+/// Drops the values above `top`, of which none may be to-be-closed.
+#[inline(always)]
+pub(crate) unsafe fn truncate(state: *mut lua_State, top: c_int) {
+    // SAFETY: the stack has had this many values.
+    unsafe { ffi::lua_settop(state, top) }
+}
+
+/// Makes room for `count` more values, and tells whether it could. This alone may allocate.
+#[inline(always)]
+pub(crate) unsafe fn reserve(state: *mut lua_State, count: c_int) -> bool {
+    // SAFETY: this call reports failure and never raises.
+    unsafe { ffi::lua_checkstack(state, count) != 0 }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
+    // SAFETY: the index is acceptable, and each read matches the value's type.
+    unsafe {
+        match ffi::lua_type(state, index) {
+            ffi::LUA_TNUMBER => cfg_select! {
+                feature = "lua54" => match ffi::lua_isinteger(state, index) {
+                    0 => Peek::Float(ffi::lua_tonumber(state, index)),
+                    _ => Peek::Int(ffi::lua_tointeger(state, index)),
+                },
+                _ => whole_or_float(ffi::lua_tonumber(state, index)),
+            },
+            ffi::LUA_TNIL | ffi::LUA_TNONE => Peek::Nil,
+            ffi::LUA_TBOOLEAN => Peek::Bool(ffi::lua_toboolean(state, index) != 0),
+            ffi::LUA_TTABLE => Peek::Table(ffi::lua_topointer(state, index).addr()),
+            other => Peek::Other(other),
+        }
+    }
+}
+
+/// For a Lua whose numbers are all floats.
+#[inline(always)]
+fn whole_or_float(number: f64) -> Peek {
+    let whole = number as i64;
+    match (whole as f64).to_bits() == number.to_bits() && whole != i64::MAX {
+        true => Peek::Int(whole),
+        false => Peek::Float(number),
+    }
+}
+
+/// The address of a table. Any other value gives one that no table has.
+#[inline(always)]
+pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize {
+    // SAFETY: the index is acceptable.
+    unsafe {
+        match ffi::lua_type(state, index) {
+            ffi::LUA_TTABLE => ffi::lua_topointer(state, index).addr(),
+            _ => 0,
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_nil(state: *mut lua_State) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushnil(state) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_bool(state: *mut lua_State, value: bool) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushboolean(state, value.into()) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_int(state: *mut lua_State, value: i64) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushinteger(state, value) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_float(state: *mut lua_State, value: f64) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushnumber(state, value) }
+}
+
+/// An upvalue of the running C closure, which must be a light userdata.
+#[inline(always)]
+pub(crate) unsafe fn pointer_upvalue(state: *mut lua_State, upvalue: c_int) -> *mut c_void {
+    // SAFETY: the closure has this upvalue.
+    unsafe { ffi::lua_touserdata(state, ffi::lua_upvalueindex(upvalue)) }
+}
+
+/// A raw read, with the key at `index`, from an upvalue that must be a table.
+#[inline(always)]
+pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
+    // SAFETY: there is room, and a raw read of a table cannot raise.
+    unsafe {
+        ffi::lua_pushvalue(state, index);
+        match ffi::lua_rawget(state, ffi::lua_upvalueindex(upvalue)) {
+            ffi::LUA_TLIGHTUSERDATA => {
+                let marker = ffi::lua_touserdata(state, -1).addr();
+                ffi::lua_pop(state, 1);
+                Found::Marker(marker)
+            }
+            ffi::LUA_TFUNCTION => Found::Function,
+            other => Found::Other(other),
+        }
+    }
+}
+
+/// The quickest way to push a value that is in Lua's registry.
+#[derive(Clone, Copy)]
+pub(crate) struct Held(c_int);
+
+impl Held {
+    pub(crate) const NIL: Self = Self(ffi::LUA_REFNIL);
+
+    /// For the value at a valid `index`, which the registry has at `reference`.
+    pub(crate) unsafe fn new(_: *mut lua_State, _index: c_int, reference: c_int) -> Self {
+        Self(reference)
+    }
+
+    /// The registry must still have the value.
+    #[inline(always)]
+    pub(crate) unsafe fn push(self, state: *mut lua_State) {
+        // SAFETY: there is room, and a raw read cannot raise.
+        unsafe { ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, self.0.into()) };
+    }
+}

@@ -1,0 +1,61 @@
+//! Shortcuts past the dynamic calls of `members`, for plain values.
+//!
+//! A shortcut either does exactly what the general way would, or declines before it has changed
+//! anything. It leaves every error to the general way, except those of a body that has run.
+
+use super::members::Reach;
+use super::{Handle, World};
+use crate::dispatch::{Entry, Give};
+use crate::error::Result;
+use crate::registry::FunctionInfo;
+use crate::types::internal::{Data, Reader};
+
+/// For Overlua's own crates.
+#[doc(hidden)]
+impl World {
+    /// The value of a property that is a plain number or a truth value. It never panics.
+    #[inline(always)]
+    pub fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {
+        let object = self.find(handle)?;
+        // SAFETY: the field is of the object's class, and writing takes the world mutably.
+        Some(unsafe { object.class().scalar_field(index)?.get(object.as_ptr().cast()) })
+    }
+
+    /// Sets such a property and returns true, if nothing speaks against it or has to hear of it.
+    #[inline(always)]
+    pub fn set_scalar(&mut self, handle: Handle, index: usize, data: Data<'_>) -> bool {
+        let Some(object) = self.find(handle) else { return false };
+        let Some(field) = object.class().scalar_field(index) else { return false };
+        // SAFETY: the field is of the object's class, and every way to it borrows the world.
+        unsafe { field.set(object.as_ptr().cast(), data, &Reader::new(self)) }
+    }
+
+    /// Runs the native body of a method, if that is what the call reaches and `arguments` are all
+    /// that it takes. `give` gets each result.
+    #[inline(always)]
+    pub fn invoke_direct(
+        &mut self,
+        handle: Handle,
+        named: &FunctionInfo,
+        reach: Reach,
+        arguments: &[Data<'_>],
+        give: Give<'_>,
+    ) -> Option<Result<()>> {
+        let object = self.find(handle)?.clone();
+        let class = object.class();
+        let function = class.own_version(named)?;
+        let typed = function.typed().filter(|_| function.has_receiver())?;
+        if let (Reach::Top, Some(slot)) = (reach, function.slot())
+            // SAFETY: the table reference ends at once.
+            && unsafe { object.table_ref() }.is_overridden(slot)
+        {
+            return None;
+        }
+        // SAFETY: the function is of the class of the object, which is alive here, and the adapter
+        // was made for this body's signature.
+        unsafe {
+            let entry = Entry::native(typed.native, class.offset_unchecked(function.depth));
+            (typed.signature.direct)(self, &object, &entry, arguments, give)
+        }
+    }
+}
