@@ -19,6 +19,7 @@ mod scripts;
 #[allow(dead_code, unused_imports)]
 mod source;
 mod time;
+mod views;
 #[cfg(feature = "watch")]
 mod watch;
 
@@ -34,6 +35,7 @@ pub use source::{MemorySource, Source};
 pub mod prelude {
     pub use crate::{
         Class, Error, ErrorKind, Handle, Reflect, Registry, Result, Spawn, This, World, functions,
+        methods,
     };
     pub use crate::{Delegate, Event};
     pub use crate::{Layer, Patch, RustLayer, Scripts, WorldOverrides};

@@ -48,6 +48,7 @@ impl Runtime {
     /// Marks the managed objects that scripts reach.
     pub(crate) fn mark(&self, world: &World, marks: &mut Marks<'_>) -> Result<()> {
         self.check(world)?;
+        self.stack().sweep_views()?;
         let _still = Stillness::begin(self.lua());
         let mut waiting = Waiting::new(self, world, marks);
         let mut walk = Walk::start(self.stack(), waiting.anchors(), marks.wants_routes())?;
@@ -61,7 +62,7 @@ impl Runtime {
                 marks.keep_all();
                 return Ok(());
             }
-            while let Some((handle, node)) = walk.next_found() {
+            while let Some((handle, node)) = walk.next_found(world) {
                 marks.keep(handle, || walk.route(node, world));
             }
             while let Some(object) = marks.next_reached() {

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::trail::Trail;
 use super::waiting::Start;
 use crate::runtime::{Mark, Stack};
+use crate::views::HeldView;
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
 /// The stack of a protected step: the list of values, the text `__mode`, and the current value.
@@ -56,6 +57,7 @@ pub(super) struct Walk<'a> {
     /// A table, and the entry before it for the same key.
     ephemerons: Vec<(Node, Option<usize>)>,
     found: Vec<(Handle, Node)>,
+    views: Vec<(HeldView, Node)>,
     trail: Option<Trail>,
     pub(super) incomplete: bool,
 }
@@ -95,6 +97,7 @@ impl<'a> Walk<'a> {
             weak_keys: FxHashMap::default(),
             ephemerons: Vec::new(),
             found: Vec::new(),
+            views: Vec::new(),
             trail: routes.then(Trail::default),
             incomplete: false,
         };
@@ -125,7 +128,10 @@ impl<'a> Walk<'a> {
     }
 
     /// An object that a walked value is or holds, and that value.
-    pub(super) fn next_found(&mut self) -> Option<(Handle, Node)> {
+    pub(super) fn next_found(&mut self, world: &World) -> Option<(Handle, Node)> {
+        for (view, node) in self.views.drain(..) {
+            view.each_handle(world, |handle| self.found.push((handle, node)));
+        }
         self.found.pop()
     }
 
@@ -294,6 +300,8 @@ impl<'a> Walk<'a> {
     unsafe fn scan_userdata(&mut self, state: *mut lua_State) {
         // SAFETY: there is room, and a user value that is not there reads as none.
         unsafe {
+            let view = Stack::new(self.stack.runtime, state).held_view(CURRENT);
+            self.views.extend(view.map(|view| (view, self.current)));
             for position in 1.. {
                 if ffi::lua_getiuservalue(state, CURRENT, position) == ffi::LUA_TNONE {
                     break;

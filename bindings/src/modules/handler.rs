@@ -7,6 +7,7 @@ use overlua_reflect::{Error, FunctionInfo, Handle, Passing, Result, World};
 
 use super::Module;
 use crate::runtime::{Anchor, Live, Stack, StackValues};
+use crate::views::changes_in_place;
 
 pub(super) struct LuaHandler {
     pub(super) live: Live,
@@ -19,17 +20,21 @@ impl Handler for LuaHandler {
     fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()> {
         // Both steps of the call use the frame, one after the other.
         let frame = std::cell::Cell::new(Some(frame));
+        let lent = std::cell::OnceCell::new();
         let push = |stack: Stack<'_>, world: &World| {
             let arguments = frame.take().expect("arguments are pushed first");
             let pushed = self.push(stack, world, object, arguments);
             frame.set(Some(arguments));
+            if self.function.writes_back() && pushed.is_ok() {
+                _ = lent.set(self.keep_lent(stack)?);
+            }
             pushed
         };
         let reply = |results: &StackValues<'_>, world: &mut World| {
             let frame = frame.take().expect("results are read once");
-            let replied = match self.function.writes_back() {
-                true => frame.reply(world, results, &Changed { results, function: &self.function }),
-                false => frame.reply(world, results, &NoValues),
+            let replied = match lent.get() {
+                Some(lent) => self.reply_with_changes(world, frame, results, lent),
+                None => frame.reply(world, results, &NoValues),
             };
             replied.map_err(|error| self.bad_result(error))
         };
@@ -72,6 +77,35 @@ impl LuaHandler {
         Ok(())
     }
 
+    /// Keeps the arguments, on top of the stack, that the override may change in place.
+    #[inline(never)]
+    fn keep_lent(&self, stack: Stack<'_>) -> Result<Vec<Option<Anchor>>> {
+        let params = self.function.params();
+        let indexes = stack.top() + 1 - params.len() as i32..;
+        let keep =
+            |(index, param)| changes_in_place(param).then(|| stack.anchor(index)).transpose();
+        indexes.zip(params).map(keep).collect()
+    }
+
+    #[inline(never)]
+    fn reply_with_changes(
+        &self,
+        world: &mut World,
+        frame: &mut dyn Frame,
+        results: &StackValues<'_>,
+        lent: &[Option<Anchor>],
+    ) -> Result<()> {
+        let (stack, base) = (results.stack, results.stack.top());
+        for anchor in lent {
+            match anchor {
+                Some(anchor) => stack.push_anchor(anchor)?,
+                None => stack.push(world, Data::Nil)?,
+            }
+        }
+        let lent = StackValues::above(stack, base);
+        frame.reply(world, results, &Changed { results, lent, function: &self.function })
+    }
+
     #[cold]
     fn bad_result(&self, error: Error) -> Error {
         let line = self
@@ -86,9 +120,11 @@ impl LuaHandler {
     }
 }
 
-/// The new values of `&mut` parameters, which an override returns after its results.
+/// The new values of `&mut` parameters, which an override changes in place or returns after its
+/// results.
 struct Changed<'a> {
     results: &'a StackValues<'a>,
+    lent: StackValues<'a>,
     function: &'a FunctionInfo,
 }
 
@@ -98,9 +134,12 @@ impl Values for Changed<'_> {
     }
 
     fn get<'a>(&'a self, index: usize, world: &'a World) -> Result<Data<'a>> {
+        if self.function.params().get(index).is_some_and(changes_in_place) {
+            return self.lent.get(index, world);
+        }
         let earlier = self.function.params().iter().take(index);
-        let position =
-            self.function.results().len() + earlier.filter(|p| p.passing() == Passing::Mut).count();
+        let position = self.function.results().len()
+            + earlier.filter(|p| p.passing() == Passing::Mut && !changes_in_place(p)).count();
         if position >= self.results.count() {
             return Err(Error::about_value(format_args!(
                 "must be returned as result {}",

@@ -65,7 +65,10 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
     unsafe {
         Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
             let object = receiver(stack, world)?;
-            let pushed = stack.push_reserved(world, world.property(object, property)?.as_data());
+            let pushed = match world.property(object, property)?.as_data() {
+                Data::Rust(value) => stack.push_property(world, object, property, value),
+                data => stack.push_reserved(world, data),
+            };
             pushed.map_err(|error| error.within(world.property_path(object, property)))?;
             Ok(1)
         })
@@ -188,7 +191,10 @@ impl Runtime {
         property: usize,
         values: &StackValues<'_>,
     ) -> Result<()> {
-        world.assign(object, property, values)
+        match values.is_number(0) {
+            true => world.assign(object, property, values),
+            false => self.replace_property(world, object, property, values),
+        }
     }
 }
 

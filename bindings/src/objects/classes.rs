@@ -29,7 +29,17 @@ pub(crate) fn read_only(
     label: &str,
     find: impl Fn(&Runtime, &mut World, &str) -> Result<Value> + 'static,
 ) -> Result<(Value, Table)> {
-    let (metatable, cache, missing) = (runtime.table()?, runtime.table()?, runtime.table()?);
+    read_only_with(runtime, runtime.table()?, label, find)
+}
+
+/// Like [`read_only`], with further metamethods.
+pub(crate) fn read_only_with(
+    runtime: &Runtime,
+    metatable: Table,
+    label: &str,
+    find: impl Fn(&Runtime, &mut World, &str) -> Result<Value> + 'static,
+) -> Result<(Value, Table)> {
+    let (cache, missing) = (runtime.table()?, runtime.table()?);
     let subject = format!("a name in {label}");
     runtime.define(&missing, "__index", move |call, world| {
         let name: String = call.argument(1, &subject, world)?;
@@ -57,7 +67,11 @@ pub(super) fn native_table(runtime: &Runtime) -> Result<Value> {
         if let Ok(class) = registry.class(name) {
             return runtime.to_lua(world, Data::Class(class.index()));
         }
-        let hint = did_you_mean(name, registry.classes().map(ClassInfo::name));
+        if let Some((_, info)) = registry.find_type(name) {
+            return runtime.type_value(info);
+        }
+        let types = registry.types().map(|info| info.name());
+        let hint = did_you_mean(name, registry.classes().map(ClassInfo::name).chain(types));
         Err(Error::new(ErrorKind::NotFound, format!("Native has no `{name}`{hint}")))
     };
     read_only(runtime, "Native", find).map(|(value, _)| value)
@@ -114,7 +128,7 @@ impl Runtime {
         }
         if let Some(constant) = class.constants().find(|constant| constant.name() == name) {
             return self
-                .to_lua(world, constant.value().as_data())
+                .constant(world, constant.value().as_data())
                 .map_err(|error| error.within(name));
         }
         let builtin = match name {

@@ -19,7 +19,7 @@ use mlua::Table;
 use overlua_reflect::{Handle, Registry, Result};
 use rustc_hash::FxHashMap;
 
-pub(crate) use classes::read_only;
+pub(crate) use classes::{read_only, read_only_with};
 pub(crate) use natives::{call_native, call_with_frame};
 pub(crate) use spawn::fields;
 

@@ -9,6 +9,7 @@ use overlua_reflect::__private::{Data, ErrorExt, Frame, Reach, Values};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
 use crate::runtime::{Runtime, Stack, StackValues, no_receiver, raw};
+use crate::views::{changes_in_place, check_in_place, write_in_place};
 
 /// A Lua caller's arguments. Its reply is pushed above them.
 struct LuaFrame<'a> {
@@ -23,17 +24,17 @@ impl<'a> LuaFrame<'a> {
         Self { arguments: arguments.trimmed(function.params().len()), function, pushed: 0 }
     }
 
-    /// Gives each `&mut` parameter back, as a result after the function's own.
+    /// Gives each `&mut` parameter back: in place, or as a result after the function's own.
     #[inline(never)]
     fn write_back(&mut self, world: &mut World, changed: &dyn Values) -> Result<()> {
         for (index, param) in self.function.params().iter().enumerate() {
-            if param.passing() == Passing::Mut {
+            if param.passing() == Passing::Mut && !changes_in_place(param) {
                 let pushed = self.arguments.stack.push(world, changed.get(index, world)?);
                 pushed.map_err(|error| error.within(format_args!("`{}`", param.name())))?;
                 self.pushed += 1;
             }
         }
-        Ok(())
+        write_in_place(&self.arguments, self.function, changed, world)
     }
 }
 
@@ -143,6 +144,9 @@ fn call_general(
     function: &FunctionInfo,
     reach: Reach,
 ) -> Result<c_int> {
+    if function.writes_back() {
+        check_in_place(&values.skip(function.has_receiver().into()), function, world)?;
+    }
     if !function.has_receiver() {
         return call_static(world, values, function, reach);
     }

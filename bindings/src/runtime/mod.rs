@@ -54,6 +54,7 @@ pub(crate) struct Runtime {
     pub(crate) events: crate::events::Events,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) time: crate::time::Time,
+    pub(crate) views: crate::views::Views,
     pub(crate) registry: Registry,
     #[cfg(feature = "watch")]
     pub(crate) watching: crate::watch::Watching,
@@ -93,6 +94,7 @@ impl Runtime {
                 events: Default::default(),
                 subscriptions: Subscriptions::default(),
                 time: Default::default(),
+                views: Default::default(),
                 registry: world.registry().clone(),
                 #[cfg(feature = "watch")]
                 watching: RefCell::default(),
@@ -124,6 +126,7 @@ impl Runtime {
         self.time.clear();
         self.kept.clear();
         self.events.clear();
+        self.views.clear();
         self.modules.clear();
         #[cfg(feature = "watch")]
         self.watching.take();

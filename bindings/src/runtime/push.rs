@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use mlua::{Value, ffi};
-use overlua_reflect::__private::{Data, ErrorExt};
+use overlua_reflect::__private::{Data, ErrorExt, Parts};
 use overlua_reflect::{Error, Result, World};
 
 use super::{Runtime, Stack, raw};
@@ -69,6 +69,10 @@ impl Stack<'_> {
             }
             Data::Wide(value) => {
                 Err(Error::about_value(format_args!("is {value}, which no Lua integer can hold")))
+            }
+            Data::Slice(items) => self.push_copy(world, &*items.to_list()),
+            Data::Rust(value) if !matches!(value.as_parts(), Parts::None) => {
+                self.push_copy(world, value)
             }
             Data::Rust(_) => Err(data.mismatch("a value without parts", world)),
             Data::Nil | Data::Bool(_) | Data::Int(_) | Data::Float(_) | Data::Object(_) => {

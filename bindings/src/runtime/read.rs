@@ -69,6 +69,10 @@ impl Stack<'_> {
     #[inline(never)]
     unsafe fn userdata<'a>(&'a self, index: c_int, world: &'a World) -> Result<Data<'a>> {
         self.runtime.check(world)?;
+        // SAFETY: as the caller promises.
+        if let Some(data) = unsafe { self.view_data(index, world) } {
+            return data;
+        }
         // SAFETY: the index is valid.
         let address = unsafe { ffi::lua_topointer(self.state(), index) }.addr();
         Ok(match self.runtime.objects.class_at(address) {
@@ -159,6 +163,13 @@ impl<'a> StackValues<'a> {
     #[inline]
     pub(crate) fn index(&self, position: usize) -> Option<c_int> {
         (position < self.count).then(|| self.base + 1 + position as c_int)
+    }
+
+    #[inline]
+    pub(crate) fn is_number(&self, position: usize) -> bool {
+        // SAFETY: the index is within the run.
+        let kind = |index| unsafe { ffi::lua_type(self.stack.state(), index) };
+        self.index(position).is_some_and(|index| kind(index) == ffi::LUA_TNUMBER)
     }
 
     /// One value as `mlua`'s, or nil past the end.

@@ -105,6 +105,7 @@ impl ScriptsBuilder {
         let globals = &runtime.modules.host.globals;
         runtime.guard_libraries(globals, self.sink.clone(), None)?;
         objects::install(runtime, globals)?;
+        crate::views::install(runtime, globals)?;
         crate::time::install(runtime, globals)?;
         modules::install(runtime)
     }

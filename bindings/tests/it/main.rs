@@ -12,5 +12,6 @@ mod overrides;
 mod reload;
 mod stress;
 mod time;
+mod values;
 #[cfg(feature = "watch")]
 mod watch;

@@ -56,7 +56,7 @@ pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
 /// | Attribute | Meaning |
 /// |---|---|
 /// | `#[reflect(name = "Name")]` | The name for scripts, if not the type's. |
-/// | `#[reflect(operators(add, mul(f32), mul(f32, Self), neg, ord))]` | Gives scripts `Self + Self`, `Self * f32`, `f32 * Self`, `-Self`, and `<` and `<=`. `sub`, `div` and `rem` work like `add`. |
+/// | `#[reflect(operators(add, mul(f32), rmul(f32), neg, ord))]` | Gives scripts `Self + Self`, `Self * f32`, `f32 * Self`, `-Self`, and `<` and `<=`. `sub`, `div` and `rem` work like `add`. |
 /// | `#[reflect(display)]` | `tostring` uses its `Display`. |
 /// | `#[reflect(default)]` on a struct | Its `Default` supplies the fields that a table leaves out. |
 /// | `#[reflect(transparent)]` | A struct with one field crosses as that field. |

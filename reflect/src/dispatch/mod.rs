@@ -6,7 +6,7 @@ mod table;
 mod typed;
 
 pub use frame::{Depth, DepthGuard, Frame, Handler, MAX_DEPTH, ReturnFrame};
-pub use params::{Mut, Param, Params, Ref, Str, Val, call_with, read_arguments};
+pub use params::{Mut, Param, Params, Ref, Slice, Str, Val, call_with, read_arguments};
 pub use table::{Site, Table};
 pub use typed::{Body, Give, Receiver, Slot, StaticSlot, dispatch_static};
 

@@ -35,6 +35,8 @@ pub struct Ref<T>(PhantomData<T>);
 pub struct Mut<T>(PhantomData<T>);
 /// A parameter of type `&str`.
 pub struct Str;
+/// A parameter of type `&[T]`.
+pub struct Slice<T>(PhantomData<T>);
 
 const LENT_ONCE: &str = "an argument is converted before it is lent";
 
@@ -81,6 +83,20 @@ impl Param for Str {
     #[inline]
     fn show<'a>(arg: &'a &str) -> Data<'a> {
         Data::Bytes(arg.as_bytes())
+    }
+}
+
+impl<T: Reflect> Param for Slice<T> {
+    type Owned = Vec<T>;
+    type Arg<'a> = &'a [T];
+    const PASSING: Passing = Passing::Ref;
+
+    fn lend(owned: &mut Option<Vec<T>>) -> &[T] {
+        owned.as_ref().expect(LENT_ONCE)
+    }
+
+    fn show<'a>(arg: &'a &[T]) -> Data<'a> {
+        Data::Slice(arg)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Structs and enums, as the registry describes them.
 
-use std::any::type_name;
+use std::any::{Any, TypeId, type_name};
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::property::ConstantInfo;
 use crate::dispatch::{Frame, Params};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::Reflect;
-use crate::types::internal::{Reflected, Type};
+use crate::types::internal::{Convert, Reflected, Type};
 use crate::world::World;
 
 /// A struct or an enum that derives [`Reflect`].
@@ -18,6 +18,8 @@ pub struct TypeInfo {
     name: &'static str,
     doc: &'static str,
     pub(super) rust_name: &'static str,
+    type_id: TypeId,
+    convert: Convert,
     fields: Vec<FieldInfo>,
     variants: Vec<VariantInfo>,
     functions: Vec<(FunctionInfo, MethodBody)>,
@@ -113,7 +115,7 @@ impl TypeInfo {
 /// For the macros and Overlua's own crates.
 #[doc(hidden)]
 impl TypeInfo {
-    pub fn new<T>(
+    pub fn new<T: Reflect>(
         name: &'static str,
         doc: &'static str,
         fields: Vec<FieldInfo>,
@@ -123,6 +125,8 @@ impl TypeInfo {
             name,
             doc,
             rust_name: type_name::<T>(),
+            type_id: TypeId::of::<T>(),
+            convert: |data, reader| Ok(Box::new(T::read(data, reader)?)),
             fields,
             variants,
             functions: Vec::new(),
@@ -157,6 +161,16 @@ impl TypeInfo {
 
     pub fn set_display<T: fmt::Display + 'static>(&mut self) {
         self.display = Some(|value| value.downcast_ref().map(T::to_string));
+    }
+
+    /// Converts into this type.
+    pub fn converter(&self) -> Convert {
+        self.convert
+    }
+
+    /// Whether `value` is of this type.
+    pub fn describes(&self, value: &dyn Reflected) -> bool {
+        (value as &dyn Any).type_id() == self.type_id
     }
 
     /// Its operators. One operator stands once for each pair of operand types.

@@ -28,6 +28,8 @@ pub enum Data<'a> {
     Class(usize),
     /// A Rust value with parts, such as a struct or a list.
     Rust(&'a dyn Reflected),
+    /// The items of a `&[T]` argument.
+    Slice(&'a dyn Items),
     /// A table of the other language.
     Table(Remote<'a>),
     /// Any other value of the other language.
@@ -37,6 +39,18 @@ pub enum Data<'a> {
 /// An integer type with values beyond `i64`.
 pub trait WideInt: fmt::Display {}
 impl<T: fmt::Display> WideInt for T {}
+
+/// A borrowed slice.
+pub trait Items {
+    /// A list with copies of the items.
+    fn to_list(&self) -> Box<dyn Reflected>;
+}
+
+impl<T: super::Reflect> Items for &[T] {
+    fn to_list(&self) -> Box<dyn Reflected> {
+        Box::new(self.iter().map(T::duplicate).collect::<Vec<T>>())
+    }
+}
 
 /// A value that stays in the other language, and is read through its source.
 #[derive(Clone, Copy)]
@@ -111,6 +125,7 @@ impl Data<'_> {
             Self::Class(index) => format!("the class {}", world.registry().class_at(index).name()),
             Self::Rust(value) if value.downcast_ref::<super::Value>().is_some() => "a table".into(),
             Self::Rust(value) => value.reflected_type().with_article(),
+            Self::Slice(_) => "a list".into(),
             Self::Table(remote) | Self::Foreign(remote) => {
                 format!("a {}", remote.source.type_name(remote.index))
             }

@@ -125,8 +125,8 @@ macro_rules! lists {
                 Some(Box::new(self.drain(index..=index).next()?))
             }
 
-            fn clear(&mut self) {
-                $list::clear(self);
+            fn truncate(&mut self, length: usize) {
+                $list::truncate(self, length);
             }
         }
     )*};

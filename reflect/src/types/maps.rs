@@ -226,10 +226,6 @@ macro_rules! maps {
         fn value_converter(&self) -> Convert {
             convert::<$value>
         }
-
-        fn clear(&mut self) {
-            $container::clear(self);
-        }
     };
 }
 

@@ -36,7 +36,7 @@ pub(crate) mod internal {
         Convert, List, Map, Outline, Parts, PartsMut, Plain, Record, Step, VARIANT, data_of,
         position,
     };
-    pub use super::reader::{MAX_NESTING, Reader};
+    pub use super::reader::{MAX_NESTING, Reader, Visit};
     pub use super::records::{
         FieldSlot, NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut,
     };

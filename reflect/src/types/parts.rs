@@ -88,8 +88,8 @@ pub trait List: Reflected {
     fn remove(&mut self, _index: usize) -> Option<Box<dyn Reflected>> {
         None
     }
-    /// Drops every item.
-    fn clear(&mut self) {}
+    /// Drops the items from this index on.
+    fn truncate(&mut self, _length: usize) {}
 }
 
 /// Values by key. A set is a map whose values are `true`. Keys and values must come from its
@@ -118,8 +118,6 @@ pub trait Map: Reflected {
     ) -> Option<Box<dyn Reflected>>;
     /// Takes an entry out, and gives its value.
     fn remove(&mut self, key: &dyn Reflected) -> Option<Box<dyn Reflected>>;
-    /// Drops every entry.
-    fn clear(&mut self);
     /// Every key and value.
     fn entries(&self) -> Box<dyn Iterator<Item = (&dyn Reflected, &dyn Reflected)> + '_>;
 }
@@ -165,6 +163,19 @@ impl Outline {
 #[inline]
 pub fn position(index: usize) -> Data<'static> {
     Data::Int(index as i64 + 1)
+}
+
+impl<'a> PartsMut<'a> {
+    /// The value that has the parts, without an `Option` or `Box` around it.
+    #[inline]
+    pub fn whole(self) -> Option<&'a mut dyn Reflected> {
+        match self {
+            Self::None => None,
+            Self::Record(record) => Some(record),
+            Self::List(list) => Some(list),
+            Self::Map(map) => Some(map),
+        }
+    }
 }
 
 impl Parts<'_> {

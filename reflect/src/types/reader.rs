@@ -57,6 +57,12 @@ impl<'w> Reader<'w> {
         self.world
     }
 
+    /// About how much memory the values take that an [`unmetered`](Self::unmetered) reader has seen.
+    #[inline]
+    pub fn bytes_seen(&self) -> usize {
+        (usize::MAX - self.budget.get()).saturating_mul(BYTES_PER_UNIT / 2)
+    }
+
     /// The error for a value that is not a `T`.
     #[cold]
     pub fn mismatch<T: Reflect>(&self, data: Data<'_>) -> Error {
@@ -137,6 +143,7 @@ impl<'w> Reader<'w> {
                 }
                 parts => self.nested(|| parts.each(&mut paid)),
             },
+            Data::Slice(items) => self.entries(items.to_list().as_data(), expected, visit),
             _ => Err(mismatch()),
         }
     }

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     Error, Expr, FnArg, GenericArgument, GenericParam, Ident, Pat, PatType, PathArguments,
-    PathSegment, Result, ReturnType, Type, parse_quote,
+    PathSegment, Result, ReturnType, Type, TypeSlice, parse_quote,
 };
 
 use crate::attributes;
@@ -105,6 +105,13 @@ impl Param {
         if let Type::ImplTrait(_) = plain(&input.ty) {
             return Err(Error::new_spanned(&input.ty, "name the parameter's type"));
         }
+        if let Type::Reference(reference) = plain(&input.ty)
+            && let (Some(_), Type::Slice(_)) = (reference.mutability, plain(&reference.elem))
+        {
+            let message =
+                "a script may change a list's length; take `&mut Vec<T>` or `&mut [T; N]`";
+            return Err(Error::new_spanned(&input.ty, message));
+        }
         let ident = match &*input.pat {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("arg{}", index + 1),
@@ -130,6 +137,9 @@ impl Param {
                 match reference.mutability {
                     Some(_) => quote_spanned!(span=> #root::__private::Mut<#inner>),
                     None if is_named(inner, "str") => quote_spanned!(span=> #root::__private::Str),
+                    None if let Type::Slice(TypeSlice { elem, .. }) = plain(inner) => {
+                        quote_spanned!(span=> #root::__private::Slice<#elem>)
+                    }
                     None => quote_spanned!(span=> #root::__private::Ref<#inner>),
                 }
             }
@@ -144,6 +154,9 @@ impl Param {
             Type::Reference(reference) => &reference.elem,
             ty => ty,
         };
+        if let Type::Slice(TypeSlice { elem, .. }) = plain(ty) {
+            return Some(quote!(::std::vec::Vec::<#elem>::from(#value)));
+        }
         Some(match is_named(ty, "str") || is_named(ty, "String") {
             true => quote!(::std::string::String::from(#value)),
             false => quote!(::core::convert::identity::<#ty>(#value)),

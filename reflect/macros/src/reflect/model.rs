@@ -1,6 +1,7 @@
 //! What `#[derive(Reflect)]` finds on a struct or an enum.
 
 use syn::meta::ParseNestedMeta;
+use syn::spanned::Spanned;
 use syn::{
     Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, LitStr, Member, Result, Token, Type,
     parenthesized, parse_quote,
@@ -46,7 +47,7 @@ pub struct Operator {
     pub reversed: bool,
 }
 
-const OPERATORS: [&str; 7] = ["add", "sub", "mul", "div", "rem", "neg", "ord"];
+const ARITHMETIC: [&str; 5] = ["add", "sub", "mul", "div", "rem"];
 
 fn options(
     attributes: &[Attribute],
@@ -126,30 +127,26 @@ impl TypeModel {
 }
 
 impl Operator {
-    /// Reads `add`, `mul(f32)` or `mul(f32, Self)`.
+    /// Reads `add`, `mul(f32)` or `rmul(f32)`.
     fn parse(meta: &ParseNestedMeta<'_>) -> Result<Self> {
-        let Some(ident) = meta.path.get_ident().filter(|i| OPERATORS.iter().any(|name| *i == name))
-        else {
+        let written = meta.path.get_ident().map(Ident::to_string).unwrap_or_default();
+        let reversed = written.strip_prefix('r').filter(|name| ARITHMETIC.contains(name));
+        let name = reversed.unwrap_or(&written);
+        if !ARITHMETIC.contains(&name) && name != "neg" && name != "ord" {
             let message = "expected `add`, `sub`, `mul`, `div`, `rem`, `neg` or `ord`; \
                            `==` needs no declaration";
             return Err(meta.error(message));
-        };
-        let mut operator = Self { ident: ident.clone(), other: None, reversed: false };
-        if meta.input.peek(syn::token::Paren) {
-            if ident == "neg" || ident == "ord" {
-                return Err(meta.error(format!("`{ident}` takes no operand type")));
-            }
-            let operands;
-            parenthesized!(operands in meta.input);
-            operator.other = Some(operands.parse()?);
-            if operands.parse::<Option<Token![,]>>()?.is_some() {
-                let message =
-                    "write `mul(f32)` for `Self * f32`, and `mul(f32, Self)` for `f32 * Self`";
-                operands.parse::<Token![Self]>().map_err(|e| Error::new(e.span(), message))?;
-                operator.reversed = true;
-            }
         }
-        Ok(operator)
+        let mut other = None;
+        if meta.input.peek(syn::token::Paren) {
+            if !ARITHMETIC.contains(&name) {
+                return Err(meta.error(format!("`{name}` takes no operand type")));
+            }
+            let operand;
+            parenthesized!(operand in meta.input);
+            other = Some(operand.parse()?);
+        }
+        Ok(Self { ident: Ident::new(name, meta.path.span()), other, reversed: reversed.is_some() })
     }
 }
 

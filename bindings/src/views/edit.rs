@@ -1,0 +1,145 @@
+//! Writing through a view. Each write converts first, so that a bad value changes nothing.
+
+use std::rc::{Rc, Weak};
+
+use overlua_reflect::__private::{
+    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, Single, VARIANT, Values, no_field,
+};
+use overlua_reflect::{Error, Handle, Result, World};
+
+use super::access::{no_parts, normal};
+use super::lists;
+use super::node::{Key, Node, moved};
+use crate::runtime::{Runtime, StackValues};
+
+#[cold]
+pub(super) fn bad_key(node: &Node, error: Error, world: &World) -> Error {
+    error.within(format_args!("a key of {}", node.path(world)))
+}
+
+/// Converts the value that is to become the part `key` of `node`.
+pub(super) fn convert_part(
+    node: &Node,
+    key: &Key,
+    convert: Convert,
+    data: Result<Data<'_>>,
+    world: &World,
+) -> Result<Box<dyn Reflected>> {
+    let reader = Reader::at_depth(world, node.depth(world)? + 1);
+    let converted = data.and_then(|data| convert(data, &reader));
+    converted.map_err(|error| error.within(node.path_to(key, world)))
+}
+
+/// `view[key] = value`, where `entry` is the key and the value.
+#[inline(always)]
+pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) -> Result<()> {
+    let key = match (node.writable(world)?, normal(entry.get(0, world)?)) {
+        (Parts::Record(record), key) => match record.outline().find(key) {
+            Some(index) => Key::Field(index, record.outline()),
+            None if matches!(key, Data::Bytes(name) if name == VARIANT.as_bytes()) => {
+                return Err(
+                    node.refuse(world, "cannot change its variant in place; assign it whole")
+                );
+            }
+            None => {
+                let error = no_field(record.outline(), key, [], &Reader::new(world));
+                return Err(error.within(node.path(world)));
+            }
+        },
+        (Parts::List(list), Data::Int(place @ 1..)) if (place as u64) < list.len() as u64 => {
+            Key::Item(place as usize - 1)
+        }
+        (Parts::List(_), _) => return lists::write_at_end(node, entry, world),
+        (Parts::Map(_), _) => return write_entry(node, entry, world),
+        (Parts::None | Parts::Plain(_), _) => return Err(no_parts(node, world)),
+    };
+    replace(node, &key, entry.skip(1), world)
+}
+
+/// Replaces a field or an item by the first of `values`.
+#[inline(always)]
+pub(super) fn replace(
+    node: &Node,
+    key: &Key,
+    values: StackValues<'_>,
+    world: &mut World,
+) -> Result<()> {
+    if let Some(scalar) = scalar(&values, world)
+        && let Some(part) = key.find_mut(node.get_mut(world)?.as_parts_mut())
+        && part.store_scalar(scalar)
+    {
+        return Ok(());
+    }
+    let convert = key.find(node.parts(world)?).ok_or_else(moved)?.converter();
+    let mut value = convert_part(node, key, convert, values.get(0, world), world)?;
+    key.find_mut(node.get_mut(world)?.as_parts_mut()).ok_or_else(moved)?.exchange(&mut *value);
+    if let Some(child) = node.take_child(key) {
+        child.detach(world, Some(value));
+    }
+    Ok(())
+}
+
+/// The first of `values`, if it is a number or a truth value, which borrows nothing.
+#[inline(always)]
+fn scalar(values: &StackValues<'_>, world: &World) -> Option<Data<'static>> {
+    match values.get(0, world) {
+        Ok(Data::Int(value)) => Some(Data::Int(value)),
+        Ok(Data::Float(value)) => Some(Data::Float(value)),
+        Ok(Data::Bool(value)) => Some(Data::Bool(value)),
+        _ => None,
+    }
+}
+
+#[inline(never)]
+fn write_entry(node: &Node, entry: StackValues<'_>, world: &mut World) -> Result<()> {
+    let Parts::Map(map) = node.parts(world)? else { return Err(moved()) };
+    let reader = Reader::at_depth(world, node.depth(world)? + 1);
+    let key = match entry.get(0, world)? {
+        Data::Nil => Err(Error::about_value("must not be nil")),
+        key => map.key_converter()(key, &reader),
+    };
+    let key = key.map_err(|error| bad_key(node, error, world))?;
+    let step = Key::Entry(key.boxed_copy().into());
+    let value = match entry.get(1, world) {
+        Ok(Data::Nil) => None,
+        data => Some(convert_part(node, &step, map.value_converter(), data, world)?),
+    };
+    let value = value.filter(|value| !map.is_set() || value.downcast_ref() == Some(&true));
+    let PartsMut::Map(map) = node.get_mut(world)?.as_parts_mut() else { return Err(moved()) };
+    let old = match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&*key),
+    };
+    if let Some(child) = node.take_child(&step) {
+        child.detach(world, old);
+    }
+    Ok(())
+}
+
+impl Runtime {
+    /// Sets a property to the first of `values`. A view of the old value becomes a copy of it.
+    #[inline(never)]
+    pub(crate) fn replace_property(
+        &self,
+        world: &mut World,
+        object: Handle,
+        property: usize,
+        values: &StackValues<'_>,
+    ) -> Result<()> {
+        let node = self.views.roots.borrow().get(&(object, property)).and_then(Weak::upgrade);
+        let Some(node) = node.filter(|node| !node.readonly) else {
+            return world.assign(object, property, values);
+        };
+        let (old, within) = (node.get(world)?, |error: Error| error.within(node.path(world)));
+        let new = values.get(0, world).and_then(|data| old.converter()(data, &Reader::new(world)));
+        let new = new.map_err(within)?;
+        // Data that is too deep to copy is of no use to its view either.
+        let old = match Reader::unmetered(world).admit(old.as_data()) {
+            Ok(()) => old.boxed_copy(),
+            Err(_) => Box::new(None::<bool>),
+        };
+        self.views.roots.borrow_mut().remove(&(object, property));
+        node.detach(world, Some(old));
+        world.assign(object, property, &Single(new.as_data()))
+    }
+}

@@ -1,0 +1,247 @@
+//! Lists that grow and shrink: their methods, and `table.insert` and `table.remove`.
+
+use std::ffi::c_int;
+use std::rc::Rc;
+
+use mlua::ffi::{self, lua_State};
+use mlua::{Table, Value};
+use overlua_reflect::__private::{
+    Data, ErrorExt, List, Parts, PartsMut, Reader, Reflected, Values, data_of, equal, position,
+};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use super::access::{normal, sought};
+use super::edit::{convert_part, replace};
+use super::node::{Key, Node, moved};
+use crate::runtime::{Call, OrError, Runtime, Stack, StackValues};
+
+type Method = fn(&Rc<Node>, StackValues<'_>, &mut World) -> Result<()>;
+
+pub(super) const METHODS: [(&str, Method); 5] =
+    [("Add", add), ("Insert", insert_at), ("Remove", remove_at), ("Find", find), ("Clear", clear)];
+
+pub(super) fn methods(runtime: &Runtime) -> Result<Table> {
+    let table = runtime.table()?;
+    for (name, method) in METHODS {
+        runtime.define(&table, name, move |call, world| run(name, method, call, world))?;
+    }
+    Ok(table)
+}
+
+fn run(name: &str, method: Method, call: &Call<'_>, world: &mut World) -> Result<()> {
+    match call.view(0) {
+        Some(node) if matches!(node.parts(world)?, Parts::List(_)) => {
+            method(&node, call.skip(1), world)
+        }
+        _ => {
+            let error = call.get(0, world)?.mismatch("a list", world);
+            Err(match name.starts_with("table.") {
+                true => error.within("argument 1").context(name),
+                false => (error.within("`self`").context(name))
+                    .note(format_args!("; call it with a colon, as in `list:{name}(…)`")),
+            })
+        }
+    }
+}
+
+/// The list, if scripts may change its length.
+fn resizable<'a>(node: &'a Node, world: &'a World) -> Result<&'a dyn List> {
+    match node.writable(world)? {
+        Parts::List(list) if list.can_resize() => Ok(list),
+        Parts::List(list) => {
+            Err(node.refuse(world, format_args!("always has {} items", list.len())))
+        }
+        _ => Err(moved()),
+    }
+}
+
+fn list_mut<'a>(node: &'a Node, world: &'a mut World) -> Result<&'a mut dyn List> {
+    if let PartsMut::List(list) = node.get_mut(world)?.as_parts_mut() {
+        Ok(list)
+    } else {
+        Err(moved())
+    }
+}
+
+/// The index of a position from one to `last`.
+fn index_of(node: &Node, place: Data<'_>, last: usize, world: &World) -> Result<usize> {
+    match normal(place) {
+        Data::Int(place @ 1..) if place as u64 <= last as u64 => Ok(place as usize - 1),
+        _ => {
+            let (path, place) = (node.path(world), place.describe(world));
+            let message = match last {
+                0 => format!("{path} is empty, so it has no position {place}"),
+                _ => format!("a position in {path} must be from 1 to {last}, got {place}"),
+            };
+            Err(Error::new(ErrorKind::Conversion, message))
+        }
+    }
+}
+
+fn insert(node: &Rc<Node>, index: usize, item: StackValues<'_>, world: &mut World) -> Result<()> {
+    let convert = resizable(node, world)?.item_converter();
+    let item = convert_part(node, &Key::Item(index), convert, item.get(0, world), world)?;
+    let list = list_mut(node, world)?;
+    list.insert(index, item);
+    let length = list.len();
+    node.shift(world, index, 1, length);
+    Ok(())
+}
+
+/// An item that has left its list: in the view that it had, or else by itself.
+enum Removed {
+    Viewed(Rc<Node>),
+    Alone(Box<dyn Reflected>),
+}
+
+fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<Removed> {
+    let list = list_mut(node, world)?;
+    let (item, length) = (list.remove(index).ok_or_else(moved)?, list.len());
+    let child = node.take_child(&Key::Item(index));
+    node.shift(world, index, -1, length);
+    let Some(child) = child else { return Ok(Removed::Alone(item)) };
+    child.detach(world, Some(item));
+    Ok(Removed::Viewed(child))
+}
+
+fn give_removed(node: &Rc<Node>, index: usize, stack: Stack<'_>, world: &mut World) -> Result<()> {
+    match remove(node, index, world)? {
+        Removed::Viewed(child) if matches!(child.parts(world)?, Parts::None) => {
+            stack.push(world, child.get(world)?.as_data())
+        }
+        Removed::Viewed(child) => stack.push_node(child),
+        Removed::Alone(item) => stack.push_boxed(world, item),
+    }
+    .map_err(|error| error.within(node.path_to(&Key::Item(index), world)))
+}
+
+/// `list[place] = item` for any place but those before the last: one past the end appends, and
+/// nil removes a last item that cannot be nil.
+#[inline(never)]
+pub(super) fn write_at_end(
+    node: &Rc<Node>,
+    entry: StackValues<'_>,
+    world: &mut World,
+) -> Result<()> {
+    let Parts::List(list) = node.parts(world)? else { return Err(moved()) };
+    let (length, grows, item) = (list.len(), list.can_resize(), entry.skip(1));
+    let index = index_of(node, entry.get(0, world)?, length + usize::from(grows), world)?;
+    let removes = grows
+        && matches!(item.get(0, world), Ok(Data::Nil))
+        && list.item_converter()(Data::Nil, &Reader::new(world)).is_err();
+    match (index < length, removes) {
+        (true, false) => replace(node, &Key::Item(index), item, world),
+        (true, true) => remove(node, index, world).map(drop),
+        (false, false) => insert(node, index, item, world),
+        (false, true) => Ok(()),
+    }
+}
+
+fn add(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    insert(node, resizable(node, world)?.len(), arguments, world)
+}
+
+fn insert_at(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    let last = resizable(node, world)?.len() + 1;
+    insert(node, index_of(node, arguments.get(0, world)?, last, world)?, arguments.skip(1), world)
+}
+
+fn remove_at(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    let index = index_of(node, arguments.get(0, world)?, resizable(node, world)?.len(), world)?;
+    give_removed(node, index, arguments.stack, world)
+}
+
+fn find(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    let Parts::List(list) = node.parts(world)? else { return Err(moved()) };
+    let item = sought(list.item_converter(), arguments.get(0, world)?, world);
+    if let Some(item) = item.map_err(|error| error.within("the item").context("Find"))? {
+        let reader = Reader::unmetered(world);
+        for index in 0..list.len() {
+            if equal(data_of(list.item(index)), item.as_data(), &reader)? {
+                return arguments.stack.push(world, position(index));
+            }
+        }
+    }
+    arguments.stack.push(world, Data::Nil)
+}
+
+fn clear(node: &Rc<Node>, _: StackValues<'_>, world: &mut World) -> Result<()> {
+    resizable(node, world)?;
+    let mut children: Vec<_> = node.take_children().collect();
+    while let Some((Key::Item(index), child)) = children.pop() {
+        let list = list_mut(node, world)?;
+        list.truncate(index + 1);
+        let item = list.remove(index);
+        child.detach(world, item);
+    }
+    list_mut(node, world)?.truncate(0);
+    Ok(())
+}
+
+fn table_insert(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    match arguments.count() {
+        1 => add(node, arguments, world),
+        2 => insert_at(node, arguments, world),
+        _ => Err(Error::new(ErrorKind::Conversion, "table.insert: takes 2 or 3 arguments")),
+    }
+}
+
+fn table_remove(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    let length = resizable(node, world)?.len();
+    let place = match normal(arguments.get(0, world)?) {
+        Data::Nil => Data::Int(length as i64),
+        place => place,
+    };
+    match place {
+        Data::Int(place) if place as u64 == length as u64 + 1 || (place, length) == (0, 0) => {
+            arguments.stack.push(world, Data::Nil)
+        }
+        _ => give_removed(node, index_of(node, place, length, world)?, arguments.stack, world),
+    }
+}
+
+/// Lua's own `table.insert` and `table.remove` move one item at a time. On a view that would copy
+/// each, and would stop halfway at a bad item.
+pub(super) fn adapt_table_library(runtime: &Runtime, globals: &Table, views: &Table) -> Result<()> {
+    let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
+    let all: [(&str, Method); 2] = [("table.insert", table_insert), ("table.remove", table_remove)];
+    for (name, method) in all {
+        let key = &name["table.".len()..];
+        let Value::Function(original) = library.raw_get(key).or_error()? else { continue };
+        let info = original.info();
+        let is_bare = info.what == "C" && info.num_upvalues == 0;
+        let upvalues = [
+            Value::Function(original),
+            Value::Function(runtime.builtin(move |call, world| run(name, method, call, world))?),
+            Value::Table(views.clone()),
+        ];
+        let chooser = if is_bare { choose::<true> } else { choose::<false> };
+        // SAFETY: these are the upvalues that `choose` expects.
+        library.raw_set(key, unsafe { runtime.c_closure(chooser, upvalues) }?).or_error()?;
+    }
+    Ok(())
+}
+
+/// Calls its second upvalue if the first argument has its third as metatable, and else its first,
+/// which is a C function without upvalues if `BARE`.
+unsafe extern "C-unwind" fn choose<const BARE: bool>(state: *mut lua_State) -> c_int {
+    // SAFETY: a C function has room, and this one holds nothing to drop. A C function without
+    // upvalues cannot tell this frame from its own.
+    unsafe {
+        let mut is_view = false;
+        if ffi::lua_type(state, 1) == ffi::LUA_TUSERDATA && ffi::lua_getmetatable(state, 1) != 0 {
+            is_view = ffi::lua_rawequal(state, -1, ffi::lua_upvalueindex(3)) != 0;
+            ffi::lua_pop(state, 1);
+        }
+        if BARE
+            && !is_view
+            && let Some(original) = ffi::lua_tocfunction(state, ffi::lua_upvalueindex(1))
+        {
+            return original(state);
+        }
+        ffi::lua_pushvalue(state, ffi::lua_upvalueindex(1 + c_int::from(is_view)));
+        ffi::lua_insert(state, 1);
+        ffi::lua_call(state, ffi::lua_gettop(state) - 1, ffi::LUA_MULTRET);
+        ffi::lua_gettop(state)
+    }
+}

@@ -1,0 +1,74 @@
+//! Arithmetic and comparison of views.
+
+use std::any::Any;
+
+use mlua::Table;
+use overlua_reflect::__private::{Data, ErrorExt, Reader, Type, Values, equal};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use crate::runtime::{Call, Runtime};
+
+/// Each operator as Lua names it and as scripts write it.
+const OPERATORS: [(&str, &str); 8] = [
+    ("add", "+"),
+    ("sub", "-"),
+    ("mul", "*"),
+    ("div", "/"),
+    ("mod", "%"),
+    ("unm", "-"),
+    ("lt", "<"),
+    ("le", "<="),
+];
+
+pub(super) fn install(runtime: &Runtime, metatable: &Table) -> Result<()> {
+    for (name, sign) in OPERATORS {
+        let body = move |call: &Call<'_>, world: &mut World| apply(name, sign, call, world);
+        runtime.define(metatable, &format!("__{name}"), body)?;
+    }
+    runtime.define(metatable, "__eq", |call, world| {
+        let same = equal(call.get(0, world)?, call.get(1, world)?, &Reader::unmetered(world));
+        call.give(world, same.map_err(|error| error.within("an operand of `==`"))?)
+    })
+}
+
+/// Whether an operand is worth converting, which picks among the meanings of one operator.
+fn may_be(wanted: &Type, data: Data<'_>) -> bool {
+    match (wanted, data) {
+        (Type::Named(named), Data::Rust(value)) => named.type_id == (value as &dyn Any).type_id(),
+        (Type::Named(named), Data::Bytes(_)) => named.is_enum,
+        (Type::Named(_), data) => matches!(data, Data::Table(_)),
+        (Type::Int(_) | Type::Float(_), data) => matches!(data, Data::Int(_) | Data::Float(_)),
+        _ => true,
+    }
+}
+
+fn apply(name: &str, sign: &str, call: &Call<'_>, world: &World) -> Result<()> {
+    let (left, right) = (call.get(0, world)?, call.get(1, world)?);
+    let mut failure = None;
+    for operand in [left, right] {
+        let Data::Rust(value) = operand else { continue };
+        let Some(members) = call.runtime.members_of(value)? else { continue };
+        let candidates = members.info.operators().iter().filter(|operator| {
+            operator.name == name
+                && may_be(&operator.left, left)
+                && operator.right.as_ref().is_none_or(|wanted| may_be(wanted, right))
+        });
+        for operator in candidates {
+            match operator.apply(left, right, world) {
+                Ok(result) => {
+                    return call
+                        .stack
+                        .push_boxed(world, result)
+                        .map_err(|e| e.within("the result"));
+                }
+                Err(error) => _ = failure.get_or_insert(error),
+            }
+        }
+    }
+    let (left, right) = (left.describe(world), right.describe(world));
+    let operands = if name == "unm" { left } else { format!("{left} and {right}") };
+    Err(match failure {
+        Some(error) => error.context(format_args!("`{sign}` of {operands}")),
+        None => Error::new(ErrorKind::Conversion, format!("there is no `{sign}` for {operands}")),
+    })
+}

@@ -1,0 +1,188 @@
+//! Structs and enums under `Native`: their constructors, methods and constants.
+
+use std::any::Any;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use mlua::{Function, Table, Value};
+use overlua_reflect::__private::{
+    Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, did_you_mean,
+};
+use overlua_reflect::{Error, ErrorKind, FieldInfo, FunctionInfo, Result, TypeInfo, World};
+
+use super::check_in_place;
+use super::node::Node;
+use crate::objects::{call_with_frame, read_only_with};
+use crate::runtime::{Anchor, Call, OrError, Runtime, StackValues};
+
+/// What the values of one struct or enum have beside their fields.
+pub(super) struct Members {
+    pub(super) info: Arc<TypeInfo>,
+    /// A table of its methods.
+    pub(super) methods: Anchor,
+}
+
+/// What a method is called on: a view, or the conversion of a plain value.
+enum Receiver {
+    View(Rc<Node>),
+    Converted(Box<dyn Reflected>),
+}
+
+impl Subject for Receiver {
+    fn get<'a>(&'a mut self, world: &'a World) -> Result<&'a dyn Reflected> {
+        match self {
+            Self::View(node) => match node.get(world)?.as_data() {
+                Data::Rust(value) => Ok(value),
+                _ => Err(super::node::moved()),
+            },
+            Self::Converted(value) => Ok(&**value),
+        }
+    }
+
+    fn get_mut<'a>(&'a mut self, world: &'a mut World) -> Result<&'a mut dyn Reflected> {
+        let Self::View(node) = self else {
+            let message = "the method changes its value in place, so it cannot be called on a \
+                           plain table or string";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        };
+        node.writable(world)?;
+        node.get_mut(world)?.as_parts_mut().whole().ok_or_else(super::node::moved)
+    }
+}
+
+fn call_function(
+    info: &TypeInfo,
+    function: &FunctionInfo,
+    arguments: StackValues<'_>,
+    world: &mut World,
+) -> Result<()> {
+    let convert = |data| info.converter()(data, &Reader::new(world));
+    let mut receiver = match (arguments.view(0), arguments.get(0, world)?) {
+        _ if !function.has_receiver() => Receiver::Converted(Box::new(())),
+        (Some(node), Data::Rust(value)) if info.describes(value) => Receiver::View(node),
+        (_, data) => Receiver::Converted(convert(data).map_err(|error| {
+            let hint = format!("; is the colon missing from `value:{}(…)`?", function.name());
+            let error = error.within("`self`").context(function);
+            if matches!(data, Data::Table(_)) { error } else { error.note(hint) }
+        })?),
+    };
+    let arguments = arguments.skip(function.has_receiver().into());
+    check_in_place(&arguments, function, world)?;
+    call_with_frame(arguments, function, |frame| {
+        info.invoke(world, function.index(), &mut receiver, frame)
+    })
+}
+
+/// Builds a struct or a variant from one table of fields, or from its fields in a row.
+fn construct<'a>(
+    info: &TypeInfo,
+    variant: Option<&str>,
+    fields: impl ExactSizeIterator<Item = &'a FieldInfo>,
+    arguments: StackValues<'_>,
+    world: &World,
+) -> Result<()> {
+    let runtime = arguments.stack.runtime;
+    let name = || [info.name()].into_iter().chain(variant).collect::<Vec<_>>().join(".");
+    let convert = |values: &StackValues<'_>| {
+        let value = info.converter()(values.get(0, world)?, &Reader::new(world));
+        value.map_err(|error| error.within(name()))
+    };
+    let by_table = is_one_table(arguments, world);
+    if by_table && variant.is_none() {
+        return arguments.stack.push_boxed(world, convert(&arguments)?);
+    }
+    let table = runtime.table()?;
+    if let (true, Value::Table(given)) = (by_table, arguments.value(0)?) {
+        given.for_each(|key: Value, value: Value| table.raw_set(key, value)).or_error()?;
+    } else if arguments.count() > fields.len() {
+        let message = format!("{} has {} fields, got {}", name(), fields.len(), arguments.count());
+        return Err(Error::new(ErrorKind::Conversion, message));
+    } else {
+        for (index, field) in fields.enumerate() {
+            let value = arguments.value(index)?;
+            match field.name().parse::<usize>() {
+                Ok(place) => table.raw_set(place, value),
+                Err(_) => table.raw_set(field.name(), value),
+            }
+            .or_error()?;
+        }
+    }
+    if let Some(variant) = variant {
+        table.raw_set(VARIANT, variant).or_error()?;
+    }
+    arguments.stack.push_boxed(world, runtime.with_value(table, convert)?)
+}
+
+fn is_one_table(arguments: StackValues<'_>, world: &World) -> bool {
+    arguments.count() == 1 && matches!(arguments.get(0, world), Ok(Data::Table(_)))
+}
+
+/// `Native.Stats{…}` and `Native.Stats(…)`.
+fn call_type(info: &TypeInfo, call: &Call<'_>, world: &mut World) -> Result<()> {
+    let arguments = call.skip(1);
+    let new = info.functions().find(|f| f.name() == "new" && !f.has_receiver());
+    match new.filter(|_| !is_one_table(arguments, world)) {
+        Some(new) => call_function(info, new, arguments, world),
+        None if info.variants().len() > 0 => {
+            let value = info.converter()(arguments.get(0, world)?, &Reader::new(world));
+            call.stack.push_boxed(world, value.map_err(|error| error.within(info.name()))?)
+        }
+        None => construct(info, None, info.fields(), arguments, world),
+    }
+}
+
+impl Runtime {
+    /// The members of a value's type, if that is a struct or an enum. It need not be registered.
+    pub(super) fn members_of(&self, value: &dyn Reflected) -> Result<Option<Rc<Members>>> {
+        if let Some(members) = self.views.types.borrow().get(&(value as &dyn Any).type_id()) {
+            return Ok(Some(members.clone()));
+        }
+        let Type::Named(named) = value.reflected_type() else { return Ok(None) };
+        let (info, methods) = (Arc::new((named.describe)()), self.table()?);
+        for function in info.functions().filter(|function| function.has_receiver()) {
+            methods.raw_set(function.name(), self.type_function(&info, function)?).or_error()?;
+        }
+        let members = Rc::new(Members { info, methods: self.anchor(methods)? });
+        self.views.types.borrow_mut().insert(named.type_id, members.clone());
+        Ok(Some(members))
+    }
+
+    fn type_function(&self, info: &Arc<TypeInfo>, function: &FunctionInfo) -> Result<Function> {
+        let (info, function) = (info.clone(), function.clone());
+        self.builtin(move |call, world| call_function(&info, &function, **call, world))
+    }
+
+    /// The value of a struct or enum under `Native`.
+    pub(crate) fn type_value(&self, info: &Arc<TypeInfo>) -> Result<Value> {
+        let (metatable, called, read): (Table, _, _) = (self.table()?, info.clone(), info.clone());
+        self.define(&metatable, "__call", move |call, world| call_type(&called, call, world))?;
+        let find = move |runtime: &Runtime, world: &mut World, name: &str| {
+            runtime.type_member(&read, name, world)
+        };
+        read_only_with(self, metatable, info.name(), find).map(|(value, _)| value)
+    }
+
+    fn type_member(&self, info: &Arc<TypeInfo>, name: &str, world: &World) -> Result<Value> {
+        if let Some(function) = info.functions().find(|function| function.name() == name) {
+            return self.type_function(info, function).map(Value::Function);
+        }
+        if let Some(constant) = info.constants().find(|constant| constant.name() == name) {
+            return self.constant(world, constant.value().as_data()).map_err(|e| e.within(name));
+        }
+        let Some(variant) = info.variants().find(|variant| variant.name() == name) else {
+            let names = (info.variants().map(|variant| variant.name()))
+                .chain(info.functions().map(FunctionInfo::name))
+                .chain(info.constants().map(|constant| constant.name()));
+            let message = format!("{} has no `{name}`{}", info.name(), did_you_mean(name, names));
+            return Err(Error::new(ErrorKind::NotFound, message));
+        };
+        if variant.fields().len() == 0 {
+            return self.to_lua(world, Data::Bytes(name.as_bytes()));
+        }
+        let (info, variant) = (info.clone(), variant.clone());
+        let constructor = self.builtin(move |call, world| {
+            construct(&info, Some(variant.name()), variant.fields(), **call, world)
+        });
+        constructor.map(Value::Function)
+    }
+}

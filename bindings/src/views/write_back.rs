@@ -1,0 +1,80 @@
+//! `&mut` structs and containers, which a call changes in the caller's own value.
+
+use mlua::Value;
+use overlua_reflect::__private::{Data, ErrorExt, Reader, Reflected, Values};
+use overlua_reflect::{FunctionInfo, ParamInfo, Passing, Result, World};
+
+use super::node::Node;
+use crate::runtime::{OrError, StackValues};
+
+/// Whether a parameter comes back in the value that was passed, and not as a further result.
+#[inline]
+pub(crate) fn changes_in_place(param: &ParamInfo) -> bool {
+    param.passing() == Passing::Mut && param.value_type().has_parts()
+}
+
+fn in_place(function: &FunctionInfo) -> impl Iterator<Item = usize> {
+    let params = function.params().iter().enumerate();
+    params.filter(|(_, param)| changes_in_place(param)).map(|(index, _)| index)
+}
+
+/// Refuses, before the call, a view that could not take the changes.
+#[inline(never)]
+pub(crate) fn check_in_place(
+    arguments: &StackValues<'_>,
+    function: &FunctionInfo,
+    world: &World,
+) -> Result<()> {
+    in_place(function).try_for_each(|index| match arguments.view(index) {
+        Some(node) => node.writable(world).map(drop).map_err(|e| function.argument_error(index, e)),
+        None => Ok(()),
+    })
+}
+
+enum Change {
+    View(std::rc::Rc<Node>, Box<dyn Reflected>),
+    Table { target: mlua::Table, contents: mlua::Table },
+}
+
+/// Stores what a function left in its `&mut` parameters: all of them, or none.
+pub(crate) fn write_in_place(
+    arguments: &StackValues<'_>,
+    function: &FunctionInfo,
+    changed: &dyn Values,
+    world: &mut World,
+) -> Result<()> {
+    let prepare = |index| -> Result<Option<Change>> {
+        let (stack, data) = (arguments.stack, changed.get(index, world)?);
+        if let Some(node) = arguments.view(index) {
+            node.writable(world)?;
+            let reader = Reader::at_depth(world, node.depth(world)?);
+            let value = node.get(world)?.converter()(data, &reader)?;
+            return Ok(Some(Change::View(node, value)));
+        }
+        let Data::Table(_) = arguments.get(index, world)? else { return Ok(None) };
+        let _mark = stack.mark();
+        stack.push_plain(data, &Reader::unmetered(world))?;
+        Ok(match (arguments.value(index)?, stack.value(stack.top())?) {
+            (Value::Table(target), Value::Table(contents)) => {
+                Some(Change::Table { target, contents })
+            }
+            _ => None,
+        })
+    };
+    let mut changes = Vec::new();
+    for index in in_place(function) {
+        let name = function.params()[index].name();
+        changes.extend(prepare(index).map_err(|error| error.within(format_args!("`{name}`")))?);
+    }
+    changes.into_iter().try_for_each(|change| match change {
+        Change::View(node, mut value) => {
+            // An earlier change may have moved it, if one argument is a part of another.
+            node.get(world)?;
+            node.get_mut(world).map(|place| place.exchange(&mut *value))
+        }
+        Change::Table { target, contents } => {
+            target.clear().or_error()?;
+            contents.for_each(|key: Value, value: Value| target.raw_set(key, value)).or_error()
+        }
+    })
+}
