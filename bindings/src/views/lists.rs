@@ -1,10 +1,10 @@
-//! Lists that grow and shrink: their methods, and `table.insert` and `table.remove`.
+//! Lists that grow and shrink: their methods, and the `table` library on them.
 
 use std::ffi::c_int;
 use std::rc::Rc;
 
 use mlua::ffi::{self, lua_State};
-use mlua::{Table, Value};
+use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{
     Data, ErrorExt, List, Parts, PartsMut, Reader, Reflected, Values, data_of, equal, position,
 };
@@ -201,20 +201,28 @@ fn table_remove(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) 
 }
 
 /// Lua's own `table.insert` and `table.remove` move one item at a time. On a view that would copy
-/// each, and would stop halfway at a bad item.
-pub(super) fn adapt_table_library(runtime: &Runtime, globals: &Table, views: &Table) -> Result<()> {
+/// each, and would stop halfway at a bad item. `adapt_move` makes a `table.move` for views.
+pub(super) fn adapt_table_library(
+    runtime: &Runtime,
+    globals: &Table,
+    views: &Table,
+    adapt_move: &Function,
+) -> Result<()> {
     let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
-    let all: [(&str, Method); 2] = [("table.insert", table_insert), ("table.remove", table_remove)];
-    for (name, method) in all {
-        let key = &name["table.".len()..];
+    let builtin = |name: &'static str, method: Method| {
+        runtime.builtin(move |call, world| run(name, method, call, world))
+    };
+    for key in ["insert", "remove", "move"] {
         let Value::Function(original) = library.raw_get(key).or_error()? else { continue };
+        let for_views = match key {
+            "insert" => builtin("table.insert", table_insert),
+            "remove" => builtin("table.remove", table_remove),
+            _ => adapt_move.call(&original).or_error(),
+        }?;
         let info = original.info();
         let is_bare = info.what == "C" && info.num_upvalues == 0;
-        let upvalues = [
-            Value::Function(original),
-            Value::Function(runtime.builtin(move |call, world| run(name, method, call, world))?),
-            Value::Table(views.clone()),
-        ];
+        let upvalues =
+            [Value::Function(original), Value::Function(for_views), Value::Table(views.clone())];
         let chooser = if is_bare { choose::<true> } else { choose::<false> };
         // SAFETY: these are the upvalues that `choose` expects.
         library.raw_set(key, unsafe { runtime.c_closure(chooser, upvalues) }?).or_error()?;

@@ -74,7 +74,7 @@ pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
         runtime.anchor(table)
     };
     let metatable = runtime.table()?;
-    let (pairs, plain_list): (Function, Table) =
+    let (pairs, adapt_move, plain_list): (Function, Function, Table) =
         runtime.run_own(include_str!("views.lua"), runtime.builtin(access::keys)?)?;
     metatable.raw_set("__pairs", pairs).or_error()?;
     metatable.raw_set("__metatable", false).or_error()?;
@@ -90,7 +90,7 @@ pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
         metatable: runtime.anchor(&metatable)?,
     };
     runtime.views.shared.get_or_init(|| shared);
-    lists::adapt_table_library(runtime, globals, &metatable)?;
+    lists::adapt_table_library(runtime, globals, &metatable, &adapt_move)?;
     runtime.define(globals, "Copy", copies::copy)?;
     runtime.define(globals, "ToTable", copies::to_table)
 }

@@ -1,4 +1,4 @@
--- `pairs` on views, and the methods of lists that cross as plain tables.
+-- `pairs` and `table.move` on views, and the methods of lists that cross as plain tables.
 
 ---@type fun(view: userdata): any[]?
 local keys_of = ...
@@ -18,6 +18,15 @@ local function pairs_of(view)
       local value = view[key]
       if value ~= nil then return key, value end
     end
+  end
+end
+
+---Lua moves overlapping items from the last one down, but a list can only grow at its end.
+---@param move function
+---@return function
+local function adapt_move(move)
+  return function(view, first, last, to, target)
+    return move(move(view, first, last, 1, {}), 1, last - first + 1, to, target or view)
   end
 end
 
@@ -86,4 +95,4 @@ function List:Clear()
   end
 end
 
-return pairs_of, { __index = List, __metatable = false }
+return pairs_of, adapt_move, { __index = List, __metatable = false }
