@@ -1,7 +1,10 @@
 //! Seeded attempts to break the library. `OVERLUA_STRESS=100` makes each a hundred times longer.
 
+mod allocations;
 mod model;
+mod monkey;
 mod sequences;
+mod zoo;
 
 /// `quick`, times the factor in the environment.
 fn rounds(quick: u64) -> u64 {
