@@ -1,8 +1,7 @@
 -- Does random things to every value that it can reach, and keeps what comes back.
 
 local seed, foreign = ...
-local pcall, rawset, setmetatable, getmetatable, select, type = pcall, rawset, setmetatable, getmetatable, select, type
-local unpack = table.unpack or _G.unpack
+local unpack = table.unpack or rawget(_G, "unpack")
 
 local function random(count)
   seed = seed * 48271 % 2147483647
@@ -30,7 +29,7 @@ local constants = {
 }
 constants[#constants + 1] = constants[#constants].Super
 local POOL, pool = 40, {}
-local depth, steps, calls = 0, 0, 0
+local depth, steps, calls, zoos = 0, 0, 0, 0
 local act
 
 local function keep(_, ...)
@@ -74,25 +73,43 @@ local function zoo()
   object.order = { Variant = "Walk", to = item.at }
   object.on_hit:Add(object, callback)
   keep(true, object.bag, object.bag[random(3)], object[name()])
+  zoos = zoos + 1
   return object.places.a, object.order.to, object.on_hit
+end
+
+-- Most names fit no given value, so each value gets many tries.
+local function often(attempt)
+  local value = any()
+  for _ = 1, 20 do
+    calls = calls + 1
+    keep(pcall(attempt, value))
+  end
 end
 
 local actions = {
   zoo,
   function() return any()[any()] end,
-  function() local value = any() for _ = 1, 20 do keep(pcall(function() return value[name()] end)) end end,
+  function() often(function(value) return value[name()] end) end,
   function() any()[any()] = any() end,
   function() any()[name()] = any() end,
   function() return any()(arguments()) end,
-  function()
-    local value = any()
-    for _ = 1, 20 do keep(pcall(function() return value[name()](value, arguments()) end)) end
-  end,
-  function() local value = any() for _ = 1, 20 do keep(pcall(function() return value[name()](arguments()) end)) end end,
+  function() often(function(value) return value[name()](value, arguments()) end) end,
+  function() often(function(value) return value[name()](arguments()) end) end,
   function() return tostring(any()), #any() end,
-  function() local a, b = any(), any() return a == b, ({ function() return a + b end, function() return a .. b end })[random(2)]() end,
-  function() local value, count = any(), 0 for key, item in pairs(value) do count = count + 1 if count > 5 then break end callback(key, item) end end,
-  function() return ({ table.insert, table.remove, table.sort, next })[random(4)](pool[random(POOL)], random(2) == 1 and callback or random(3)) end,
+  function() return any() == any(), any() + any() end,
+  function() return any() .. any() end,
+  function()
+    local count = 0
+    for key, item in pairs(any()) do
+      count = count + 1
+      if count > 5 then break end
+      callback(key, item)
+    end
+  end,
+  function()
+    local change = ({ table.insert, table.remove, table.sort, next })[random(4)]
+    return change(pool[random(POOL)], random(2) == 1 and callback or random(3))
+  end,
   function() return rawset(any(), name(), any()) end,
   function() return setmetatable({}, { __metatable = getmetatable(any()), __index = callback }) end,
   function() return setmetatable(any(), any()) end,
@@ -115,11 +132,11 @@ function act()
   depth = outer
 end
 
-_G.monkey = callback
+rawset(_G, "monkey", callback)
 
 return function(count)
   depth, steps = 0, count
   while steps > 0 do act() end
   steps = count
-  return calls
+  return calls, zoos
 end

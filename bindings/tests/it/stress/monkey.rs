@@ -15,8 +15,8 @@ const LAYER: &str = "local M = Class()
     function M:armor() return monkey(self.Overridden) end
     return M";
 
-/// Returns how many things the monkey has tried.
-fn play(seed: u64) -> u64 {
+/// Returns how many things the monkey has tried, and how many objects it has made to try them on.
+fn play(seed: u64) -> (u64, u64) {
     let mut host = Host::with(
         zoo::register,
         &[("layer", LAYER), ("plain", "return { n = 1 }"), ("after", &marking("after", None))],
@@ -30,10 +30,11 @@ fn play(seed: u64) -> u64 {
         })
         .unwrap();
     host.scripts.lua().globals().set("round", round).unwrap();
-    let mut tried = 0;
+    let (mut tried, mut made) = (0, 0);
     // Any of these may fail, as the monkey runs within them. None may panic.
     for _ in 0..10 {
-        tried = host.scripts.eval(&mut host.world, "return round(100)").unwrap_or(tried);
+        (tried, made) =
+            host.scripts.eval(&mut host.world, "return round(100)").unwrap_or((tried, made));
         for object in host.world.objects::<Zoo>().into_iter().take(3) {
             _ = host.world.set_property(object, "target", foreign);
             if let Ok(mut this) = host.world.get_mut(object) {
@@ -48,15 +49,16 @@ fn play(seed: u64) -> u64 {
     }
     let actor = host.world.spawn_with(Actor::default(), Spawn::new().module("after")).unwrap();
     assert_eq!(host.trail(actor), "after Actor");
-    tried
+    (tried, made)
 }
 
 #[test]
 fn a_monkey_causes_no_crash_and_leaves_the_world_working() {
-    let seeds = super::rounds(20);
+    let seeds = super::rounds(12);
     let play =
         |seed| std::panic::catch_unwind(|| play(seed)).unwrap_or_else(|_| panic!("seed {seed}"));
-    let tried: u64 = (0..seeds).map(play).sum();
-    assert!(tried >= seeds * 900, "the monkey stopped early, after {tried} actions");
-    println!("{tried} actions in {seeds} worlds");
+    let (tried, made) =
+        (0..seeds).map(play).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+    assert!(tried >= seeds * 2000 && made >= seeds * 10, "only {tried} calls on {made} objects");
+    println!("{tried} calls on {made} objects in {seeds} worlds");
 }
