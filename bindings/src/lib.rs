@@ -8,15 +8,12 @@ extern crate self as overlua;
 
 mod collect;
 mod events;
-#[allow(dead_code)]
 mod mods;
 mod modules;
 mod objects;
 mod runtime;
-#[allow(dead_code)]
 mod sandbox;
 mod scripts;
-#[allow(dead_code, unused_imports)]
 mod source;
 mod time;
 mod views;
@@ -24,10 +21,12 @@ mod views;
 mod watch;
 
 pub use mlua;
+pub use mods::{ModFailure, ModInfo, ModReport};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
 #[doc(inline)]
 pub use overlua_reflect::*;
 pub use runtime::Printed;
+pub use sandbox::Sandbox;
 pub use scripts::{Patch, Scripts, ScriptsBuilder};
 pub use source::{MemorySource, Source};
 

@@ -53,6 +53,29 @@ impl Layers {
         Ok(Layer { world: self.world, target, kind, unit, serial, name })
     }
 
+    /// Changes an attachment's place or suspension, if it is there. No hook runs.
+    pub fn adjust(
+        &self,
+        world: &World,
+        target: Target,
+        kind: LayerKind,
+        unit: UnitId,
+        change: impl FnOnce(&mut Attachment),
+    ) {
+        let mut list = self.attachments(world, target).unwrap_or_default();
+        let Some(index) = list.iter().position(|other| other.is(kind, unit)) else { return };
+        let before = list[index].clone();
+        change(&mut list[index]);
+        if list[index].suspended {
+            let position = matches!(target, Target::Object(_)).then(|| position(&list, index));
+            let time = self.next_number();
+            self.ledger(target, |ledger| ledger.add_ghosts(&before, position, time));
+        }
+        if list[index].key() != before.key() {
+            self.store(world, target, list);
+        }
+    }
+
     /// Removes an attachment, even if a hook fails.
     pub fn detach(
         &self,
@@ -119,17 +142,11 @@ impl Layer {
         if let Target::Object(object) = self.target {
             world.object(object)?;
         }
-        let Some((layers, mut list, index)) = self.find(world) else {
+        let Some((layers, ..)) = self.find(world) else {
             let message = format!("the layer `{}` has been restored or replaced", self.name);
             return Err(Error::new(ErrorKind::Invalid, message));
         };
-        if suspended {
-            let position = matches!(self.target, Target::Object(_)).then(|| position(&list, index));
-            let time = layers.next_number();
-            layers.ledger(self.target, |ledger| ledger.add_ghosts(&list[index], position, time));
-        }
-        list[index].suspended = suspended;
-        layers.store(world, self.target, list);
+        layers.adjust(world, self.target, self.kind, self.unit, |to| to.suspended = suspended);
         Ok(())
     }
 

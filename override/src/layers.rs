@@ -136,6 +136,15 @@ impl Layers {
         })
     }
 
+    /// What is attached to each class, and with `objects` to each object in spawn order.
+    pub fn all_attachments(&self, world: &World, objects: bool) -> Vec<(Target, Attachment)> {
+        let classes = world.registry().classes().map(|class| Target::Class(class.index()));
+        let live = objects.then(|| world.live_objects()).into_iter().flatten();
+        let targets = classes.chain(live.map(|object| Target::Object(object.handle(world.id()))));
+        let list = |target| self.attachments(world, target).unwrap_or_default();
+        targets.flat_map(|target| list(target).into_iter().map(move |a| (target, a))).collect()
+    }
+
     /// Everything that applies to objects of `class` that have `own`.
     pub(crate) fn sources(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Source> {
         let classes = self.classes.borrow();

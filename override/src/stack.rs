@@ -49,7 +49,8 @@ impl Attachment {
         (UnitId::of(&*self.unit), self.kind, self.priority, self.sequence, self.suspended)
     }
 
-    pub(crate) fn is(&self, kind: LayerKind, unit: UnitId) -> bool {
+    /// Whether it is this unit, attached in this way.
+    pub fn is(&self, kind: LayerKind, unit: UnitId) -> bool {
         self.kind == kind && UnitId::of(&*self.unit) == unit
     }
 

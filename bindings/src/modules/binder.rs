@@ -98,6 +98,7 @@ impl Runtime {
         module: &Rc<Module>,
         kind: LayerKind,
     ) -> Result<()> {
+        module.check_loaded()?;
         let site = if matches!(target, Target::Class(_)) { Site::Class } else { Site::Object };
         self.prepare_table(&*Layers::table_of(world, target)?, site, module, kind)
     }
@@ -153,6 +154,7 @@ impl Runtime {
         object: Handle,
         module: &Rc<Module>,
     ) -> Result<()> {
+        module.check_loaded()?;
         let class = world.class_of(object)?.index();
         if !module.fits.borrow().contains(&class) {
             self.prepare(world, Target::Object(object), module, LayerKind::ObjectModule)?;

@@ -38,10 +38,9 @@ impl Handler for LuaHandler {
             };
             replied.map_err(|error| self.bad_result(error))
         };
-        self.live
-            .runtime
-            .enter(world, push, reply)
-            .map_err(|error| error.in_layer(&self.module.name))
+        let runtime = &self.live.runtime;
+        let outcome = runtime.enter(world, push, reply);
+        outcome.map_err(|error| runtime.layer_failed(world, error, &self.module.name))
     }
 }
 
@@ -109,10 +108,9 @@ impl LuaHandler {
     #[cold]
     fn bad_result(&self, error: Error) -> Error {
         let line = self
-            .live
-            .runtime
-            .fetch::<mlua::Function>(&self.body)
-            .ok()
+            .module
+            .anchored_function(self.function.name())
+            .and_then(|body| self.live.runtime.fetch::<mlua::Function>(&body).ok())
             .and_then(|f| f.info().line_defined);
         let Module { name, path, .. } = &*self.module;
         let error = error.context(format_args!("{} in `{name}`", self.function));

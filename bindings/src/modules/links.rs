@@ -177,18 +177,27 @@ fn next_below(
 fn overridden_function(runtime: &Runtime, link: Link) -> Result<Function> {
     // The class that it was last called for, and the function's index there.
     let last = Cell::new((usize::MAX, 0));
+    let mods_seen = Cell::new(0);
     runtime.builtin(move |call, world| {
         let registry = &call.runtime.registry;
         let receiver = match call.get(0, world)? {
             Data::Object(object) => Some(world.class_of(object)?.index()),
             _ => None,
         };
-        if receiver != Some(last.get().0) {
-            let class = match link.target(call, world)? {
+        let mods = call.runtime.mods.generation();
+        if receiver != Some(last.get().0) || mods != mods_seen.get() {
+            let target = link.target(call, world)?;
+            let class = match target {
                 Target::Class(class) => class,
                 Target::Object(object) => world.class_of(object)?.index(),
             };
-            last.set((class, registry.class_at(class).function(&link.name)?.index()));
+            let function = registry.class_at(class).function(&link.name)?;
+            if last.replace((class, function.index())).0 != class || mods != mods_seen.get() {
+                mods_seen.set(mods);
+                if let Some(module) = link.module.upgrade() {
+                    call.runtime.warn_of_skipped_mods(world, &module, target, function);
+                }
+            }
         }
         let (class, index) = last.get();
         call_native(world, call.stack, registry.class_at(class).function_at(index), Reach::Native)

@@ -38,7 +38,9 @@ impl Runtime {
             let name: String = call.argument(0, "require: the module", world)?;
             let scope = weak.upgrade().ok_or_else(unloaded)?;
             let missing = match call.runtime.try_require(world, &scope, &name)? {
-                Ok(module) => return call.give_value(module.value()?),
+                Ok(module) => {
+                    return call.give_value(scope.import(&module.scope, module.value()?)?);
+                }
                 Err(missing) => missing,
             };
             // Lua's own `require` knows the standard libraries, and what a host has added.
@@ -75,6 +77,8 @@ impl Runtime {
         name: &str,
     ) -> Result<Result<Rc<Module>>> {
         self.check(world)?;
+        let (scope, name) = self.resolve_module(scope, name)?;
+        let scope = &scope;
         self.refuse_circle(scope, name)?;
         let known = scope.modules.borrow().get(name).cloned();
         if let Some(module) = known {
@@ -207,7 +211,7 @@ fn circle(modules: &[Rc<Module>]) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-fn unloaded() -> Error {
+pub(super) fn unloaded() -> Error {
     Error::new(ErrorKind::Invalid, "this code has been unloaded")
 }
 

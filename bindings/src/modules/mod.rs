@@ -13,13 +13,14 @@ use std::rc::{Rc, Weak};
 
 use indexmap::IndexMap;
 use mlua::{Function, Table};
-use overlua_reflect::Result;
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
 pub(crate) use links::push_callers_link;
 pub(crate) use module::Module;
 
-use crate::runtime::Runtime;
+use crate::runtime::{Anchor, Runtime};
 use crate::source::Source;
 
 /// The functions of a module that the binder calls itself.
@@ -33,6 +34,11 @@ pub(crate) struct Scope {
     pub(crate) globals: Table,
     /// The modules that have loaded, by their names within the scope.
     pub(crate) modules: RefCell<IndexMap<String, Rc<Module>>>,
+    /// If its scripts are confined: the function that makes a value read-only, and its `string`.
+    pub(crate) view: OnceCell<Function>,
+    pub(crate) strings: OnceCell<Anchor>,
+    /// Whether its mod is being unloaded, or has been.
+    pub(crate) leaving: Cell<bool>,
 }
 
 impl Scope {
@@ -41,7 +47,14 @@ impl Scope {
         roots: Vec<Rc<dyn Source>>,
         globals: Table,
     ) -> Rc<Self> {
-        Rc::new(Self { name, roots, globals, modules: RefCell::default() })
+        let (modules, view, strings, leaving) = Default::default();
+        Rc::new(Self { name, roots, globals, modules, view, strings, leaving })
+    }
+
+    /// Refuses to start anything for a mod that is on its way out.
+    pub(crate) fn check_loaded(&self) -> Result<()> {
+        let Some(name) = self.name.as_ref().filter(|_| self.leaving.get()) else { return Ok(()) };
+        Err(Error::new(ErrorKind::Invalid, format!("mod `{name}` has been unloaded")))
     }
 
     /// A module's name or path as everyone else knows it.
@@ -85,17 +98,17 @@ impl Modules {
         self.by_chunk.borrow().get(chunk)?.upgrade()
     }
 
+    /// Makes the chunk names of a scope's modules stand for them, and not for another version's.
+    pub(crate) fn claim_chunks(&self, scope: &Scope) {
+        for module in scope.modules.borrow().values() {
+            let chunk = format!("@{}", module.path).into_bytes().into();
+            self.by_chunk.borrow_mut().insert(chunk, Rc::downgrade(module));
+        }
+    }
+
     pub(crate) fn clear(&self) {
         self.host.modules.take();
         self.texts.take();
-    }
-}
-
-impl Runtime {
-    /// The scope of the script that is calling into Rust.
-    pub(crate) fn calling_scope(&self) -> Rc<Scope> {
-        let scope = self.stack().calling_module().and_then(|module| module.scope.upgrade());
-        scope.unwrap_or_else(|| self.modules.host.clone())
     }
 }
 

@@ -154,7 +154,20 @@ impl Module {
     }
 
     pub(crate) fn function(&self, name: &str) -> Result<Option<Function>> {
-        self.anchored_function(name).map(|anchor| self.live()?.runtime.fetch(&anchor)).transpose()
+        self.callable(name)?.map(|anchor| self.live()?.runtime.fetch(&anchor)).transpose()
+    }
+
+    /// An override as calls reach it, which for a mod may be through the profiler.
+    fn callable(&self, name: &str) -> Result<Option<Rc<Anchor>>> {
+        let profiled = |body| self.live()?.runtime.profiled(self.owner.as_deref(), body);
+        self.anchored_function(name).map(profiled).transpose()
+    }
+
+    /// Refuses a module that is, or inherits from, one of a mod that has been unloaded.
+    pub(super) fn check_loaded(self: &Rc<Self>) -> Result<()> {
+        self.lineage().filter(|link| link.owner.is_some()).try_for_each(|link| {
+            link.scope.upgrade().ok_or_else(super::loader::unloaded)?.check_loaded()
+        })
     }
 
     /// Runs one of its hooks on an object, if it has that hook.
@@ -204,7 +217,8 @@ impl Unit for Module {
     }
 
     fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
-        let body = self.anchored_function(function.name())?;
+        let name = function.name();
+        let body = self.callable(name).unwrap_or_else(|_| self.anchored_function(name))?;
         Some(Rc::new(LuaHandler {
             live: self.live().ok()?,
             module: self,

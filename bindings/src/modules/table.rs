@@ -43,8 +43,9 @@ impl Module {
     pub(super) fn inherit(&self, runtime: &Runtime) -> Result<()> {
         let Some(provided) = self.provided.get() else { return Ok(()) };
         let metatable = runtime.table()?;
-        if let Some(parent) = &*self.parent.borrow() {
-            metatable.raw_set("__index", parent.value()?).or_error()?;
+        if let Some((parent, scope)) = self.parent.borrow().as_ref().zip(self.scope.upgrade()) {
+            let members = scope.import(&parent.scope, parent.value()?)?;
+            metatable.raw_set("__index", members).or_error()?;
         }
         runtime.fetch::<Table>(provided)?.set_metatable(Some(metatable)).or_error()
     }

@@ -70,7 +70,9 @@ fn add_layer(call: &Call<'_>, world: &mut World, object: Handle) -> Result<()> {
     let runtime = call.runtime;
     let name: String = call.argument(1, "AddLayer: the module", world)?;
     world.object(object)?;
-    let module = runtime.require(world, &runtime.calling_scope(), &name)?;
+    let scope = runtime.calling_scope();
+    scope.check_loaded()?;
+    let module = runtime.require(world, &scope, &name)?;
     let args = payload(call.value(2)?);
     let layer = runtime.attach(
         world,
@@ -80,6 +82,7 @@ fn add_layer(call: &Call<'_>, world: &mut World, object: Handle) -> Result<()> {
         0,
         args.as_ref(),
     )?;
+    runtime.note_layer(world, &scope, &module, &layer);
     let given = layer_value(runtime, layer.clone()).and_then(|value| call.give_value(value));
     given.inspect_err(|_| _ = layer.restore(world))
 }

@@ -71,7 +71,7 @@ pub(crate) fn fields(
         return Ok(Vec::new());
     };
     let mut fields = Vec::new();
-    for pair in table.pairs::<Value, Value>() {
+    for pair in runtime.plain_fields(table)?.pairs::<Value, Value>() {
         let (key, value) = pair.or_error()?;
         let name =
             runtime.read(world, key).map_err(|error| error.within("a key").context(subject))?;

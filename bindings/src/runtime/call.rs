@@ -36,7 +36,9 @@ impl Runtime {
         let call = || unsafe { ffi::lua_pcall(state, arguments, ffi::LUA_MULTRET, handler) };
         let status = self.lend(world, call)?;
         if status != ffi::LUA_OK || self.is_unwinding() {
-            return Err(stack.take_failure(status));
+            let error = stack.take_failure(status);
+            drop(mark);
+            return Err(self.call_failed(world, error));
         }
         self.check(world)?;
         read(&StackValues::above(stack, handler), world)

@@ -4,14 +4,16 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::panic::resume_unwind;
+use std::rc::Rc;
 
 use mlua::{MetaMethod, UserData, UserDataFields, UserDataMethods, Value, ffi};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::{Runtime, Stack};
+use crate::sandbox::{name_mod, relocate};
 
-pub(super) const OUT_OF_MEMORY: &str = "not enough memory";
+pub(crate) const OUT_OF_MEMORY: &str = "not enough memory";
 
 #[cold]
 pub(super) fn out_of_memory() -> Error {
@@ -35,6 +37,9 @@ pub(super) struct Trace {
     traceback: String,
     layer: Option<String>,
     stray_self: bool,
+    /// The mod whose code was running, and the line that it was at.
+    mod_name: Option<Rc<str>>,
+    place: Option<String>,
 }
 
 impl Trace {
@@ -45,10 +50,20 @@ impl Trace {
             traceback: lines.collect::<Vec<_>>().join("\n"),
             layer: layer.map(|module| module.name.clone()),
             stray_self: stack.find_frame(|frame| Some(frame.has_stray_self())).unwrap_or(false),
+            mod_name: stack.calling_mod_name(),
+            place: stack.calling_place(),
         }
     }
 
-    fn annotate(self, mut error: Error) -> Error {
+    fn annotate(self, error: Error) -> Error {
+        let mut error = relocate(error, self.place.as_deref());
+        if let (Some(name), None) = (&self.mod_name, error.layer()) {
+            let length = error.message().len();
+            error = name_mod(error, name);
+            if let Some(place) = self.place.as_ref().filter(|_| error.message().len() > length) {
+                error = error.note(format_args!(" ({place})"));
+            }
+        }
         if self.stray_self && error.kind() == ErrorKind::Script && error.traceback().is_none() {
             error = error.note("; `self` is no object here, so the call probably needs a colon");
         }
@@ -139,7 +154,7 @@ impl Runtime {
     /// Whether Lua is being unwound by something that no script may catch.
     #[inline]
     pub(crate) fn is_unwinding(&self) -> bool {
-        self.failures.panic.borrow().is_some()
+        self.failures.panic.borrow().is_some() || self.meter.is_stopping()
     }
 
     /// Resumes a panic that has come out of Lua.
@@ -177,6 +192,7 @@ impl Runtime {
     pub(crate) fn recover<T>(&self, outcome: mlua::Result<T>) -> Result<T> {
         self.resume_panic();
         let last = self.failures.last.take();
+        self.meter.take_stop().map_or(Ok(()), Err)?;
         outcome.or_error().map_err(|error| match (last, error.traceback()) {
             (Some(last), Some(trace)) if last.message() == error.message() => {
                 last.with_traceback(trace)
@@ -217,8 +233,15 @@ impl Stack<'_> {
         let trace = self.runtime.failures.trace.take();
         self.runtime.failures.last.take();
         self.runtime.resume_panic();
+        if let Some(stop) = self.runtime.meter.take_stop() {
+            return trace
+                .into_iter()
+                .fold(stop, |stop, trace| stop.with_traceback(trace.traceback));
+        }
         let error = match status {
-            ffi::LUA_ERRMEM => return out_of_memory(),
+            ffi::LUA_ERRMEM => {
+                return self.runtime.blame_for_memory().unwrap_or_else(out_of_memory);
+            }
             _ => self.value(self.top()).map_or_else(|error| error, |v| self.runtime.error_from(v)),
         };
         match trace {

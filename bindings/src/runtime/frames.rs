@@ -60,9 +60,29 @@ impl Stack<'_> {
     /// Visits the script frames from the innermost out, until `visit` gives a result.
     pub(crate) fn find_frame<R>(
         self,
+        visit: impl FnMut(&mut ScriptFrame<'_>) -> Option<R>,
+    ) -> Option<R> {
+        self.find_frame_from(1, visit)
+    }
+
+    /// Like [`find_frame`](Self::find_frame). In a hook, the running function is at level zero.
+    pub(crate) fn find_frame_from<R>(
+        self,
+        first: c_int,
         mut visit: impl FnMut(&mut ScriptFrame<'_>) -> Option<R>,
     ) -> Option<R> {
-        for level in 1..MOST_LEVELS {
+        self.find_any_frame(first, |frame| {
+            (!frame.chunk.starts_with(OWN_CHUNK)).then(|| visit(frame))?
+        })
+    }
+
+    /// Visits C functions and Overlua's own Lua too.
+    pub(crate) fn find_any_frame<R>(
+        self,
+        first: c_int,
+        mut visit: impl FnMut(&mut ScriptFrame<'_>) -> Option<R>,
+    ) -> Option<R> {
+        for level in first..MOST_LEVELS {
             // SAFETY: a zeroed record is valid, neither call raises, and the source is a C string
             // that lives as long as its function, which is running.
             let (mut record, chunk) = unsafe {
@@ -74,9 +94,7 @@ impl Stack<'_> {
                 let chunk = CStr::from_ptr(record.source).to_bytes();
                 (record, chunk)
             };
-            if !chunk.starts_with(OWN_CHUNK)
-                && let Some(found) =
-                    visit(&mut ScriptFrame { chunk, stack: self, record: &mut record })
+            if let Some(found) = visit(&mut ScriptFrame { chunk, stack: self, record: &mut record })
             {
                 return Some(found);
             }

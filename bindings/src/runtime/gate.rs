@@ -86,10 +86,19 @@ impl Runtime {
         unsafe { Stack::new(self, if thread.is_null() { self.lua().state() } else { thread }) }
     }
 
+    /// Whether no call from Lua into Rust is under way.
+    #[inline]
+    pub(crate) fn is_outermost(&self) -> bool {
+        self.gate.thread.get().is_null()
+    }
+
     /// Lets Lua code reach the world while `body` runs.
     #[inline]
     pub(crate) fn lend<R>(&self, world: &mut World, body: impl FnOnce() -> R) -> Result<R> {
         self.check(world)?;
+        if self.is_outermost() {
+            self.meter.begin_call();
+        }
         let _lent = Restore(&self.gate.lent, self.gate.lent.replace(world));
         Ok(body())
     }

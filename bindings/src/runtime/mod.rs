@@ -30,7 +30,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use anchor::Anchor;
 pub(crate) use builtin::{Call, no_receiver};
-pub(crate) use failure::OrError;
+pub(crate) use failure::{OUT_OF_MEMORY, OrError};
 pub(crate) use kept::Kept;
 pub use libraries::Printed;
 pub(crate) use libraries::{Sink, new_lua};
@@ -40,6 +40,7 @@ pub(crate) use subscriptions::{Origin, Subscription, Subscriptions};
 
 use crate::modules::Modules;
 use crate::objects::Objects;
+use crate::sandbox::Meter;
 
 /// Everything that the scripts of one world share.
 ///
@@ -50,6 +51,8 @@ pub(crate) struct Runtime {
     depth: Depth,
     pub(crate) objects: Objects,
     pub(crate) modules: Modules,
+    pub(crate) mods: crate::mods::Mods,
+    pub(crate) meter: Meter,
     pub(crate) kept: Kept,
     pub(crate) events: crate::events::Events,
     pub(crate) subscriptions: Subscriptions,
@@ -78,7 +81,7 @@ pub(crate) struct Live {
 struct Tenants(Vec<Rc<Runtime>>);
 
 impl Runtime {
-    pub(crate) fn start(lua: Lua, world: &World, modules: Modules) -> Result<Live> {
+    pub(crate) fn start(lua: Lua, world: &World, modules: Modules, meter: Meter) -> Result<Live> {
         let mut tenants = lua.remove_app_data::<Tenants>().unwrap_or_default();
         let started = match tenants.0.last().is_some_and(|last| last.is_open()) {
             true => Err(Error::new(ErrorKind::Invalid, "this Lua state serves another world")),
@@ -90,6 +93,8 @@ impl Runtime {
                 depth: world.depth().clone(),
                 objects: Objects::new(world.registry()),
                 modules,
+                mods: Default::default(),
+                meter,
                 kept: Kept::default(),
                 events: Default::default(),
                 subscriptions: Subscriptions::default(),
@@ -128,6 +133,7 @@ impl Runtime {
         self.events.clear();
         self.views.clear();
         self.modules.clear();
+        self.mods.clear();
         #[cfg(feature = "watch")]
         self.watching.take();
     }

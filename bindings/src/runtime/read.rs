@@ -111,6 +111,9 @@ impl RemoteSource for Stack<'_> {
         world: &World,
         visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
     ) -> Result<()> {
+        let _outer = self.mark();
+        // SAFETY: the index is valid.
+        let index = unsafe { self.behind_view(index) }?;
         self.reserve(2)?;
         let mark = self.mark();
         // SAFETY: there is room, and the table does not change, so `lua_next` cannot raise.

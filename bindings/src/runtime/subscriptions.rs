@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use mlua::Function;
 use overlua_reflect::{Handle, Result, World};
 
 use super::{Anchor, Runtime};
+use crate::modules::Scope;
 
 /// What was running when a subscription was made, so that its failure can take it back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub(crate) struct Subscription {
     /// The id of the module that the function is written in.
     pub(crate) module: Option<u64>,
     pub(crate) origin: Origin,
+    /// The scope of the code that made it.
+    pub(crate) maker: Weak<Scope>,
     /// The function, or a task's coroutine, or `None` once it has ended.
     pub(crate) callback: RefCell<Option<Anchor>>,
     /// For a listener, its event as `Tracer::event` names it. Its function keeps no object alive
@@ -107,11 +110,14 @@ impl Runtime {
         owner.map(|owner| world.object(owner)).transpose()?;
         let module =
             function.info().source.and_then(|chunk| self.modules.by_chunk(chunk.as_bytes()));
+        let maker = self.calling_scope();
+        maker.check_loaded()?;
         let subscription = Rc::new(Subscription {
             id: self.next_number(),
             owner,
             module: module.map(|module| module.id),
             origin: self.subscriptions.origin.get(),
+            maker: Rc::downgrade(&maker),
             callback: RefCell::new(Some(self.anchor(function)?)),
             event: Cell::new(None),
             on_end: Cell::new(None),

@@ -24,9 +24,9 @@ type Body = fn(&mut Call<'_>) -> Result<(), Fault>;
 
 /// A table of `find`, `match`, `gmatch` and `gsub` that behave like Lua 5.4's.
 ///
-/// It takes `error`, `type`, `string.sub` and `table.concat` from the globals, so it must run
-/// before any script does.
-pub(crate) fn metered_strings(lua: &Lua, charge: Charge) -> mlua::Result<Table> {
+/// It takes `error`, `type`, `string.sub` and `table.concat` from the state's own globals. Its Lua
+/// half gets the name `chunk`.
+pub(crate) fn metered_strings(lua: &Lua, chunk: &str, charge: Charge) -> mlua::Result<Table> {
     let bodies: [(&str, &'static str, Body); 7] = [
         ("find", "find", find),
         ("match", "match", first_match),
@@ -40,7 +40,7 @@ pub(crate) fn metered_strings(lua: &Lua, charge: Charge) -> mlua::Result<Table> 
     for (key, name, body) in bodies {
         native.raw_set(key, function(lua, name, body, charge.clone())?)?;
     }
-    lua.load(include_str!("strings.lua")).set_name("=[string library]").call(native)
+    lua.load(include_str!("strings.lua")).set_name(chunk).call(native)
 }
 
 fn function(lua: &Lua, name: &'static str, body: Body, charge: Charge) -> mlua::Result<Function> {

@@ -14,7 +14,8 @@ use super::Scripts;
 use super::hooks::ScriptHooks;
 use crate::modules::{self, Modules, Scope};
 use crate::objects;
-use crate::runtime::{Printed, Runtime, Sink, new_lua};
+use crate::runtime::{OrError, Printed, Runtime, new_lua};
+use crate::sandbox::{Meter, Policy, Sandbox};
 use crate::source::{Folder, Source};
 
 type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
@@ -25,7 +26,7 @@ type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 pub struct ScriptsBuilder {
     roots: Vec<Rc<dyn Source>>,
     lua: Option<Lua>,
-    sink: Option<Sink>,
+    policy: Policy,
     naming_rule: Option<NamingRule>,
 }
 
@@ -52,7 +53,7 @@ impl ScriptsBuilder {
 
     /// Sends what scripts `print` to `sink`, and not to standard output.
     pub fn print(mut self, sink: impl Fn(Printed<'_>) + 'static) -> Self {
-        self.sink = Some(Rc::new(sink));
+        self.policy.sink = Some(Rc::new(sink));
         self
     }
 
@@ -60,6 +61,25 @@ impl ScriptsBuilder {
     /// if the rule gives `None`, or names a module that no root has.
     pub fn naming_rule(mut self, rule: impl Fn(&ClassInfo) -> Option<String> + 'static) -> Self {
         self.naming_rule = Some(Box::new(rule));
+        self
+    }
+
+    /// Sets which scripts are confined, and their limits.
+    pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.policy.sandbox = sandbox;
+        self
+    }
+
+    /// Counts and times the calls to each mod's overrides, for [`Scripts::mods`].
+    pub fn profile_mods(mut self, enabled: bool) -> Self {
+        self.policy.profile = enabled;
+        self
+    }
+
+    /// Suspends a module's layers, with a warning, once this many of its errors have reached the
+    /// host. Resuming a layer, or reloading its mod, gives it as many again.
+    pub fn suspend_after(mut self, failures: u32) -> Self {
+        self.policy.suspend_after = Some(failures);
         self
     }
 
@@ -75,12 +95,14 @@ impl ScriptsBuilder {
         let lua = match self.lua.take() {
             Some(lua) => lua,
             None => {
-                self.sink.get_or_insert_with(|| Rc::new(|line| line.to_stdout()));
+                self.policy.sink.get_or_insert_with(|| Rc::new(|line| line.to_stdout()));
                 new_lua()?
             }
         };
-        let host = Scope::new(None, std::mem::take(&mut self.roots), lua.globals());
-        let live = Runtime::start(lua, world, Modules::new(host))?;
+        let is_confined = self.policy.sandbox.host;
+        let globals = if is_confined { lua.create_table().or_error()? } else { lua.globals() };
+        let host = Scope::new(None, std::mem::take(&mut self.roots), globals);
+        let live = Runtime::start(lua, world, Modules::new(host), Meter::new(self.policy.clone()))?;
         let runtime = &live.runtime;
         self.install(runtime).inspect_err(|_| runtime.close())?;
         Layers::of(world).watch(runtime.weak());
@@ -103,7 +125,11 @@ impl ScriptsBuilder {
     /// Defines everything that scripts find in their globals.
     fn install(&self, runtime: &Runtime) -> Result<()> {
         let globals = &runtime.modules.host.globals;
-        runtime.guard_libraries(globals, self.sink.clone(), None)?;
+        runtime.guard_libraries(&runtime.lua().globals(), self.policy.sink.clone(), None)?;
+        runtime.track_coroutines(&runtime.lua().globals())?;
+        if self.policy.sandbox.host {
+            runtime.furnish(&runtime.modules.host)?;
+        }
         objects::install(runtime, globals)?;
         crate::views::install(runtime, globals)?;
         crate::time::install(runtime, globals)?;

@@ -194,7 +194,8 @@ impl Scripts {
         runtime.check(world)?;
         let depth = world.depth().clone();
         let _counted = depth.enter()?;
-        runtime.recover(runtime.lend(world, || body(self.lua()))?)
+        let outcome = runtime.recover(runtime.lend(world, || body(self.lua()))?);
+        outcome.map_err(|error| runtime.call_failed(world, error))
     }
 
     /// Reaches the world from a host's own `mlua` callback.

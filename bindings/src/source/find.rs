@@ -12,9 +12,7 @@ use super::{Source, check_module_name, decode, module_name_of};
 /// A module's file.
 #[derive(Debug)]
 pub(crate) struct Found {
-    /// The index of the root that has it.
-    pub(crate) root: usize,
-    /// Its path below that root.
+    /// Its path below the root that has it.
     pub(crate) path: String,
     pub(crate) text: String,
 }
@@ -25,10 +23,10 @@ pub(crate) struct Found {
 pub(crate) fn find(roots: &[Rc<dyn Source>], module: &str) -> Result<Found> {
     check_module_name(module)?;
     let paths = paths_of(module);
-    for (root, source) in roots.iter().enumerate() {
+    for source in roots {
         for path in &paths {
             if let Some(bytes) = read(source.as_ref(), path)? {
-                return Ok(Found { root, path: path.clone(), text: decode(&bytes, path)? });
+                return Ok(Found { path: path.clone(), text: decode(&bytes, path)? });
             }
         }
     }
@@ -85,8 +83,8 @@ mod tests {
     fn the_first_root_wins_and_then_the_plain_file() {
         let roots = [root(&["a/init.lua"]), root(&["a.lua", "b/c.lua", "b/c/init.lua"])];
         let (first, second) = (find(&roots, "a").unwrap(), find(&roots, "b.c").unwrap());
-        assert_eq!((first.root, &*first.path, &*first.text), (0, "a/init.lua", "1\n"));
-        assert_eq!((second.root, &*second.path), (1, "b/c.lua"));
+        assert_eq!((&*first.path, &*first.text), ("a/init.lua", "1\n"));
+        assert_eq!(second.path, "b/c.lua");
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};
-pub(crate) use find::{Found, find, read};
+pub(crate) use find::{find, read};
 pub(crate) use folder::Folder;
 pub use memory::MemorySource;
 pub(crate) use name::{check_module_name, module_name_of};

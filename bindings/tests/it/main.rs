@@ -8,6 +8,7 @@ mod failures;
 mod heap;
 mod host;
 mod lifetimes;
+mod mods;
 mod overrides;
 mod reload;
 mod stress;

@@ -11,7 +11,9 @@ fn state(steps: u64) -> (Lua, Rc<Cell<u64>>) {
         budget.set(rest.ok_or_else(|| mlua::Error::runtime("out of steps"))?);
         Ok(())
     };
-    lua.globals().set("metered", metered_strings(&lua, Rc::new(charge)).unwrap()).unwrap();
+    lua.globals()
+        .set("metered", metered_strings(&lua, "=[string library]", Rc::new(charge)).unwrap())
+        .unwrap();
     (lua, left)
 }
 

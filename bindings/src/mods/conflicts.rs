@@ -1,0 +1,92 @@
+//! Warnings about mods that get in each other's way.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use overlua_override::__private::{Group, Layers, Target, Unit};
+use overlua_reflect::{FunctionInfo, World};
+
+use super::Mods;
+use crate::modules::Module;
+use crate::runtime::Runtime;
+
+impl Mods {
+    /// Whether a mod's manifest names another, directly or through others.
+    fn knows(&self, name: &str, other: &str) -> bool {
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![name.to_owned()]);
+        while let Some(name) = pending.pop() {
+            if let Some(mod_) = self.find(&name).ok().filter(|_| seen.insert(name)) {
+                let manifest = &mod_.manifest;
+                let depends = manifest.depends.iter().map(|(name, _)| name);
+                let named = depends.chain(&manifest.after).chain(&manifest.before);
+                pending.extend(named.map(ToString::to_string));
+            }
+        }
+        seen.contains(other)
+    }
+}
+
+impl Runtime {
+    /// Warns where a mod's helper hides that of a mod which it has never heard of.
+    pub(super) fn warn_of_shared_helpers(&self, world: &mut World) {
+        let mut tables = Layers::of(world).tables_under(world, None);
+        tables.sort_by_key(|table| (table.class().depth(), table.class().index()));
+        let mut reported = BTreeSet::new();
+        for table in tables {
+            let (class, stack) = (table.class(), Group::of(&table).stack());
+            let mut helpers: Vec<(String, Rc<Module>)> = Vec::new();
+            for module in stack.active().iter().filter_map(|placed| Module::of(&placed.unit)) {
+                let Some(owner) = module.owner() else { continue };
+                for (name, value) in module.members().unwrap_or_default() {
+                    if !value.is_function() || class.find_function(&name).is_some() {
+                        continue;
+                    }
+                    for (_, upper) in helpers.iter().filter(|(other, _)| *other == name) {
+                        let other = upper.owner().unwrap_or_default();
+                        if !self.mods.knows(owner, other)
+                            && !self.mods.knows(other, owner)
+                            && reported.insert((name.clone(), upper.id, module.id))
+                        {
+                            self.warn(format!(
+                                "the unrelated mods `{other}` and `{owner}` both define `{name}` \
+                                 on {}, and `{}` hides `{}`; make it a local function",
+                                class.name(),
+                                upper.name,
+                                module.name
+                            ));
+                        }
+                    }
+                    helpers.push((name, module.clone()));
+                }
+            }
+        }
+    }
+
+    /// Warns if a mod's call of `Overridden` passes over another mod's override.
+    #[cold]
+    pub(crate) fn warn_of_skipped_mods(
+        &self,
+        world: &World,
+        module: &Module,
+        target: Target,
+        function: &FunctionInfo,
+    ) {
+        let (Some(owner), Some(slot), Ok(table)) =
+            (module.owner(), function.slot(), Layers::table_of(world, target))
+        else {
+            return;
+        };
+        let (stack, name) = (Group::of(&table).stack(), function.name());
+        let Some(place) = stack.place_of(overlua_override::__private::UnitId::of(module)) else {
+            return;
+        };
+        let below = stack.links(slot).iter().filter(|link| link.placed.place < place);
+        for other in below.filter_map(|link| link.placed.unit.owner()).filter(|o| *o != owner) {
+            self.warn(format!(
+                "mod `{owner}` calls `Overridden.{name}` in `{}`, which skips the mod `{other}`; \
+                 `Super.{name}` would run it",
+                module.name
+            ));
+        }
+    }
+}

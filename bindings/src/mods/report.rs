@@ -1,0 +1,146 @@
+//! What a host learns about its mods.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, Result};
+
+use super::Mod;
+use crate::runtime::Runtime;
+use crate::sandbox::Usage;
+
+/// A loaded mod, as it was when this was asked for. It displays as its name and version.
+#[derive(Clone, Debug)]
+pub struct ModInfo {
+    name: String,
+    version: String,
+    description: Option<String>,
+    folder: PathBuf,
+    usage: Usage,
+}
+
+impl ModInfo {
+    pub(super) fn new(runtime: &Runtime, mod_: &Mod) -> Self {
+        Self {
+            name: mod_.name().into(),
+            version: mod_.manifest.version.to_string(),
+            description: mod_.manifest.description.clone(),
+            folder: mod_.folder.clone(),
+            usage: runtime.meter.usage(mod_.name()),
+        }
+    }
+
+    /// The name in its manifest.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its version, such as `1.2.0`.
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    /// The description in its manifest.
+    pub fn description(&self) -> Option<&str> {
+        self.description.as_deref()
+    }
+
+    /// The folder that it was loaded from.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// How often its overrides have been called, from Rust or from Lua. Zero without
+    /// [`profile_mods`](crate::ScriptsBuilder::profile_mods).
+    pub fn calls(&self) -> u64 {
+        self.usage.calls
+    }
+
+    /// The time in those calls, less the time in other mods' overrides below them.
+    pub fn time(&self) -> Duration {
+        self.usage.time
+    }
+
+    /// How many errors of its layers have reached the host.
+    pub fn failures(&self) -> u64 {
+        self.usage.failures
+    }
+}
+
+impl fmt::Display for ModInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name, self.version)
+    }
+}
+
+/// A mod that did not load. It displays as its error's message.
+#[derive(Clone, Debug)]
+pub struct ModFailure {
+    name: Option<String>,
+    folder: PathBuf,
+    error: Error,
+}
+
+impl ModFailure {
+    pub(super) fn new(name: Option<&str>, folder: PathBuf, error: Error) -> Self {
+        Self { name: name.map(Into::into), folder, error }
+    }
+
+    /// The name in its manifest, if that could be read.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Its folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Why it did not load.
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+}
+
+impl fmt::Display for ModFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.error.message())
+    }
+}
+
+/// What [`Scripts::load_mods`](crate::Scripts::load_mods) has loaded, and what it has not. It
+/// displays as a line for each mod.
+#[derive(Clone, Debug)]
+#[must_use = "some mods may have failed to load"]
+pub struct ModReport {
+    pub(super) loaded: Vec<ModInfo>,
+    pub(super) failed: Vec<ModFailure>,
+}
+
+impl ModReport {
+    /// The mods that loaded, first to last.
+    pub fn loaded(&self) -> &[ModInfo] {
+        &self.loaded
+    }
+
+    /// The mods that did not, by folder.
+    pub fn failed(&self) -> &[ModFailure] {
+        &self.failed
+    }
+
+    /// The mods that loaded, or an error that holds every failure. Either way they stay loaded.
+    pub fn into_result(self) -> Result<Vec<ModInfo>> {
+        Error::gather(self.failed.into_iter().map(|failure| failure.error).collect())?;
+        Ok(self.loaded)
+    }
+}
+
+impl fmt::Display for ModReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let loaded = self.loaded.iter().map(|mod_| format!("loaded {mod_}"));
+        let failed = self.failed.iter().map(|failure| format!("failed: {failure}"));
+        f.write_str(&Vec::from_iter(loaded.chain(failed)).join("\n"))
+    }
+}

@@ -1,0 +1,81 @@
+//! The sandbox's settings.
+
+use std::time::Duration;
+
+/// Which scripts are confined, and their limits. By default mods are, and the host's are not.
+///
+/// ```
+/// use overlua::{Sandbox, Scripts};
+///
+/// let sandbox = Sandbox::new().memory(64 << 20).instructions(1_000_000).seed(7);
+/// let builder = Scripts::builder().sandbox(sandbox);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Sandbox {
+    pub(super) mods: bool,
+    pub(crate) host: bool,
+    pub(super) instructions: u64,
+    pub(super) time: Duration,
+    pub(super) memory: usize,
+    pub(super) seed: u64,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self {
+            mods: true,
+            host: false,
+            instructions: 20_000_000,
+            time: Duration::from_secs(10),
+            memory: 256 << 20,
+            seed: 0,
+        }
+    }
+}
+
+impl Sandbox {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether mods are confined. A mod that is not can do all that the host's scripts can.
+    pub fn mods(mut self, confined: bool) -> Self {
+        self.mods = confined;
+        self
+    }
+
+    /// Whether the host's own scripts are confined, as one more mod would be.
+    pub fn host_scripts(mut self, confined: bool) -> Self {
+        self.host = confined;
+        self
+    }
+
+    /// How many Lua instructions a mod may use in one call from the host, to within about a
+    /// thousand. The default is 20 million.
+    pub fn instructions(mut self, count: u64) -> Self {
+        self.instructions = count;
+        self
+    }
+
+    /// How long a mod may run without a break, which catches loops over slow native functions.
+    /// The default is ten seconds.
+    pub fn time(mut self, limit: Duration) -> Self {
+        self.time = limit;
+        self
+    }
+
+    /// The size of Lua's heap, which all scripts share, at which confined code is stopped. At
+    /// twice this size any script's allocation fails. The default is 256 MiB.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.memory = bytes;
+        self
+    }
+
+    /// Seeds `math.random`. Each mod has a generator of its own, from this seed and its name.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+}

@@ -1,0 +1,195 @@
+//! What a mod can reach and change.
+
+use overlua::Sandbox;
+
+use super::Game;
+use crate::host::{marking, says};
+
+#[test]
+fn a_mod_has_no_way_to_files_processes_or_bytecode() {
+    let mut game = Game::new();
+    game.exec(
+        "tools = { open = io.open, os = os, out = io.stdout, G = _G, load = load, need = require }
+        bytecode = string.dump(function() end)",
+    );
+    let text = "
+        for _, name in ipairs{ 'io', 'debug', 'package', 'dofile', 'loadfile' } do
+            assert(_G[name] == nil and not pcall(require, name), name)
+            assert(load('return ' .. name)() == nil, name)
+        end
+        assert(not (os.execute or os.exit or os.getenv or os.remove or require('os').execute))
+        assert(os.time() > 0 and string.dump == nil and ('').dump == nil)
+        assert(not (tools.open or tools.out or tools.os.execute or tools.need))
+        assert(tools.G == _G and tools.load == load)
+        assert(load(bytecode, 'x', 'b') == nil)
+        assert(load('return x', 'x', 't', { x = 1 })() == 1)
+        assert(not pcall(collectgarbage, 'stop') and collectgarbage('count') > 0)";
+    game.run("a", text).unwrap();
+}
+
+#[test]
+fn a_finalizer_is_refused_or_never_runs() {
+    let mut game = Game::new();
+    says(game.run("a", "setmetatable({}, { __gc = print })"), &["a:start.lua:1:", "`__gc`"]);
+    game.run("b", "local late = {} setmetatable({}, late) late.__gc = print").unwrap();
+    game.exec("collectgarbage() collectgarbage()");
+    assert_eq!(game.printed(), [""; 0]);
+}
+
+#[cfg(unix)]
+#[test]
+fn no_module_comes_from_outside_the_folder() {
+    let mut game = Game::new();
+    game.file("secret.lua", "print('leaked')");
+    game.file("a/x", "");
+    std::os::unix::fs::symlink("../secret.lua", game.folder("a/link.lua")).unwrap();
+    says(game.run("a", "require('link')"), &["leads out of its folder"]);
+    for name in ["../secret", "..secret", "a:../secret", "host:../secret"] {
+        game.run("a", &format!("require('{name}')")).unwrap_err();
+    }
+    assert_eq!(game.printed(), [""; 0]);
+}
+
+#[test]
+fn changes_to_globals_and_libraries_are_seen_by_that_mod_alone() {
+    let mut game = Game::new();
+    game.exec("level = 1");
+    let meddle = "
+        level, mine, Spawn = 2, true, nil
+        function string.upper() return 'mine' end
+        getmetatable('').__index.shout = string.upper
+        getmetatable('').__add = print
+        require('table').concat, math.pi, coroutine.wrap = nil, 3, nil
+        assert(level == 2 and ('x'):upper() == 'mine' and ('x'):shout() == 'mine')";
+    game.run("a", meddle).unwrap();
+    let check = "
+        assert(level == 1 and mine == nil and Spawn and table.concat and coroutine.wrap)
+        assert(('x'):upper() == 'X' and ('x').shout == nil and math.pi > 3 and '1' + 1 == 2)";
+    game.exec(check);
+    game.run("b", check).unwrap();
+}
+
+#[test]
+fn other_scopes_tables_and_shared_metatables_cannot_be_written() {
+    let mut game = Game::new();
+    game.exec(
+        "config = { deep = { list = { 3, 1, 2 } } }
+        Point = { shared = {} } Point.__index = Point
+        function new_point() return setmetatable({}, Point) end",
+    );
+    game.write("base", "local M = Class() M.data = { n = 1 } return M");
+    game.add_marking("core", "");
+    game.file("core/tables.lua", "return { { n = 1 } }");
+    game.load_all();
+    let attempts = [
+        "config.x = 1",
+        "config.deep.list[1] = 0",
+        "rawset(config, 'x', 1)",
+        "rawget(config, 'deep').x = 1",
+        "select(2, next(config)).x = 1",
+        "for _, deep in pairs(config) do deep.x = 1 end",
+        "table.sort(config.deep.list)",
+        "table.insert(config.deep.list, 1)",
+        "setmetatable(config, nil)",
+        "require('core:tables')[1].n = 2",
+        "require('host:base').data.n = 2",
+        "Class('host:base').data.n = 2",
+        "getmetatable(new_point()).__index = nil",
+        "setmetatable({}, Point).shared.x = 1",
+        "Native.Actor = nil",
+        "Native.Actor.armor = nil",
+        "rawset(Native, 'Actor', 1)",
+        "Timer.Start = nil",
+        "rawset(actor, 'armor', print)",
+        "setmetatable(actor, {})",
+        "getmetatable(actor).__index = nil",
+        "getmetatable(bell.on_ring).__index = nil",
+    ];
+    for attempt in attempts {
+        game.add("a", r#""depends": { "core": "1" },"#, attempt, &marking("a", None));
+        says(game.load_one("a"), &["a:start.lua:1"]);
+    }
+    game.exec("assert(table.concat(config.deep.list) == '312' and next(Point.shared) == nil)");
+}
+
+#[test]
+fn a_view_reads_like_its_table() {
+    let mut game = Game::new();
+    game.exec(
+        "list = { 'a', 'b', actor } options = { properties = { health = 7 } }
+        tones = { { 1, 2 }, { 3 } }
+        Counter = { n = 0 } Counter.__index = Counter
+        function Counter:add() self.n = self.n + 1 return self end
+        function Counter.count(...) return select('#', ...) end",
+    );
+    let text = "
+        assert(#list == 3 and rawlen(list) == 3 and list[3] == actor and list == list)
+        assert(table.concat(list, '', 1, 2) == 'ab' and select('#', table.unpack(list)) == 3)
+        local seen = 0
+        for _ in pairs(list) do seen = seen + 1 end
+        for _ in ipairs(list) do seen = seen + 1 end
+        for _ in next, list do seen = seen + 1 end
+        assert(seen == 9 and type(list) == 'table')
+        assert(Counter:add():add() == Counter and Counter.n == 2 and Counter.count() == 0)
+        local mine = setmetatable({}, Counter)
+        assert(mine:add().n == 3 and getmetatable(mine) == Counter)
+        assert(Spawn(Native.Actor, options).health == 7)
+        bell.tones = tones";
+    game.run("a", text).unwrap();
+    assert_eq!(game.eval::<i32>("return Counter.n"), 2);
+    let bell: overlua::Handle<super::Bell> = game.eval("return bell");
+    assert_eq!(game.world.get(bell).unwrap().tones, [vec![1, 2], vec![3]]);
+}
+
+#[test]
+fn a_mod_removes_only_its_own_listeners_however_it_calls() {
+    let mut game = Game::new();
+    game.exec("bell.on_ring:Add(nil, function() print('host') end)");
+    game.run("a", "bell.on_ring:Add(nil, function() print('a') end)").unwrap();
+    let text = "
+        local event = bell.on_ring
+        event:Add(nil, function() print('b') end)
+        event:Clear()
+        coroutine.wrap(event.Clear)(event)
+        Task.Start(nil, function() return pcall(event.Clear, event) end)
+        Task.Start(nil, function() return event:Clear() end)
+        load('(...):Clear()', '@a:start.lua')(event)";
+    game.run("b", text).unwrap();
+    assert_eq!(game.activity(), ["host", "[a] a"]);
+}
+
+#[test]
+fn random_numbers_follow_from_the_seed_and_the_mods_name_alone() {
+    let draw = "for _ = 1, 500 do
+            local die, fraction = math.random(-1, 4), math.random()
+            assert(die >= -1 and die <= 4 and fraction >= 0 and fraction < 1 and math.random(1) == 1)
+        end
+        assert(not pcall(math.random, 2, 1) and not pcall(math.random, 1.5))
+        actor.drawn = math.random(1000000000)";
+    let drawn = |seed, name: &str, other: &str| {
+        let mut game = Game::with(|builder| builder.sandbox(Sandbox::new().seed(seed)));
+        game.run("other", other).unwrap();
+        game.run(name, draw).unwrap();
+        game.eval::<i64>("return actor.drawn")
+    };
+    assert_eq!(drawn(1, "a", ""), drawn(1, "a", "math.randomseed(5) math.random()"));
+    assert_ne!(drawn(1, "a", ""), drawn(2, "a", ""));
+    assert_ne!(drawn(1, "a", ""), drawn(1, "b", ""));
+}
+
+#[test]
+fn the_host_can_trust_its_mods_or_confine_its_own_scripts() {
+    let mut game =
+        Game::with(|builder| builder.sandbox(Sandbox::new().mods(false).instructions(10)));
+    game.run("a", "assert(io.open) for _ = 1, 1e5 do end mine = 1 print('hi')").unwrap();
+    assert_eq!(game.printed(), ["[a] hi"]);
+    assert!(game.eval::<bool>("return mine == nil"));
+
+    let sandbox = Sandbox::new().host_scripts(true).instructions(100_000);
+    let mut game = Game::with(|builder| builder.sandbox(sandbox));
+    game.exec("assert(io == nil and actor:armor() == 1) config = {} print('hi')");
+    game.fails("while true do end", &["a script was stopped", "exec:1"]);
+    game.fails("Task.Start(nil, function() while true do end end)", &["a script was stopped"]);
+    game.run("a", "assert(config and not pcall(function() config.x = 1 end))").unwrap();
+    assert_eq!((game.layers().as_str(), game.printed()), ("a Actor", vec!["hi".to_owned()]));
+}
