@@ -24,9 +24,10 @@ impl World {
     }
 
     fn destroy_erased(&mut self, handle: Handle) -> Result<()> {
-        self.object(handle)?;
-        let mut out = Fallout::default();
-        self.end(handle, &mut out);
+        let (object, mut out) = (self.object(handle)?.clone(), Fallout::default());
+        if self.announce(&object, handle.world(), &mut out) {
+            self.release_tree(object, handle.world(), &mut out);
+        }
         out.finish()
     }
 
@@ -48,7 +49,7 @@ impl World {
     }
 
     /// Runs the object's hooks. Returns whether releasing it is up to the caller.
-    #[inline]
+    #[inline(always)]
     fn announce(&mut self, object: &Object, home: WorldId, out: &mut Fallout) -> bool {
         if object.has(flag::DYING) {
             let abandoned = object.has(flag::ABANDONED);
@@ -74,8 +75,16 @@ impl World {
     }
 
     /// Releases an announced object, after announcing and releasing its descendants.
-    #[inline]
-    fn release_tree(&mut self, mut object: Object, home: WorldId, out: &mut Fallout) {
+    #[inline(always)]
+    fn release_tree(&mut self, object: Object, home: WorldId, out: &mut Fallout) {
+        match self.id == home && self.lifetimes.links.first_child(object.slot()).is_none() {
+            true => self.release(object, out),
+            false => self.release_with_descendants(object, home, out),
+        }
+    }
+
+    #[inline(never)]
+    fn release_with_descendants(&mut self, mut object: Object, home: WorldId, out: &mut Fallout) {
         let mut ancestors = Vec::new();
         while self.id == home {
             if let Some(slot) = self.lifetimes.links.first_child(object.slot()) {

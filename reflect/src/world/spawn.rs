@@ -161,10 +161,11 @@ impl World {
         spawn(self, options, prepare)
     }
 
+    #[inline]
     pub(crate) fn spawn_prepared<T: Class>(
         &mut self,
         value: T,
-        options: Spawn,
+        mut options: Spawn,
         prepare: Prepare<'_>,
     ) -> Result<Handle<T>> {
         if let Some(parent) = options.parent {
@@ -174,13 +175,13 @@ impl World {
         // The pin keeps a flush or a collection in a hook from taking the object.
         let object = self.store.insert(value, options.lifetime)?.clone();
         let handle = object.handle(self.id);
-        self.finish_spawn(&object, options, prepare).map(|()| handle.retype())
+        self.finish_spawn(&object, &mut options, prepare).map(|()| handle.retype())
     }
 
     fn finish_spawn(
         &mut self,
         object: &Object,
-        options: Spawn,
+        options: &mut Spawn,
         prepare: Prepare<'_>,
     ) -> Result<()> {
         let handle = object.handle(self.id);
@@ -197,7 +198,7 @@ impl World {
         out.finish()
     }
 
-    fn set_up(&mut self, object: &Object, mut options: Spawn, prepare: Prepare<'_>) -> Result<()> {
+    fn set_up(&mut self, object: &Object, options: &mut Spawn, prepare: Prepare<'_>) -> Result<()> {
         let handle = object.handle(self.id);
         object.set(flag::FROM_SCRIPT, options.from_script);
         if object.lifetime() == Lifetime::Counted {
@@ -213,13 +214,13 @@ impl World {
         let mut scripted = false;
         prepare(self, handle)?;
         for hooks in all.iter() {
-            scripted |= hooks.configure(self, handle, &mut options)?;
+            scripted |= hooks.configure(self, handle, options)?;
         }
         if let Some(module) = options.module_name().filter(|_| !scripted) {
             let message = format!("cannot bind `{module}`: no `Scripts` is attached to the world");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         object.set(flag::BEGUN, true);
-        all.iter().try_for_each(|hooks| hooks.spawned(self, handle, &options))
+        all.iter().try_for_each(|hooks| hooks.spawned(self, handle, options))
     }
 }

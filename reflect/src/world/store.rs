@@ -65,11 +65,13 @@ impl Store {
         }
     }
 
+    #[inline]
     fn tombstone(&self, class: usize) -> &Object {
         let make = || Object::tombstone(Table::new(self.registry.class_at(class).clone()));
         self.classes[class].tombstone.get_or_init(make)
     }
 
+    #[inline]
     pub(super) fn class_table(&self, class: usize) -> Rc<Table> {
         self.tombstone(class).table()
     }
@@ -130,8 +132,11 @@ impl Store {
         let slot = self.claim(class, lifetime)?;
         // SAFETY: the table is that of `T`'s class.
         let object = unsafe { Object::new(self.last_id, slot, self.class_table(class), value) };
-        object.set(flag::COUNTED, lifetime == Lifetime::Counted);
-        object.set(flag::MANAGED, lifetime == Lifetime::Managed);
+        match lifetime {
+            Lifetime::Owned => {}
+            Lifetime::Counted => object.set(flag::COUNTED, true),
+            Lifetime::Managed => object.set(flag::MANAGED, true),
+        }
         self.slots[slot as usize] = object;
         Ok(&self.slots[slot as usize])
     }
@@ -161,14 +166,16 @@ impl Store {
     }
 
     /// Takes a live object out. Its storage goes with the last pin.
+    #[inline]
     pub(super) fn remove(&mut self, slot: u32) -> Object {
         let class = self.slots[slot as usize].class().index();
+        let lifetime = self.slots[slot as usize].lifetime() as usize;
         let tombstone = self.tombstone(class).clone();
         let object = std::mem::replace(&mut self.slots[slot as usize], tombstone);
         object.set(flag::DEAD, true);
         self.classes[class].free.push(slot);
-        self.classes[class].tallies[object.lifetime() as usize].freed += 1;
-        self.live_with[object.lifetime() as usize] -= 1;
+        self.classes[class].tallies[lifetime].freed += 1;
+        self.live_with[lifetime] -= 1;
         self.live -= 1;
         if self.ids.len() > 2 * self.live + 32 {
             self.compact();
@@ -176,6 +183,7 @@ impl Store {
         object
     }
 
+    #[inline(never)]
     fn compact(&mut self) {
         let mut kept = 0;
         for position in 0..self.ids.len() {
