@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mlua::Value;
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object};
+use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object, Tracer};
 use overlua_reflect::{Handle, Result, Spawn, World};
 
 use crate::runtime::{Live, OrError, Origin};
@@ -76,6 +76,10 @@ impl Hooks for ScriptHooks {
             "a counted {class} that a script spawned is freed, as nothing held it; store it in a \
              `Shared` property before the frame ends, or spawn it with another `lifetime`"
         ));
+    }
+
+    fn trace_copies(&self, world: &World, tracer: &mut dyn Tracer) {
+        self.live.runtime.views.trace_shared(world, tracer);
     }
 
     fn mark(&self, world: &World, marks: &mut Marks<'_>) -> Result<()> {

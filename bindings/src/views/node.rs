@@ -221,6 +221,11 @@ impl Node {
         }
     }
 
+    /// The value that Lua owns and that this is, or is a part of.
+    pub(super) fn copy<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
+        if let Ok((Place::Owned(value), _)) = self.root(world) { Some(&**value) } else { None }
+    }
+
     /// The node of one part, which [`parts`](Self::parts) has just shown.
     #[inline]
     pub(super) fn child(self: &Rc<Self>, key: Key, world: &World) -> Result<Rc<Self>> {

@@ -10,7 +10,9 @@ use std::rc::Rc;
 use mlua::ffi;
 use overlua_reflect::__private::{Data, ErrorExt, Tracer};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
+use rustc_hash::FxHashSet;
 
+use super::Views;
 use super::node::Node;
 use crate::runtime::{Stack, StackValues};
 
@@ -47,6 +49,28 @@ impl Store {
     pub(super) fn clear(&self) {
         self.free.take();
         self.nodes.take();
+    }
+}
+
+impl Views {
+    /// Traces each value that Lua owns and that has a `Shared` in it, once.
+    pub(crate) fn trace_shared(&self, world: &World, tracer: &mut dyn Tracer) {
+        struct HasShared(bool);
+        impl Tracer for HasShared {
+            fn handle(&mut self, _: Handle) {}
+
+            fn shared(&mut self, _: Handle) {
+                self.0 = true;
+            }
+        }
+        let (nodes, mut traced) = (self.store.nodes.borrow(), FxHashSet::default());
+        for value in nodes.iter().flatten().filter_map(|node| node.copy(world)) {
+            let mut has_shared = HasShared(false);
+            value.trace_into(&mut has_shared);
+            if has_shared.0 && traced.insert(std::ptr::from_ref(value).addr()) {
+                value.trace_into(tracer);
+            }
+        }
     }
 }
 

@@ -3,6 +3,7 @@ mod footprint;
 mod listeners;
 mod model;
 mod ownership;
+mod views;
 
 use std::rc::Rc;
 
@@ -22,7 +23,15 @@ pub struct Node {
     part: Option<Shared<Node>>,
     #[property]
     ping: Event<()>,
+    #[property]
+    pack: Pack,
     _alive: Rc<()>,
+}
+
+#[derive(Reflect, Default)]
+pub struct Pack {
+    friends: Vec<Handle<Node>>,
+    parts: Vec<Shared<Node>>,
 }
 
 #[derive(Class, Default)]

@@ -26,6 +26,10 @@ enum Edge {
     Listener,
     /// The same with no owner.
     FreeListener,
+    /// A view of a property of `b`, and a copy of a value that holds `b`.
+    View,
+    Copy,
+    Nested,
     Timer,
     Task,
     Global,
@@ -44,6 +48,9 @@ const EDGES: &[Edge] = &[
     Edge::Ephemeron,
     Edge::Listener,
     Edge::FreeListener,
+    Edge::View,
+    Edge::Copy,
+    Edge::Nested,
     Edge::Timer,
     Edge::Task,
     Edge::Global,
@@ -63,6 +70,9 @@ fn script(edge: Edge) -> Option<&'static str> {
         Edge::Ephemeron => "a[i] = setmetatable({ [c] = b }, { __mode = 'k' })",
         Edge::Listener => "a.ping:Add(c, function() return a, b, c end)",
         Edge::FreeListener => "a.ping:Add(nil, function() return a, b end)",
+        Edge::View => "a[i] = b.pack.friends",
+        Edge::Copy => "a[i] = Native.Pack { friends = { b }, parts = {} }",
+        Edge::Nested => "a.pack.friends:Add(b)",
         Edge::Timer => {
             "Timer.Start { duration = 1, owner = a, callback = function() return b end }"
         }
