@@ -8,6 +8,7 @@ extern crate self as overlua;
 
 mod collect;
 mod events;
+mod exports;
 mod mods;
 mod modules;
 mod objects;
@@ -20,6 +21,7 @@ mod views;
 #[cfg(feature = "watch")]
 mod watch;
 
+pub use exports::{Glue, Userdata};
 pub use mlua;
 pub use mods::{ModFailure, ModInfo, ModReport};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
@@ -36,7 +38,7 @@ pub mod prelude {
         Class, Error, ErrorKind, Handle, Reflect, Registry, Result, Spawn, This, World, functions,
         methods,
     };
-    pub use crate::{Delegate, Event};
+    pub use crate::{Delegate, Event, Exports, Glue, Opaque, OpaqueType, interface};
     pub use crate::{Layer, Patch, RustLayer, Scripts, WorldOverrides};
     pub use crate::{Lifetime, Root, Shared};
 }

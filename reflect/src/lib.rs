@@ -8,6 +8,7 @@ extern crate self as overlua_reflect;
 mod dispatch;
 mod error;
 mod events;
+mod exports;
 mod latent;
 mod registry;
 mod types;
@@ -15,11 +16,13 @@ mod world;
 
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Delegate, Event, ListenerId};
+pub use exports::{Exports, Opaque, OpaqueInfo, OpaqueType};
 pub use latent::{AsyncThis, AsyncWorld, Completer, Latent};
-pub use overlua_macros::{Class, Reflect, functions, methods};
+pub use overlua_macros::{Class, Reflect, functions, interface, methods};
 pub use registry::{
     AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
-    Inherits, Kind, ParamInfo, Passing, PropertyInfo, Registry, TypeInfo, VariantInfo,
+    Inherits, Interface, InterfaceInfo, Kind, ParamInfo, Passing, PropertyInfo, Registry, TypeInfo,
+    VariantInfo,
 };
 pub use types::{Arguments, Bytes, ClassOf, IntoValue, Reflect, Serde, Tuple, Value};
 pub use world::{Base, Handle, Spawn, This, World};
@@ -34,6 +37,7 @@ pub mod __private {
     pub use crate::dispatch::*;
     pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
     pub use crate::events::internal::*;
+    pub use crate::exports::internal::*;
     pub use crate::latent::internal::*;
     pub use crate::registry::internal::*;
     pub use crate::types::internal::*;

@@ -22,6 +22,8 @@ pub(crate) enum Verdict {
     Own,
     /// The module's own, but named nearly like this.
     Misspelt(&'static str),
+    /// The module's own, but named to hear of changes to this property, which does not notify.
+    Unheard(&'static str),
     /// It cannot be bound, for this reason.
     Refused(String),
 }
@@ -64,6 +66,7 @@ pub(crate) fn judge(name: &str, is_function: bool, classes: &[&ClassInfo]) -> Ve
             Verdict::Refused("has a name that the binder uses; rename it".into())
         }
         _ if !is_function => Verdict::Own,
+        _ if let Some(property) = watched_property(name, classes) => Verdict::Unheard(property),
         _ => {
             let members = classes.iter().flat_map(|class| class.member_names());
             nearest(name, members.chain(HOOKS.iter().copied()))
@@ -77,6 +80,12 @@ pub(crate) fn judge(name: &str, is_function: bool, classes: &[&ClassInfo]) -> Ve
 pub(super) enum Site {
     Class,
     Object,
+}
+
+/// The property in a name of the form `on_<property>_changed`.
+fn watched_property(name: &str, classes: &[&ClassInfo]) -> Option<&'static str> {
+    let property = name.strip_prefix("on_")?.strip_suffix("_changed")?;
+    classes.iter().find_map(|class| Some(class.property(property).ok()?.name()))
 }
 
 /// What checking a module against its target has found.
@@ -230,6 +239,13 @@ fn check(
                 checked
                     .warnings
                     .push(format!("{subject} overrides nothing; did you mean `{near}`? ({place})"));
+            }
+            Verdict::Unheard(property) => {
+                let (subject, place) = subject();
+                checked.warnings.push(format!(
+                    "{subject} hears of no change, since `{property}` is not \
+                     `#[property(notify)]` ({place})"
+                ));
             }
             Verdict::Refused(reason) => return Err(refuse(&reason)),
         }

@@ -158,7 +158,7 @@ fn next_below(
         return runtime.native_function(class.index(), function.index(), Reach::Native);
     };
     if let Some(function) =
-        Module::of(&below.placed.unit).map(|below| below.function(name)).transpose()?.flatten()
+        Module::of(&below.placed.unit).map(|below| below.entry(function)).transpose()?.flatten()
     {
         return Ok(function);
     }

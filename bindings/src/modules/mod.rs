@@ -1,6 +1,7 @@
 //! Lua modules: loading them, checking them against classes, and running them as layers.
 
 mod binder;
+mod defaults;
 mod handler;
 mod links;
 mod loader;
@@ -77,6 +78,8 @@ pub(crate) struct Modules {
     texts: RefCell<FxHashMap<String, (Rc<Module>, String)>>,
     /// The function from `links.lua`.
     make_forwarder: OnceCell<Function>,
+    /// The function from `defaults.lua`.
+    wrap_with_defaults: OnceCell<Function>,
 }
 
 impl Modules {
@@ -89,6 +92,7 @@ impl Modules {
             by_chunk: RefCell::default(),
             texts: RefCell::default(),
             make_forwarder: OnceCell::new(),
+            wrap_with_defaults: OnceCell::new(),
         }
     }
 
@@ -116,5 +120,7 @@ impl Modules {
 pub(crate) fn install(runtime: &Runtime) -> Result<()> {
     let make_forwarder = runtime.run_own(include_str!("links.lua"), ())?;
     runtime.modules.make_forwarder.get_or_init(|| make_forwarder);
+    let wrap = runtime.run_own(include_str!("defaults.lua"), ())?;
+    runtime.modules.wrap_with_defaults.get_or_init(|| wrap);
     runtime.install_loader(&runtime.modules.host)
 }

@@ -70,7 +70,10 @@ pub(super) fn native_table(runtime: &Runtime) -> Result<Value> {
         if let Some((_, info)) = registry.find_type(name) {
             return runtime.type_value(info);
         }
-        let types = registry.types().map(|info| info.name());
+        if let Some(export) = runtime.export(world, name)? {
+            return Ok(export);
+        }
+        let types = registry.types().map(|info| info.name()).chain(registry.exported_names());
         let hint = did_you_mean(name, registry.classes().map(ClassInfo::name).chain(types));
         Err(Error::new(ErrorKind::NotFound, format!("Native has no `{name}`{hint}")))
     };
@@ -89,6 +92,21 @@ pub(super) fn class_argument(
         Data::Bytes(name) => Ok(world.registry().class(&String::from_utf8_lossy(name))?.index()),
         other => Err(other.mismatch("a class, such as `Native.Name`", world).within(subject)),
     }
+}
+
+/// Whether `class` is or derives from the class that an argument gives, or implements the interface.
+pub(super) fn is_within(
+    class: &ClassInfo,
+    call: &Call<'_>,
+    position: usize,
+    subject: &str,
+    world: &World,
+) -> Result<bool> {
+    if let Some(interface) = call.interface(position, world)? {
+        return Ok(class.implements(interface));
+    }
+    Ok(class
+        .is_child_of(world.registry().class_at(class_argument(call, position, subject, world)?)))
 }
 
 impl Runtime {
@@ -137,10 +155,9 @@ impl Runtime {
             }),
             // The last argument is the other class, so both a dot and a colon work.
             "IsChildOf" => self.builtin(move |call, world| {
-                let other =
-                    class_argument(call, call.count().max(1) - 1, "IsChildOf: the class", world)?;
-                let registry = &call.runtime.registry;
-                call.give(world, registry.class_at(index).is_child_of(registry.class_at(other)))
+                let (class, last) =
+                    (call.runtime.registry.class_at(index), call.count().max(1) - 1);
+                call.give(world, is_within(class, call, last, "IsChildOf: the class", world)?)
             }),
             _ => {
                 let hint = match class.property(name) {
@@ -158,7 +175,7 @@ impl Runtime {
 
     /// A function as it is read from a class. A Lua layer on top is called from Lua, so that values
     /// pass as they are and the call may yield.
-    fn class_function(
+    pub(crate) fn class_function(
         &self,
         world: &World,
         class: usize,
@@ -166,7 +183,7 @@ impl Runtime {
     ) -> Result<mlua::Function> {
         let native = self.native_function(class, function.index(), Reach::Top)?;
         let Some(slot) = function.slot() else { return Ok(native) };
-        let name = function.name();
+        let index = function.index();
         let top = move |world: &World, target: Target| -> Result<Option<mlua::Function>> {
             let table = overlua_override::__private::Layers::table_of(world, target)?;
             let stack = Group::of(&table).stack();
@@ -174,7 +191,10 @@ impl Runtime {
                 .links(slot)
                 .first()
                 .and_then(|link| crate::modules::Module::of(&link.placed.unit));
-            Ok(module.map(|module| module.function(name)).transpose()?.flatten())
+            Ok(module
+                .map(|module| module.entry(table.class().function_at(index)))
+                .transpose()?
+                .flatten())
         };
         if !function.has_receiver() {
             return Ok(top(world, Target::Class(function.declaring_index()))?.unwrap_or(native));

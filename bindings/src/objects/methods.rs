@@ -9,7 +9,7 @@ use overlua_override::{Layer, LayerKind};
 use overlua_reflect::__private::{Data, ErrorExt, Values};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
-use super::classes::class_argument;
+use super::classes::is_within;
 use crate::runtime::{Call, Runtime};
 
 pub(super) type Method = fn(&Call<'_>, &mut World, Handle) -> Result<()>;
@@ -48,8 +48,7 @@ pub(super) fn is_valid(call: &Call<'_>, world: &mut World) -> Result<()> {
 }
 
 fn is_a(call: &Call<'_>, world: &World, object: Handle, subject: &str) -> Result<bool> {
-    let class = world.registry().class_at(class_argument(call, 1, subject, world)?);
-    Ok(world.class_of(object)?.is_child_of(class))
+    is_within(world.class_of(object)?, call, 1, subject, world)
 }
 
 pub(super) fn refuse_host_only(class: &ClassInfo, verb: &str) -> Result<()> {

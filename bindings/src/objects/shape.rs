@@ -90,7 +90,7 @@ impl Runtime {
         for function in table.class().functions().filter(|function| function.has_receiver()) {
             let top = function.slot().and_then(|slot| stack.links(slot).first());
             if let Some(module) = top.and_then(|link| Module::of(&link.placed.unit)) {
-                members.raw_set(function.name(), module.function(function.name())?).or_error()?;
+                members.raw_set(function.name(), module.entry(function)?).or_error()?;
             }
         }
         Ok(members)

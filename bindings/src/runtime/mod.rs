@@ -55,6 +55,7 @@ pub(crate) struct Runtime {
     pub(crate) meter: Meter,
     pub(crate) kept: Kept,
     pub(crate) events: crate::events::Events,
+    pub(crate) exported: crate::exports::Exported,
     pub(crate) subscriptions: Subscriptions,
     pub(crate) time: crate::time::Time,
     pub(crate) views: crate::views::Views,
@@ -97,6 +98,7 @@ impl Runtime {
                 meter,
                 kept: Kept::default(),
                 events: Default::default(),
+                exported: Default::default(),
                 subscriptions: Subscriptions::default(),
                 time: Default::default(),
                 views: Default::default(),
@@ -132,6 +134,7 @@ impl Runtime {
         self.kept.clear();
         self.events.clear();
         self.views.clear();
+        self.exported.clear();
         self.modules.clear();
         self.mods.clear();
         #[cfg(feature = "watch")]

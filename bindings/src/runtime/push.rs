@@ -1,7 +1,5 @@
 //! Values on their way into Lua.
 
-use std::rc::Rc;
-
 use mlua::{Value, ffi};
 use overlua_reflect::__private::{Data, ErrorExt, Parts};
 use overlua_reflect::{Error, Result, World};
@@ -56,10 +54,8 @@ impl Stack<'_> {
         match data {
             Data::Bytes(bytes) => self.push_bytes(bytes),
             Data::Class(class) => self.push_anchor(self.runtime.class_value(world, class)?),
-            Data::Foreign(remote)
-                if let Some(Ok(event)) = remote.source.shared(remote.index).map(Rc::downcast) =>
-            {
-                self.push_channel(&event)
+            Data::Foreign(remote) if let Some(shared) = remote.source.shared(remote.index) => {
+                self.push_shared(shared)
             }
             Data::Table(remote) | Data::Foreign(remote) => {
                 match remote.source.extract(remote.index)?.downcast::<Value>() {

@@ -101,7 +101,7 @@ impl RemoteSource for Stack<'_> {
     fn shared(&self, index: c_int) -> Option<std::rc::Rc<dyn Any>> {
         // SAFETY: the index is valid.
         let address = unsafe { ffi::lua_topointer(self.state(), index) }.addr();
-        Some(self.runtime.events.channel_at(address)?)
+        self.runtime.shared_at(address)
     }
 
     /// `visit` must not allocate Lua memory, or a finalizer could change the table under it.

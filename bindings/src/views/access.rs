@@ -53,8 +53,11 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
 }
 
 unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
+    let body = |node: &Rc<Node>, entry: StackValues<'_>, world: &mut World| {
+        node.editing(world, |world| edit::write(node, entry, world)).map(|()| 0)
+    };
     // SAFETY: see `install`.
-    unsafe { metamethod(state, |node, entry, world| edit::write(node, entry, world).map(|()| 0)) }
+    unsafe { metamethod(state, body) }
 }
 
 unsafe extern "C-unwind" fn length(state: *mut lua_State) -> c_int {

@@ -31,7 +31,8 @@ pub(super) fn methods(runtime: &Runtime) -> Result<Table> {
 fn run(name: &str, method: Method, call: &Call<'_>, world: &mut World) -> Result<()> {
     match call.view(0) {
         Some(node) if matches!(node.parts(world)?, Parts::List(_)) => {
-            method(&node, call.skip(1), world)
+            let run = |world: &mut World| method(&node, call.skip(1), world);
+            if name == "Find" { run(world) } else { node.editing(world, run) }
         }
         _ => {
             let error = call.get(0, world)?.mismatch("a list", world);

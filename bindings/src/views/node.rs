@@ -7,7 +7,8 @@ use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId, order, position,
+    Change, ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId, order,
+    position,
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
@@ -24,6 +25,8 @@ pub(super) struct Node {
     /// Rust has moved the value, and nobody knows where to.
     lost: Cell<bool>,
     pub(super) readonly: bool,
+    /// Whether it began as a `notify` property, or as a part of one.
+    notifies: bool,
     /// The slot of its latest userdata.
     pub(super) slot: Cell<Option<u32>>,
 }
@@ -106,7 +109,14 @@ fn another_world() -> Error {
 
 impl Node {
     pub(super) fn new(world: &World, place: Place, readonly: bool) -> Rc<Self> {
+        let notifies = match &place {
+            Place::Property(object, property) => (world.class_of(*object))
+                .is_ok_and(|class| class.property_at(*property).notifies().is_some()),
+            Place::Owned(_) => false,
+            Place::Part(parent, _) => parent.notifies,
+        };
         Rc::new(Self {
+            notifies,
             place: UnsafeCell::new(place),
             world: world.id(),
             children: RefCell::default(),
@@ -224,6 +234,26 @@ impl Node {
     /// The value that Lua owns and that this is, or is a part of.
     pub(super) fn copy<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
         if let Ok((Place::Owned(value), _)) = self.root(world) { Some(&**value) } else { None }
+    }
+
+    /// Goes before a script changes the value. See [`World::before_change`].
+    pub(super) fn before_change(&self, world: &World) -> Result<Option<Change>> {
+        match self.notifies.then(|| self.root(world)).transpose()? {
+            Some((Place::Property(object, property), _)) => world.before_change(*object, *property),
+            _ => Ok(None),
+        }
+    }
+
+    /// Runs `edit`, and tells the owner if that has changed a `notify` property.
+    #[inline(always)]
+    pub(super) fn editing(
+        &self,
+        world: &mut World,
+        edit: impl FnOnce(&mut World) -> Result<()>,
+    ) -> Result<()> {
+        let change = if self.notifies { self.before_change(world)? } else { None };
+        edit(world)?;
+        if change.is_some() { world.after_change(change) } else { Ok(()) }
     }
 
     /// The node of one part, which [`parts`](Self::parts) has just shown.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{
-    Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, did_you_mean,
+    Change, Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, did_you_mean,
 };
 use overlua_reflect::{Error, ErrorKind, FieldInfo, FunctionInfo, Result, TypeInfo, World};
 
@@ -24,14 +24,15 @@ pub(super) struct Members {
 
 /// What a method is called on: a view, or the conversion of a plain value.
 enum Receiver {
-    View(Rc<Node>),
+    /// With the change that a `&mut self` method has begun.
+    View(Rc<Node>, Option<Change>),
     Converted(Box<dyn Reflected>),
 }
 
 impl Subject for Receiver {
     fn get<'a>(&'a mut self, world: &'a World) -> Result<&'a dyn Reflected> {
         match self {
-            Self::View(node) => match node.get(world)?.as_data() {
+            Self::View(node, _) => match node.get(world)?.as_data() {
                 Data::Rust(value) => Ok(value),
                 _ => Err(super::node::moved()),
             },
@@ -40,12 +41,13 @@ impl Subject for Receiver {
     }
 
     fn get_mut<'a>(&'a mut self, world: &'a mut World) -> Result<&'a mut dyn Reflected> {
-        let Self::View(node) = self else {
+        let Self::View(node, change) = self else {
             let message = "the method changes its value in place, so it cannot be called on a \
                            plain table or string";
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         node.writable(world)?;
+        *change = node.before_change(world)?;
         node.get_mut(world)?.as_parts_mut().whole().ok_or_else(super::node::moved)
     }
 }
@@ -59,7 +61,7 @@ fn call_function(
     let convert = |data| info.converter()(data, &Reader::new(world));
     let mut receiver = match (arguments.view(0), arguments.get(0, world)?) {
         _ if !function.has_receiver() => Receiver::Converted(Box::new(())),
-        (Some(node), Data::Rust(value)) if info.describes(value) => Receiver::View(node),
+        (Some(node), Data::Rust(value)) if info.describes(value) => Receiver::View(node, None),
         (_, data) => Receiver::Converted(convert(data).map_err(|error| {
             let hint = format!("; is the colon missing from `value:{}(…)`?", function.name());
             let error = error.within("`self`").context(function);
@@ -68,9 +70,14 @@ fn call_function(
     };
     let arguments = arguments.skip(function.has_receiver().into());
     check_in_place(&arguments, function, world)?;
-    call_with_frame(arguments, function, |frame| {
+    let outcome = call_with_frame(arguments, function, |frame| {
         info.invoke(world, function.index(), &mut receiver, frame)
-    })
+    });
+    match receiver {
+        // A method that fails may have changed the value first.
+        Receiver::View(_, change @ Some(_)) => outcome.and(world.after_change(change)),
+        _ => outcome,
+    }
 }
 
 /// Builds a struct or a variant from one table of fields, or from its fields in a row.

@@ -2,7 +2,7 @@
 
 use mlua::Value;
 use overlua_reflect::__private::{Data, ErrorExt, Reader, Reflected, Values};
-use overlua_reflect::{FunctionInfo, ParamInfo, Passing, Result, World};
+use overlua_reflect::{Error, FunctionInfo, ParamInfo, Passing, Result, World};
 
 use super::node::Node;
 use crate::runtime::{OrError, StackValues};
@@ -66,6 +66,15 @@ pub(crate) fn write_in_place(
         let name = function.params()[index].name();
         changes.extend(prepare(index).map_err(|error| error.within(format_args!("`{name}`")))?);
     }
+    let mut notices: Vec<overlua_reflect::__private::Change> = Vec::new();
+    for change in &changes {
+        if let Change::View(node, _) = change
+            && let Some(notice) = node.before_change(world)?
+            && !notices.iter().any(|earlier| earlier.is_of_same_property(&notice))
+        {
+            notices.push(notice);
+        }
+    }
     changes.into_iter().try_for_each(|change| match change {
         Change::View(node, mut value) => {
             // An earlier change may have moved it, if one argument is a part of another.
@@ -76,5 +85,7 @@ pub(crate) fn write_in_place(
             target.clear().or_error()?;
             contents.for_each(|key: Value, value: Value| target.raw_set(key, value)).or_error()
         }
-    })
+    })?;
+    let failures = notices.into_iter().filter_map(|notice| world.after_change(Some(notice)).err());
+    Error::gather(failures.collect())
 }

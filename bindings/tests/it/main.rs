@@ -4,11 +4,14 @@
 
 mod binding;
 mod events;
+mod exports;
 mod failures;
 mod heap;
 mod host;
+mod interfaces;
 mod lifetimes;
 mod mods;
+mod notify;
 mod overrides;
 mod reload;
 mod stress;

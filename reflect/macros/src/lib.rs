@@ -4,6 +4,7 @@
 mod attributes;
 mod class;
 mod functions;
+mod interface;
 mod reflect;
 mod runtime;
 
@@ -17,9 +18,11 @@ use syn::parse_macro_input;
 /// | `#[class(module = "a.b")]` | Binds a Lua module to the class. |
 /// | `#[class(name = "Name")]` | The name for scripts, if not the struct's. |
 /// | `#[class(host_only)]` | Scripts cannot spawn, destroy or reparent its objects. |
+/// | `#[class(implements(A, B))]` | It has the functions of these interfaces. |
 /// | `#[base]` on a field | The class derives from the field's class, and derefs to it. |
 /// | `#[property]` on a field | Scripts and tools can read and write it. |
 /// | `#[property(readonly)]` | They can only read it. |
+/// | `#[property(notify)]` | `on_<property>_changed(self, old)` runs after they change it. |
 #[proc_macro_derive(Class, attributes(class, base, property))]
 pub fn derive_class(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input);
@@ -47,6 +50,22 @@ pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let block = parse_macro_input!(input);
     match functions::Block::parse(arguments.into(), block) {
         Ok(model) => functions::emit(&model).into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// Makes a trait an interface: a named set of functions that unrelated classes implement.
+///
+/// A class names it in `#[class(implements(…))]`, and has each function as `#[overridable]`, with
+/// the same parameters and result. Registering the class checks that.
+///
+/// The trait's name becomes a kind of handle, such as `Handle<Flammable>`. Its calls take the world
+/// first, and are on a generated trait named after it, such as `FlammableFunctions`.
+#[proc_macro_attribute]
+pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(input);
+    match interface::Interface::parse(arguments.into(), item) {
+        Ok(model) => interface::emit(&model).into(),
         Err(error) => error.into_compile_error().into(),
     }
 }

@@ -8,7 +8,7 @@ mod typed;
 pub use frame::{Depth, DepthGuard, Frame, Handler, MAX_DEPTH, ReturnFrame};
 pub use params::{Mut, Param, Params, Ref, Slice, Str, Val, call_with, read_arguments};
 pub use table::{Site, Table};
-pub use typed::{Body, Give, Receiver, Slot, StaticSlot, dispatch_static};
+pub use typed::{Body, Give, Receiver, Slot, StaticSlot, call_dynamic, dispatch_static};
 
 pub(crate) use table::{Entry, Erased};
 pub(crate) use typed::Signature;

@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::registry::{Class, FunctionInfo, Inherits};
 use crate::types::Reflect;
 use crate::types::internal::{Data, Reader, Values};
-use crate::world::internal::Object;
-use crate::world::{Base, This, World};
+use crate::world::internal::{Object, Reach};
+use crate::world::{Base, Handle, This, World};
 
 /// A native body or a thunk.
 pub type Body<P, R> = for<'w, 'a> fn(&'w mut World, Site, <P as Params>::Args<'a>) -> Result<R>;
@@ -114,6 +114,18 @@ pub fn dispatch_static<T: Class, P: Params, R>(
     let table = world.class_table(world.registry().class_of::<T>()?.index());
     // SAFETY: the table is `T`'s, and the function takes no object.
     unsafe { call::<P, R>(world, None, table.entry(slot.0.0), args) }
+}
+
+/// Calls the function at `index` of an object's class, which the caller does not know.
+pub fn call_dynamic<P: Params, R: Reflect>(
+    world: &mut World,
+    object: Handle,
+    index: usize,
+    args: P::Args<'_>,
+) -> Result<R> {
+    let mut frame = TypedFrame::<P, R> { args, result: None };
+    world.invoke(object, index, Reach::Top, &mut frame)?;
+    frame.result.ok_or_else(no_reply)
 }
 
 /// The adapters that all functions of one signature share.

@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use super::channel::{Channel, Listener};
 use crate::dispatch::Frame;
-use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::error::{Error, ErrorExt, Result};
 use crate::registry::FunctionInfo;
-use crate::registry::internal::{Declared, DynamicBody};
+use crate::registry::internal::Declared;
 use crate::types::internal::{
     Data, NoValues, Reader, Reflected, Remote, RemoteSource, Spread, Tracer,
 };
@@ -55,21 +55,12 @@ impl RemoteSource for Link {
         "Rust event or delegate"
     }
 
-    fn extract(&self, _: i32) -> Result<Box<dyn Any>> {
-        Ok(Box::new(self.0.clone()))
-    }
-
     fn shared(&self, _: i32) -> Option<Rc<dyn Any>> {
         Some(self.0.clone())
     }
 
-    fn each(
-        &self,
-        _: i32,
-        _: &World,
-        _: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
-    ) -> Result<()> {
-        Ok(())
+    fn identity(&self, _: i32) -> Option<usize> {
+        Some(Rc::as_ptr(&self.0).addr())
     }
 }
 
@@ -77,10 +68,7 @@ impl RemoteSource for Link {
 pub(super) fn describe<Args: Tuple, R: Reflect>(name: &'static str) -> FunctionInfo {
     let declared =
         Declared { name, doc: "", params: &[], defaults: &[], receiver: true, overridable: false };
-    let body: DynamicBody = std::sync::Arc::new(|_, _, function, _| {
-        Err(Error::new(ErrorKind::Invalid, format!("{function} is not a function of a class")))
-    });
-    FunctionInfo::dynamic_body::<Args::Params, R>(declared, body)
+    FunctionInfo::bodiless::<Args::Params, R>(declared)
 }
 
 /// A Rust closure as a listener.

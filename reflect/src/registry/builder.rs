@@ -86,6 +86,12 @@ impl<T: Class> ClassBuilder<T> {
         self
     }
 
+    /// Declares that it has the functions of an interface, like `#[class(implements(…))]`.
+    pub fn implements<I: super::Interface>(&mut self) -> &mut Self {
+        self.spec.implements::<I>();
+        self
+    }
+
     /// Lets the class be spawned by name and from scripts.
     pub fn spawnable(&mut self) -> &mut Self
     where
@@ -179,6 +185,18 @@ impl<T: Class> ClassBuilder<T> {
     pub fn weak(&mut self) -> &mut Self {
         let Last::Property(index) = self.last else { panic!("`weak` must follow `property`") };
         self.spec.properties[index].set_weak();
+        self
+    }
+
+    /// Like `#[property(notify)]` on the last property, with the name of the function that hears
+    /// of its changes.
+    ///
+    /// # Panics
+    /// The last member is not a property.
+    #[track_caller]
+    pub fn notify(&mut self, function: &'static str) -> &mut Self {
+        let Last::Property(index) = self.last else { panic!("`notify` must follow `property`") };
+        self.spec.properties[index].set_notify(function);
         self
     }
 

@@ -51,7 +51,8 @@ pub unsafe trait Class: Sized + 'static {
 )]
 pub unsafe trait Inherits<B>: Class {}
 
-/// What a [`Handle`](crate::Handle) can refer to: a class, or [`AnyClass`].
+/// What a [`Handle`](crate::Handle) can refer to: a class, an [`Interface`](crate::Interface), or
+/// [`AnyClass`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a class",
     note = "add `#[derive(Class)]` to `{Self}`"

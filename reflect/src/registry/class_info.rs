@@ -2,12 +2,14 @@
 
 use std::any::TypeId;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::function::FunctionInfo;
-use super::property::{ConstantInfo, PropertyInfo};
+use super::interface::InterfaceInfo;
+use super::property::{ConstantInfo, Notifier, PropertyInfo};
 use super::scalar_field::ScalarField;
 use super::spec::{ClassSpec, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
@@ -51,6 +53,7 @@ pub struct ClassInfo {
     properties: IndexMap<&'static str, PropertyInfo>,
     functions: IndexMap<&'static str, FunctionInfo>,
     constants: IndexMap<&'static str, ConstantInfo>,
+    interfaces: Vec<Arc<InterfaceInfo>>,
     /// For each slot, the index of its function.
     slots: Box<[Option<usize>]>,
     name: &'static str,
@@ -89,6 +92,7 @@ impl ClassInfo {
             properties: base.as_ref().map(|base| base.properties.clone()).unwrap_or_default(),
             functions: base.as_ref().map(|base| base.functions.clone()).unwrap_or_default(),
             constants: base.as_ref().map(|base| base.constants.clone()).unwrap_or_default(),
+            interfaces: base.as_ref().map(|base| base.interfaces.clone()).unwrap_or_default(),
             slots: vec![None; spec.slots.end].into(),
             name: spec.name,
             doc: spec.doc,
@@ -126,6 +130,9 @@ impl ClassInfo {
             }
             self.functions.insert(function.name(), function);
         }
+        for index in self.base().map_or(0, |base| base.properties.len())..self.properties.len() {
+            self.add_notifier(index, &mut free_slots)?;
+        }
         for constant in spec.constants {
             self.check_free(constant.name())?;
             self.constants.insert(constant.name(), constant);
@@ -137,6 +144,39 @@ impl ClassInfo {
             if let Some(&(_, body)) = spec.replacements.iter().find(|(other, _)| *other == slot) {
                 function.replace_body(body, depth);
             }
+        }
+        Ok(())
+    }
+
+    /// Finds or adds the function that hears of changes to a `notify` property.
+    fn add_notifier(&mut self, property: usize, free_slots: &mut Range<usize>) -> Result<()> {
+        let Some(mut wanted) = self.properties[property].notify_function() else { return Ok(()) };
+        let (name, property_type) = (wanted.name(), self.properties[property].type_name());
+        let notifier = match self.functions.get_full(name) {
+            Some((function, _, found)) if found.has_signature_of(&wanted) => {
+                Notifier { function, has_body: true }
+            }
+            Some(_) => {
+                let reason =
+                    format!("must take a receiver and `old: {property_type}`, and return nothing");
+                return Err(self.refuse(name, &reason));
+            }
+            None => {
+                self.check_free(name)?;
+                if !wanted.declare_in(self.name, self.index, self.depth(), free_slots) {
+                    return Err(self.refuse(name, "is one overridable function too many"));
+                }
+                Notifier { function: self.functions.insert_full(name, wanted).0, has_body: false }
+            }
+        };
+        self.properties[property].notifier = Some(notifier);
+        Ok(())
+    }
+
+    pub(super) fn add_interface(&mut self, interface: Arc<InterfaceInfo>) -> Result<()> {
+        interface.check(self)?;
+        if !self.implements(interface.name()) {
+            self.interfaces.push(interface);
         }
         Ok(())
     }
@@ -211,6 +251,16 @@ impl ClassInfo {
     #[inline]
     pub fn is_child_of(&self, other: &ClassInfo) -> bool {
         self.type_at(other.depth()) == other.type_at(other.depth())
+    }
+
+    /// The interfaces that it or a base implements.
+    pub fn interfaces(&self) -> impl ExactSizeIterator<Item = &InterfaceInfo> {
+        self.interfaces.iter().map(Arc::as_ref)
+    }
+
+    /// Whether it or a base implements the interface with this name.
+    pub fn implements(&self, interface: &str) -> bool {
+        self.interfaces().any(|other| other.name() == interface)
     }
 
     /// Its properties.

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::dispatch::{Body, Erased, Frame, Params, Signature};
-use crate::error::{Error, ErrorExt, Result};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::Reflect;
-use crate::types::internal::{Reflected, Type};
+use crate::types::internal::{NoValues, Reflected, Type};
 use crate::world::{Handle, World};
 
 /// How a function takes a parameter.
@@ -102,6 +102,12 @@ pub(crate) enum Native {
     Dynamic(DynamicBody),
 }
 
+fn no_body() -> Native {
+    Native::Dynamic(Arc::new(|_, _, function, _| {
+        Err(Error::new(ErrorKind::Invalid, format!("{function} is not a function of a class")))
+    }))
+}
+
 /// A function that scripts and tools can call by name. It prints as `Class.name`.
 #[derive(Clone)]
 pub struct FunctionInfo {
@@ -178,6 +184,58 @@ impl FunctionInfo {
         Self::new::<P, R>(declared, Native::Typed(typed))
     }
 
+    /// A function that is no class's, so that its body is kept elsewhere.
+    pub(crate) fn bodiless<P: Params, R: Reflect>(declared: Declared) -> Self {
+        Self::new::<P, R>(declared, no_body())
+    }
+
+    /// A function with the types of another language, as that language spells them.
+    pub(crate) fn foreign(
+        name: &'static str,
+        receiver: bool,
+        params: &[(&'static str, &'static str)],
+        results: &[&'static str],
+    ) -> Self {
+        let unknown = TypeId::of::<Type>();
+        let (names, types): (Vec<_>, _) = (params.iter())
+            .map(|&(name, spelt)| (name, (Type::Foreign(spelt), unknown, Passing::Value)))
+            .unzip();
+        let declared =
+            Declared { name, doc: "", params: &names, defaults: &[], receiver, overridable: false };
+        let results = Type::Tuple(results.iter().copied().map(Type::Foreign).collect());
+        Self::untyped(declared, no_body(), types, results, unknown)
+    }
+
+    /// The function that hears of changes to a property of this type. Its native body does nothing.
+    pub(super) fn notifier(name: &'static str, value_type: Type, type_id: TypeId) -> Self {
+        let declared = Declared {
+            name,
+            doc: "Runs after a script or a caller by name has changed the property.",
+            params: &["old"],
+            defaults: &[],
+            receiver: true,
+            overridable: true,
+        };
+        let body: DynamicBody =
+            Arc::new(|world, _, _, frame| frame.reply(world, &NoValues, &NoValues));
+        let params = vec![(value_type, type_id, Passing::Value)];
+        Self::untyped(declared, Native::Dynamic(body), params, <()>::type_of(), TypeId::of::<()>())
+    }
+
+    /// Makes it the function at `index` of something that is not a class.
+    pub(crate) fn belonging_to(mut self, owner: &'static str, index: usize) -> Self {
+        self.declared_by = owner;
+        self.inherit_into(owner, index);
+        self
+    }
+
+    /// Whether a dynamic caller can call both alike. A `&T` counts as a `T`.
+    pub(super) fn has_signature_of(&self, other: &Self) -> bool {
+        let key = |param: &ParamInfo| (param.type_id, param.passing == Passing::Mut);
+        (self.receiver, self.result_id) == (other.receiver, other.result_id)
+            && self.params.iter().map(key).eq(other.params.iter().map(key))
+    }
+
     /// Returns false if it needs a slot and none is free.
     pub(super) fn declare_in(
         &mut self,
@@ -205,7 +263,7 @@ impl FunctionInfo {
         }
     }
 
-    pub(super) fn set_doc(&mut self, doc: &'static str) {
+    pub(crate) fn set_doc(&mut self, doc: &'static str) {
         self.doc = doc;
     }
 
@@ -226,7 +284,7 @@ impl FunctionInfo {
         }
     }
 
-    pub(super) fn mentioned_types(&self) -> impl Iterator<Item = &Type> {
+    pub(crate) fn mentioned_types(&self) -> impl Iterator<Item = &Type> {
         self.params.iter().map(ParamInfo::value_type).chain(self.results.iter())
     }
 

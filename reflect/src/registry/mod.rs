@@ -3,7 +3,9 @@
 mod builder;
 mod class;
 mod class_info;
+mod exported;
 mod function;
+mod interface;
 mod operator;
 mod property;
 mod scalar_field;
@@ -21,6 +23,7 @@ pub use builder::{ClassBuilder, Describe};
 pub use class::{AnyClass, Class, Inherits, Kind};
 pub use class_info::ClassInfo;
 pub use function::{FunctionInfo, ParamInfo, Passing};
+pub use interface::{Interface, InterfaceInfo};
 pub use property::{ConstantInfo, PropertyInfo};
 pub use type_info::{FieldInfo, TypeInfo, VariantInfo};
 
@@ -32,6 +35,7 @@ pub(crate) mod internal {
     pub use super::class::{Functions, NoBase, NoFunctions, Probe, WithDefault, WithoutDefault};
     pub use super::class_info::RESERVED_NAMES;
     pub use super::function::{Declared, DynamicBody};
+    pub use super::interface::{InterfaceRef, call_interface, implements};
     pub use super::operator::OperatorInfo;
     pub use super::spec::ClassSpec;
     pub use super::type_info::{MethodBody, Subject};
@@ -51,6 +55,8 @@ struct Contents {
     name2classes: IndexMap<&'static str, Arc<ClassInfo>>,
     by_type: FxHashMap<TypeId, usize>,
     name2types: IndexMap<&'static str, (TypeId, Arc<TypeInfo>)>,
+    name2interfaces: IndexMap<&'static str, Arc<InterfaceInfo>>,
+    exported: exported::Exported,
 }
 
 impl Registry {
@@ -81,10 +87,12 @@ impl Registry {
     fn add_types(&mut self, pending: Vec<Type>) -> Result<&mut Self> {
         let contents = Arc::make_mut(&mut self.0);
         let (classes, types) = (contents.name2classes.len(), contents.name2types.len());
+        let interfaces = contents.name2interfaces.len();
         if let Err(error) = contents.add_all(pending) {
             contents.name2classes.truncate(classes);
             contents.by_type.retain(|_, index| *index < classes);
             contents.name2types.truncate(types);
+            contents.name2interfaces.truncate(interfaces);
             return Err(error);
         }
         Ok(self)
@@ -156,6 +164,9 @@ impl Contents {
                         self.add_class(class, &mut pending)?;
                     }
                     Type::Named(named) => self.add_named(named, &mut pending)?,
+                    Type::Interface(interface) => {
+                        _ = self.add_interface(interface, &mut pending)?
+                    }
                     _ => {}
                 }
             }
@@ -163,12 +174,17 @@ impl Contents {
         Ok(())
     }
 
-    /// Everything under `Native` shares one set of names. `attribute` is the one that renames.
+    /// The Rust name of what has this name. Everything under `Native` shares one set of names.
+    fn holder_of(&self, name: &str) -> Option<&'static str> {
+        (self.name2classes.get(name).map(|class| class.rust_name))
+            .or_else(|| Some(self.name2types.get(name)?.1.rust_name))
+            .or_else(|| Some(self.name2interfaces.get(name)?.rust_name))
+            .or_else(|| self.exported.holder_of(name))
+    }
+
+    /// `attribute` is the one that renames.
     fn check_free(&self, name: &str, rust_name: &str, attribute: &str) -> Result<()> {
-        let class = self.name2classes.get(name).map(|class| class.rust_name);
-        let Some(other) = class.or_else(|| Some(self.name2types.get(name)?.1.rust_name)) else {
-            return Ok(());
-        };
+        let Some(other) = self.holder_of(name) else { return Ok(()) };
         let what = if attribute == "class" { "class" } else { "type" };
         let message = format!(
             "the {what} name `{name}` is taken by `{other}`; \
@@ -195,9 +211,13 @@ impl Contents {
         }
         let spec = (class.describe)();
         let base = spec.base.map(|(base, _)| self.add_class(base, mentioned)).transpose()?;
+        let interfaces = spec.interfaces.iter().map(|own| self.add_interface(*own, mentioned));
+        let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
         self.check_free(spec.name, spec.rust_name, "class")?;
         let index = self.name2classes.len();
-        let info = ClassInfo::new(spec, base.map(|base| self.name2classes[base].clone()), index)?;
+        let mut info =
+            ClassInfo::new(spec, base.map(|base| self.name2classes[base].clone()), index)?;
+        interfaces.into_iter().try_for_each(|interface| info.add_interface(interface))?;
         mentioned.extend(info.mentioned_types().cloned());
         self.by_type.insert(class.type_id, index);
         self.name2classes.insert(info.name(), Arc::new(info));

@@ -1,9 +1,11 @@
 //! Properties and constants.
 
+use std::any::TypeId;
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::function::FunctionInfo;
 use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
 use crate::types::Reflect;
@@ -23,6 +25,18 @@ pub struct PropertyInfo {
     value_type: Type,
     readonly: bool,
     weak: bool,
+    type_id: TypeId,
+    /// The name of the function that hears of changes.
+    notify: Option<&'static str>,
+    pub(crate) notifier: Option<Notifier>,
+}
+
+/// The function that hears of changes to a property, once its class is joined.
+#[derive(Clone, Copy)]
+pub(crate) struct Notifier {
+    pub(crate) function: usize,
+    /// Whether the class has declared it, and so given it a native body.
+    pub(crate) has_body: bool,
 }
 
 type Assign = fn(&mut World, Handle, usize, &dyn Values) -> Result<()>;
@@ -66,6 +80,9 @@ impl PropertyInfo {
             // Replacing an event would drop listeners that are not the writer's to remove.
             readonly: V::type_of().has_listeners(),
             weak: false,
+            type_id: TypeId::of::<V>(),
+            notify: None,
+            notifier: None,
         }
     }
 
@@ -113,7 +130,11 @@ impl PropertyInfo {
     /// `part` is the offset of the declaring class's part from an object's header.
     pub(super) fn scalar_field(&self, part: usize) -> Option<ScalarField> {
         let Access::Field { offset, scalar: Some(kind), .. } = self.access else { return None };
-        Some(ScalarField { offset: part + offset, kind, writable: !self.readonly })
+        Some(ScalarField {
+            offset: part + offset,
+            kind,
+            writable: !self.readonly && self.notify.is_none(),
+        })
     }
 
     #[inline]
@@ -152,6 +173,16 @@ impl PropertyInfo {
         self.weak
     }
 
+    /// The name of the function that hears of its changes, if it is `#[property(notify)]`.
+    pub fn notifies(&self) -> Option<&'static str> {
+        self.notify
+    }
+
+    /// That function, as it must be declared.
+    pub(super) fn notify_function(&self) -> Option<FunctionInfo> {
+        Some(FunctionInfo::notifier(self.notify?, self.value_type.clone(), self.type_id))
+    }
+
     pub(super) fn is_traced(&self) -> bool {
         let plain =
             matches!(self.value_type, Type::Bool | Type::Int(_) | Type::Float(_) | Type::String);
@@ -171,6 +202,11 @@ impl PropertyInfo {
         self
     }
 
+    pub fn set_notify(&mut self, function: &'static str) -> &mut Self {
+        self.notify = Some(function);
+        self
+    }
+
     pub fn set_weak(&mut self) -> &mut Self {
         self.weak = true;
         self
@@ -187,22 +223,32 @@ impl fmt::Debug for PropertyInfo {
     }
 }
 
-/// A named value of a class, declared with `#[constant]`.
-#[derive(Clone, Debug)]
+/// A named value: a `#[constant]`, or an exported one.
+#[derive(Clone)]
 pub struct ConstantInfo {
     name: &'static str,
     doc: &'static str,
     value_type: Type,
-    value: fn() -> Box<dyn Reflected>,
+    value: Arc<dyn Fn() -> Box<dyn Reflected> + Send + Sync>,
+}
+
+impl fmt::Debug for ConstantInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.value_type)
+    }
 }
 
 impl ConstantInfo {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: &'static str,
         doc: &'static str,
-        value: fn() -> Box<dyn Reflected>,
+        value: impl Fn() -> Box<dyn Reflected> + Send + Sync + 'static,
     ) -> Self {
-        Self { name, doc, value_type: value().reflected_type(), value }
+        Self { name, doc, value_type: value().reflected_type(), value: Arc::new(value) }
+    }
+
+    pub(crate) fn set_doc(&mut self, doc: &'static str) {
+        self.doc = doc;
     }
 
     /// Its name.

@@ -4,6 +4,7 @@ use std::any::{TypeId, type_name};
 
 use super::class::{Class, Inherits};
 use super::function::{Declared, FunctionInfo};
+use super::interface::{Interface, InterfaceRef};
 use super::property::{ConstantInfo, PropertyInfo};
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
@@ -29,6 +30,7 @@ pub struct ClassSpec {
     /// Native overrides, by slot.
     pub(super) replacements: Vec<(usize, Erased)>,
     pub(super) constants: Vec<ConstantInfo>,
+    pub(super) interfaces: Vec<InterfaceRef>,
     /// The doc comment.
     pub doc: &'static str,
     /// The module of a static binding.
@@ -54,6 +56,7 @@ impl ClassSpec {
             functions: Vec::new(),
             replacements: Vec::new(),
             constants: Vec::new(),
+            interfaces: Vec::new(),
             doc: "",
             module: None,
             host_only: false,
@@ -106,6 +109,11 @@ impl ClassSpec {
         P: Params,
     {
         self.replacements.push((slot.index(), Signature::erase::<P, R>(body)));
+    }
+
+    /// Declares that the class has the functions of `I`, which its registration checks.
+    pub fn implements<I: Interface>(&mut self) {
+        self.interfaces.push(InterfaceRef::of::<I>());
     }
 
     /// Adds a constant.

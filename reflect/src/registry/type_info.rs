@@ -2,9 +2,8 @@
 
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
-use std::sync::Arc;
 
-use super::function::{Declared, DynamicBody, FunctionInfo};
+use super::function::{Declared, FunctionInfo};
 use super::operator::OperatorInfo;
 use super::property::ConstantInfo;
 use crate::dispatch::{Frame, Params};
@@ -28,7 +27,7 @@ pub struct TypeInfo {
     display: Option<fn(&dyn Reflected) -> Option<String>>,
 }
 
-/// A field of a struct or of a variant.
+/// A field of a struct, a variant or an opaque type.
 #[derive(Clone, Debug)]
 pub struct FieldInfo {
     name: &'static str,
@@ -137,12 +136,8 @@ impl TypeInfo {
     }
 
     pub fn add_function<P: Params, R: Reflect>(&mut self, declared: Declared, body: MethodBody) {
-        let unreachable: DynamicBody = Arc::new(|_, _, function, _| {
-            Err(Error::new(ErrorKind::Invalid, format!("{function} is not a function of a class")))
-        });
-        let mut function = FunctionInfo::dynamic_body::<P, R>(declared, unreachable);
-        function.declare_in(self.name, 0, 0, &mut (0..0));
-        function.inherit_into(self.name, self.functions.len());
+        let function = FunctionInfo::bodiless::<P, R>(declared);
+        let function = function.belonging_to(self.name, self.functions.len());
         self.functions.push((function, body));
     }
 
@@ -206,6 +201,10 @@ impl FieldInfo {
     #[doc(hidden)]
     pub fn new<T: Reflect>(name: &'static str, doc: &'static str, default: bool) -> Self {
         Self { name, doc, value_type: T::type_of(), default }
+    }
+
+    pub(crate) fn set_doc(&mut self, doc: &'static str) {
+        self.doc = doc;
     }
 
     /// Its name. The fields of a tuple struct or variant are `1`, `2` and so on.

@@ -20,6 +20,9 @@ pub fn equal(left: Data<'_>, right: Data<'_>, reader: &Reader<'_>) -> Result<boo
         (Data::Bytes(a), Data::Bytes(b)) => a == b,
         (Data::Object(a), Data::Object(b)) => a == b,
         (Data::Class(a), Data::Class(b)) => a == b,
+        (Data::Foreign(a), Data::Foreign(b)) => {
+            a.source.identity(a.index).is_some_and(|a| Some(a) == b.source.identity(b.index))
+        }
         (Data::Rust(a), Data::Rust(b))
             if (a as &dyn Any).type_id() == (b as &dyn Any).type_id() =>
         {

@@ -66,18 +66,26 @@ pub trait RemoteSource {
     /// The name of the value's type, for messages.
     fn type_name(&self, index: i32) -> &'static str;
     /// The value as the language's own Rust type.
-    fn extract(&self, index: i32) -> Result<Box<dyn Any>>;
+    fn extract(&self, _index: i32) -> Result<Box<dyn Any>> {
+        Ok(Box::new(()))
+    }
     /// The Rust value that it refers to, if it is one that crosses by reference, such as an event.
     fn shared(&self, _index: i32) -> Option<std::rc::Rc<dyn Any>> {
+        None
+    }
+    /// Tells apart the Rust values that cross by reference.
+    fn identity(&self, _index: i32) -> Option<usize> {
         None
     }
     /// Visits each key and value of a table, in no fixed order.
     fn each(
         &self,
-        index: i32,
-        world: &World,
-        visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
-    ) -> Result<()>;
+        _index: i32,
+        _world: &World,
+        _visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
+    ) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Several values in a row: the arguments or the results of a call.

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 
-use crate::registry::internal::ClassSpec;
+use crate::registry::internal::{ClassSpec, InterfaceRef};
 use crate::registry::{Class, TypeInfo};
 
 /// The type of a property, parameter or result.
@@ -47,6 +47,12 @@ pub enum Type {
     Event(Box<Type>),
     /// A delegate, with the tuple of its arguments and its result.
     Delegate(Box<Type>, Box<Type>),
+    /// An object of any class that implements an interface.
+    Interface(InterfaceRef),
+    /// A value of an exported type: the id and the full name of the Rust type.
+    Opaque(TypeId, &'static str),
+    /// A value of the other language, with its type as that language spells it.
+    Foreign(&'static str),
     /// Any plain data.
     Any,
 }
@@ -122,6 +128,7 @@ impl Type {
         let name = match self {
             Self::Object(Some(class)) => class.name.to_owned(),
             Self::Object(None) => "object".to_owned(),
+            Self::Interface(interface) => format!("object that implements {}", interface.name),
             Self::Class(Some(class)) => format!("class that is or derives from {}", class.name),
             Self::Class(None) => "class".to_owned(),
             Self::String | Self::Bytes => "string".to_owned(),
@@ -162,6 +169,9 @@ impl fmt::Display for Type {
             Self::Serde(name) => write!(f, "Serde<{name}>"),
             Self::Event(args) => write!(f, "Event<{args}>"),
             Self::Delegate(args, result) => write!(f, "Delegate<{args}, {result}>"),
+            Self::Interface(interface) => write!(f, "Handle<{}>", interface.name),
+            Self::Opaque(_, name) => f.write_str(&crate::exports::short_name(name)),
+            Self::Foreign(name) => f.write_str(name),
             Self::Any => f.write_str("Value"),
         }
     }

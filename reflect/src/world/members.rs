@@ -41,8 +41,24 @@ impl World {
             let message = format!("{} is read-only", self.property_path(handle, index));
             return Err(Error::new(ErrorKind::Invalid, message));
         }
+        if property.notifier.is_some() {
+            return self.assign_and_notify(handle, index, values);
+        }
         property.assigner()(self, handle, index, values)
             .map_err(|error| error.within(self.property_path(handle, index)))
+    }
+
+    #[inline(never)]
+    fn assign_and_notify(
+        &mut self,
+        handle: Handle,
+        index: usize,
+        values: &dyn Values,
+    ) -> Result<()> {
+        let change = self.before_change(handle, index)?;
+        self.object(handle)?.class().property_at(index).assigner()(self, handle, index, values)
+            .map_err(|error| error.within(self.property_path(handle, index)))?;
+        self.after_change(change)
     }
 
     /// A property as messages name it: `Goblin.health`.

@@ -8,6 +8,7 @@ mod handle;
 mod hooks;
 mod lifetime;
 mod members;
+mod notify;
 mod object;
 mod resources;
 mod spawn;
@@ -44,6 +45,7 @@ pub(crate) mod internal {
     pub use super::hooks::Hooks;
     pub use super::lifetime::Marks;
     pub use super::members::Reach;
+    pub use super::notify::Change;
     pub use super::object::{Header, Layout, Object};
     pub use super::spawn::Prepare;
 }

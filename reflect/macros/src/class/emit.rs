@@ -13,6 +13,9 @@ pub fn emit(class: &ClassModel) -> TokenStream {
     let module = class.module.iter();
     let lifetime = class.lifetime.iter();
     let properties = class.properties.iter().map(property);
+    let notifiers = class.properties.iter().filter(|property| property.notify).count();
+    let interfaces =
+        class.interfaces.iter().map(|path| quote_spanned!(path.span()=> implements::<#path>));
     let (position, declare_base, inheritance) = match &class.base {
         None => (
             quote! {
@@ -60,7 +63,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
             unsafe impl #root::Class for #ident {
                 const NAME: &'static str = #name;
                 #position
-                const SLOTS: usize = <Self as #root::Class>::FIRST_SLOT + OWN.slots();
+                const SLOTS: usize = <Self as #root::Class>::FIRST_SLOT + OWN.slots() + #notifiers;
 
                 fn describe() -> #root::__private::ClassSpec {
                     let mut spec = #root::__private::ClassSpec::new::<Self>();
@@ -70,6 +73,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
                     #(spec.lifetime = ::core::option::Option::Some(#root::Lifetime::#lifetime);)*
                     #declare_base
                     #(#properties)*
+                    #(spec.#interfaces();)*
                     (&#root::__private::Probe::<Self>(::core::marker::PhantomData))
                         .allow_default(&mut spec);
                     OWN.declare(&mut spec);
@@ -90,10 +94,12 @@ fn property(property: &Property) -> TokenStream {
     let method = quote_spanned!(ty.span()=> property::<#ty>);
     let readonly = property.readonly.then(|| quote!(.set_readonly()));
     let weak = property.weak.then(|| quote!(.set_weak()));
+    let notifier = format!("on_{name}_changed");
+    let notify = property.notify.then(|| quote!(.set_notify(#notifier)));
     // A later attribute macro could change the struct, so the field's type and alignment are
     // checked on the struct as it is compiled.
     quote! {
         let _: fn(&Self) -> *const #ty = |this| &raw const *&this.#ident;
-        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly #weak;
+        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly #weak #notify;
     }
 }

@@ -1,6 +1,6 @@
 //! What a class's struct declares.
 
-use syn::{Data, DeriveInput, Error, Field, Ident, LitStr, Member, Meta, Result, Type};
+use syn::{Data, DeriveInput, Error, Field, Ident, LitStr, Member, Meta, Path, Result, Type};
 
 use crate::attributes;
 
@@ -13,6 +13,7 @@ pub struct ClassModel {
     /// A variant of `Lifetime`.
     pub lifetime: Option<Ident>,
     pub base: Option<(Member, Type)>,
+    pub interfaces: Vec<Path>,
     pub properties: Vec<Property>,
 }
 
@@ -22,6 +23,7 @@ pub struct Property {
     pub doc: String,
     pub readonly: bool,
     pub weak: bool,
+    pub notify: bool,
 }
 
 impl ClassModel {
@@ -44,6 +46,7 @@ impl ClassModel {
             host_only: false,
             lifetime: None,
             base: None,
+            interfaces: Vec::new(),
             properties: Vec::new(),
         };
         class.read_options(input)?;
@@ -69,11 +72,20 @@ impl ClassModel {
                     self.name = attributes::script_name(&name.parse().map_err(invalid)?);
                 } else if option.path.is_ident("host_only") {
                     self.host_only = true;
+                } else if option.path.is_ident("implements") {
+                    if !option.input.peek(syn::token::Paren) {
+                        return Err(option.error("list the interfaces: `implements(A, B)`"));
+                    }
+                    option.parse_nested_meta(|interface| {
+                        self.interfaces.push(interface.path);
+                        Ok(())
+                    })?;
                 } else if option.path.is_ident("lifetime") {
                     self.lifetime = Some(lifetime(option.value()?)?);
                 } else {
                     return Err(option.error(
-                        "expected `module = \"…\"`, `name = \"…\"`, `lifetime = …` or `host_only`",
+                        "expected `module = \"…\"`, `name = \"…\"`, `lifetime = …`, \
+                         `implements(…)` or `host_only`",
                     ));
                 }
                 Ok(())
@@ -104,16 +116,30 @@ impl ClassModel {
             return Err(Error::new_spanned(first, "a property needs a name; use named fields"));
         };
         let doc = attributes::doc(&field.attrs);
-        let mut property =
-            Property { ident, ty: field.ty.clone(), doc, readonly: false, weak: false };
+        let mut property = Property {
+            ident,
+            ty: field.ty.clone(),
+            doc,
+            readonly: false,
+            weak: false,
+            notify: false,
+        };
         for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
             attribute.parse_nested_meta(|option| {
                 if option.path.is_ident("readonly") {
                     property.readonly = true;
                 } else if option.path.is_ident("weak") {
                     property.weak = true;
+                } else if option.path.is_ident("notify") {
+                    property.notify = true;
                 } else {
-                    return Err(option.error("expected `readonly` or `weak`"));
+                    return Err(option.error("expected `readonly`, `weak` or `notify`"));
+                }
+                if property.readonly && property.notify {
+                    return Err(option.error(
+                        "only Rust can change a `readonly` property, and that notifies nobody; \
+                         remove `readonly` or `notify`",
+                    ));
                 }
                 Ok(())
             })?;

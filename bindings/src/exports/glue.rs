@@ -1,0 +1,61 @@
+//! Exported functions that are written against `mlua`.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use mlua::{FromLuaMulti, IntoLuaMulti, Lua, MultiValue};
+use overlua_reflect::__private::{AddForeign, ErrorExt, Values};
+use overlua_reflect::{Error, ErrorKind, FunctionInfo, Result, World};
+
+use crate::Scripts;
+use crate::runtime::StackValues;
+
+struct Body(Box<dyn Fn(&Lua, MultiValue) -> mlua::Result<MultiValue> + Send + Sync>);
+
+/// Adds hand-written `mlua` functions to [`Exports`](crate::Exports) and to an
+/// [`OpaqueType`](crate::OpaqueType).
+pub trait Glue: AddForeign {
+    /// Adds a function that takes and gives `mlua`'s own values, such as callbacks and any number
+    /// of arguments. It reaches the world with [`Scripts::with_world`].
+    ///
+    /// `params` are pairs of a name and a type, and `results` are types. Both are for tools only,
+    /// and are spelt as in Lua Language Server annotations. On a type, a first parameter named
+    /// `self` makes it a method.
+    #[must_use]
+    fn glue<A: FromLuaMulti, R: IntoLuaMulti>(
+        self,
+        name: &'static str,
+        params: &[(&'static str, &'static str)],
+        results: &[&'static str],
+        body: impl Fn(&Lua, A) -> mlua::Result<R> + Send + Sync + 'static,
+    ) -> Self {
+        let body = Body(Box::new(move |lua, arguments| {
+            body(lua, A::from_lua_multi(arguments, lua)?)?.into_lua_multi(lua)
+        }));
+        self.add_foreign(name, params, results, Arc::new(body))
+    }
+}
+
+impl<T: AddForeign> Glue for T {}
+
+/// Runs within one of Overlua's own crossings, so that errors and panics behave as anywhere else.
+pub(super) fn call(
+    body: &dyn Any,
+    function: &FunctionInfo,
+    values: StackValues<'_>,
+    world: &mut World,
+) -> Result<()> {
+    let (Some(Body(body)), Some(live)) = (body.downcast_ref(), values.stack.runtime.live()) else {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("{function} cannot be called from Lua"),
+        ));
+    };
+    let arguments = (0..values.count()).map(|index| values.value(index)).collect::<Result<_>>()?;
+    let results = Scripts(live).with_lua(world, |lua| body(lua, arguments));
+    let results = results.map_err(|error| match error.kind() {
+        ErrorKind::Script => error.context(function),
+        _ => error,
+    })?;
+    results.into_iter().try_for_each(|result| values.stack.push_value(result))
+}
