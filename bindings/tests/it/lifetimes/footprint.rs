@@ -51,10 +51,19 @@ fn both_heaps_are_back_at_their_baseline_after_100_000_rounds() {
     );
     host.exec("source = node()");
     let mut churn = |rounds| {
+        let mut earlier = None;
         for round in 0..rounds {
-            let object = host.world.spawn_with(Node::default(), Spawn::new().tag("brief")).unwrap();
-            host.scripts.bind_object(&mut host.world, object, "busy").unwrap();
-            host.world.destroy(object).unwrap();
+            let binds_later = round % 20 == 0;
+            let options = if binds_later { Spawn::new() } else { Spawn::new().module("busy") };
+            let object = host.world.spawn_with(Node::default(), options.tag("brief")).unwrap();
+            if binds_later {
+                host.scripts.bind_object(&mut host.world, object, "busy").unwrap();
+            }
+            // In most rounds the object before is still there, and has made the shared metatable.
+            earlier.replace(object).into_iter().for_each(|old| host.world.destroy(old).unwrap());
+            if round % 20 == 19 {
+                earlier.take().into_iter().for_each(|old| host.world.destroy(old).unwrap());
+            }
             if round % 500 == 0 {
                 host.scripts.lua().gc_collect().unwrap();
             }
@@ -62,7 +71,7 @@ fn both_heaps_are_back_at_their_baseline_after_100_000_rounds() {
         host.exec("assert(not source.ping:IsBound()) collectgarbage() collectgarbage()");
         (host.world.object_count(), host.scripts.lua().used_memory(), heap::bytes())
     };
-    let (before, after) = (churn(2000), churn(100_000));
+    let (before, after) = (churn(4000), churn(100_000));
     assert_eq!(after.0, before.0);
     // Tables keep their room, so allow a fraction of a byte for each round.
     assert!(
