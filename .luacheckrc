@@ -8,3 +8,4 @@ files["fixtures"] = {
   read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
 }
 files["benches/lua/scripts"] = files["fixtures"]
+files["bindings/tests/it/stress"] = files["fixtures"]

@@ -23,7 +23,8 @@ for name in ([[
 end
 
 local constants = {
-  0, 1, 2, 3, -1, 0.5, 255, 256, 2 ^ 31, 2 ^ 53, -2 ^ 63, 1 / 0, 0 / 0, true, false, "", "\255\0", foreign,
+  0, 1, 2, 3, -1, 0.5, 255, 256, 2 ^ 31, 2 ^ 53, -2 ^ 63, 1 / 0, 0 / 0,
+  true, false, "", "\255\0", foreign,
   Native, Native.Zoo, Native.Goblin, Spawn, IsValid, Class, require, Timer, Task, Copy, ToTable,
   Timer.Start, Task.Start, Task.Wait, Task.WaitFor, require "layer",
 }
@@ -69,7 +70,8 @@ local function zoo()
   })
   keep(true, object, object:AddLayer("plain"))
   local item = { name = "item", at = { x = 1, y = 2 }, parts = {} }
-  object.bag, object.numbers, object.places = { item, item, item }, { 3, 1, 2 }, { a = item.at, b = item.at }
+  object.bag, object.numbers = { item, item, item }, { 3, 1, 2 }
+  object.places = { a = item.at, b = item.at }
   object.order = { Variant = "Walk", to = item.at }
   object.on_hit:Add(object, callback)
   keep(true, object.bag, object.bag[random(3)], object[name()])
@@ -113,14 +115,24 @@ local actions = {
   function() return rawset(any(), name(), any()) end,
   function() return setmetatable({}, { __metatable = getmetatable(any()), __index = callback }) end,
   function() return setmetatable(any(), any()) end,
-  function() local held = any() setmetatable({}, { __gc = function() pcall(callback, held) end }) end,
+  function()
+    local held = any()
+    setmetatable({}, { __gc = function() pcall(callback, held) end })
+  end,
   function() collectgarbage(random(20) == 1 and "collect" or "step") end,
-  function() local thread = coroutine.create(callback) return thread, coroutine.resume(thread, arguments()) end,
+  function()
+    local thread = coroutine.create(callback)
+    return thread, coroutine.resume(thread, arguments())
+  end,
   function() if depth > 1 then return coroutine.yield(arguments()) end end,
   function() return (random(4) > 1 and coroutine.resume or coroutine.close)(any(), arguments()) end,
   function() return (coroutine.running()) end,
-  function() return Task.Start(any(), function() callback(Task.Wait(0)) callback(Task.WaitFor(any())) end) end,
-  function() return Timer.Start { duration = 0.01, iterations = 2, callback = callback, owner = any() } end,
+  function()
+    return Task.Start(any(), function() callback(Task.Wait(0)) callback(Task.WaitFor(any())) end)
+  end,
+  function()
+    return Timer.Start { duration = 0.01, iterations = 2, callback = callback, owner = any() }
+  end,
 }
 
 -- A yield or a finalizer can leave the depth wrong, so the steps bound a round too.
