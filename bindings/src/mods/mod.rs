@@ -136,6 +136,12 @@ impl Runtime {
         }
     }
 
+    /// Whether a scope is the mod with this name, or depends on it.
+    pub(crate) fn trusts(&self, scope: &Scope, other: &str) -> bool {
+        let depends = |own| self.mods.find(own).is_ok_and(|mod_| mod_.depends_on(other));
+        scope.name.as_deref().is_some_and(|own| own == other || depends(own))
+    }
+
     /// Notes a layer that a script has made, so that it goes with the script's mod.
     pub(crate) fn note_layer(&self, world: &World, maker: &Scope, module: &Module, layer: &Layer) {
         let maker = maker.name.as_deref().and_then(|name| self.mods.find(name).ok());

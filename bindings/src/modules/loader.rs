@@ -39,7 +39,8 @@ impl Runtime {
             let scope = weak.upgrade().ok_or_else(unloaded)?;
             let missing = match call.runtime.try_require(world, &scope, &name)? {
                 Ok(module) => {
-                    return call.give_value(scope.import(&module.scope, module.value()?)?);
+                    let value = call.runtime.import(&module.scope, &scope, module.value()?)?;
+                    return call.give_value(value);
                 }
                 Err(missing) => missing,
             };
@@ -227,6 +228,9 @@ fn class(call: &Call<'_>, world: &mut World) -> Result<()> {
         return Err(invalid("a file has one `Class()`; give the second module a file of its own"));
     }
     let scope = module.scope.upgrade().ok_or_else(unloaded)?;
+    if runtime.calling_scope().name.as_ref().is_some_and(|caller| !runtime.trusts(&scope, caller)) {
+        return Err(invalid("`Class()` starts a module, so it belongs in that module's own file"));
+    }
     let parent = parent.map(|name| runtime.require(world, &scope, &name)).transpose()?;
     if let Some(parent) = &parent {
         let above: Vec<_> = parent.lineage().take_while(|link| link.id != module.id).collect();

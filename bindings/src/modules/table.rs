@@ -44,7 +44,7 @@ impl Module {
         let Some(provided) = self.provided.get() else { return Ok(()) };
         let metatable = runtime.table()?;
         if let Some((parent, scope)) = self.parent.borrow().as_ref().zip(self.scope.upgrade()) {
-            let members = scope.import(&parent.scope, parent.value()?)?;
+            let members = runtime.import(&parent.scope, &scope, parent.value()?)?;
             metatable.raw_set("__index", members).or_error()?;
         }
         runtime.fetch::<Table>(provided)?.set_metatable(Some(metatable)).or_error()

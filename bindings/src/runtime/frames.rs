@@ -50,6 +50,13 @@ impl ScriptFrame<'_> {
             }
     }
 
+    /// Whether its call has taken the place of its caller's.
+    pub(crate) fn is_tail_call(&mut self) -> bool {
+        // SAFETY: the record comes from `lua_getstack`, and this option cannot raise.
+        unsafe { ffi::lua_getinfo(self.stack.state(), c"t".as_ptr(), self.record) };
+        self.record.istailcall != 0
+    }
+
     /// The module that the function is written in.
     pub(crate) fn module(&self) -> Option<Rc<Module>> {
         self.stack.runtime.modules.by_chunk(self.chunk)

@@ -31,6 +31,10 @@ pub(super) struct Spending {
     stopped: Option<Error>,
 }
 
+fn out_of_instructions(budget: u64) -> String {
+    format!("used up its budget of {budget} instructions in one call")
+}
+
 impl Meter {
     fn spending<'a>(&self, account: &'a Account) -> RefMut<'a, Spending> {
         let (mut spending, call) = (account.spending.borrow_mut(), self.call.get());
@@ -77,7 +81,7 @@ impl Stack<'_> {
         let collected = meter.collected.replace(false);
         let Some(innermost) = self.find_account(|account| account.confined.then_some(account))
         else {
-            return false;
+            return self.charge_stray(steps);
         };
         if meter.insist(&innermost) || meter.is_stopping() {
             return true;
@@ -132,12 +136,34 @@ impl Stack<'_> {
         });
         let cause = match is_late {
             true => format!("ran for more than {:?} in one call", sandbox.time),
-            false => {
-                format!("used up its budget of {} instructions in one call", sandbox.instructions)
-            }
+            false => out_of_instructions(sandbox.instructions),
         };
         meter.stop(&culprit, cause, Some(self));
         true
+    }
+
+    /// A mod can leave the stack by a tail call to a loop in Overlua's shared Lua. So an unbroken
+    /// run there has the same budget, whoever has started it.
+    fn charge_stray(self, steps: u64) -> bool {
+        let meter = &self.runtime.meter;
+        let is_stray = self.find_any_frame(0, |frame| match meter.author(frame.chunk) {
+            Some(_) => Some(false),
+            None => frame.is_tail_call().then_some(true),
+        });
+        if is_stray != Some(true) {
+            return false;
+        }
+        let (stray, sample) =
+            (meter.stray.get_or_init(|| Account::new(None, true)), meter.samples.get());
+        let (mut spending, budget) = (meter.spending(stray), meter.policy.sandbox.instructions);
+        let earlier = if spending.sample + 1 == sample { spending.streak } else { 0 };
+        (spending.sample, spending.streak) = (sample, earlier.saturating_add(steps));
+        let is_over = spending.streak > budget;
+        drop(spending);
+        if is_over {
+            meter.stop(stray, out_of_instructions(budget), None);
+        }
+        is_over
     }
 
     /// The line that an account's code is at, and the layer that it is in.

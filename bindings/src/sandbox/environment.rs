@@ -26,7 +26,7 @@ impl Runtime {
         let account = self.meter.account_for(scope);
         if account.confined {
             self.arm()?;
-            return self.confine(scope, &account);
+            return self.meter.unmetered(|| self.confine(scope, &account));
         }
         let (inherit, host) = (self.table()?, &self.modules.host.globals);
         let fill = || {
@@ -102,16 +102,6 @@ impl Runtime {
             }
         };
         metered_strings(lua, chunk, Rc::new(charge))
-    }
-}
-
-impl Scope {
-    /// A value of another scope's as this one's scripts get it: read-only, if they are confined.
-    pub(crate) fn import(&self, from: &std::rc::Weak<Scope>, value: Value) -> Result<Value> {
-        match self.view.get().filter(|_| !std::ptr::eq(from.as_ptr(), self)) {
-            Some(view) => view.call(value).or_error(),
-            None => Ok(value),
-        }
     }
 }
 

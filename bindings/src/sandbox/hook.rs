@@ -148,7 +148,9 @@ unsafe fn sample(runtime: &Runtime, state: *mut lua_State, steps: u64, bytes: us
     // SAFETY: as the caller promises.
     unsafe {
         let stack = Stack::new(runtime, state);
-        let charge = AssertUnwindSafe(|| runtime.is_open() && stack.charge(steps, bytes));
+        let charge = AssertUnwindSafe(|| {
+            runtime.is_open() && !runtime.meter.paused.get() && stack.charge(steps, bytes)
+        });
         let must_stop = catch_unwind(charge).unwrap_or(true);
         if must_stop {
             watch(state, 1);

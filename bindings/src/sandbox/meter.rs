@@ -39,6 +39,13 @@ pub(super) struct Account {
     pub(super) usage: Cell<Usage>,
 }
 
+impl Account {
+    pub(super) fn new(name: Option<Rc<str>>, confined: bool) -> Rc<Self> {
+        let (scope, strings, spending, usage) = Default::default();
+        Rc::new(Self { name, confined, scope, strings, spending, usage })
+    }
+}
+
 /// The accounts of one runtime.
 #[derive(Default)]
 pub(crate) struct Meter {
@@ -50,6 +57,10 @@ pub(crate) struct Meter {
     pub(super) policy: Policy,
     pub(super) accounts: RefCell<IndexMap<Box<[u8]>, Rc<Account>, FxBuildHasher>>,
     pub(super) host: OnceCell<Rc<Account>>,
+    /// Pays for Overlua's shared Lua when a tail call has erased its caller.
+    pub(super) stray: OnceCell<Rc<Account>>,
+    /// Whether Overlua is running a scope's library for its own ends.
+    pub(super) paused: Cell<bool>,
     /// Whether the limits are in force.
     pub(super) armed: Cell<bool>,
     /// The function from `coroutines.lua`.
@@ -93,22 +104,22 @@ impl Meter {
         self.stop.take().filter(|_| stopping)
     }
 
+    /// Charges nobody for `work`, which must run no script's code and must not panic.
+    pub(super) fn unmetered<R>(&self, work: impl FnOnce() -> R) -> R {
+        let outer = self.paused.replace(true);
+        let result = work();
+        self.paused.set(outer);
+        result
+    }
+
     /// Makes `scope` the one that its name's code belongs to.
     pub(crate) fn admit(&self, scope: &Rc<Scope>) {
         self.account_for(scope).scope.replace(Rc::downgrade(scope));
     }
 
     pub(super) fn account_for(&self, scope: &Scope) -> Rc<Account> {
-        let open = || {
-            Rc::new(Account {
-                name: scope.name.clone(),
-                confined: scope.name.is_none() || self.policy.sandbox.mods,
-                scope: RefCell::default(),
-                strings: OnceCell::new(),
-                spending: RefCell::default(),
-                usage: Cell::default(),
-            })
-        };
+        let open =
+            || Account::new(scope.name.clone(), scope.name.is_none() || self.policy.sandbox.mods);
         let Some(name) = &scope.name else { return self.host.get_or_init(open).clone() };
         self.accounts.borrow_mut().entry(name.as_bytes().into()).or_insert_with(open).clone()
     }

@@ -1,10 +1,12 @@
 //! Read-only views as Rust reads them. A view is an empty table, so a raw read must look behind it.
 
 use std::ffi::c_int;
+use std::rc::Weak;
 
 use mlua::{Table, Value, ffi};
 use overlua_reflect::Result;
 
+use crate::modules::Scope;
 use crate::runtime::{OrError, Runtime, Stack};
 
 impl Runtime {
@@ -21,6 +23,14 @@ impl Runtime {
         Ok(originals)
     }
 
+    /// A value of the scope `from` as the scripts of `to` get it: read-only, if those are confined.
+    pub(crate) fn import(&self, from: &Weak<Scope>, to: &Scope, value: Value) -> Result<Value> {
+        match to.view.get().filter(|_| !std::ptr::eq(from.as_ptr(), to)) {
+            Some(view) => self.meter.unmetered(|| view.call(value)).or_error(),
+            None => Ok(value),
+        }
+    }
+
     /// A table itself, or for a view a plain table of the fields that the calling script sees.
     pub(crate) fn plain_fields(&self, table: &Table) -> Result<Table> {
         let originals = self.meter.originals.get().map(|anchor| self.fetch::<Table>(anchor));
@@ -28,10 +38,10 @@ impl Runtime {
         let Some(original) = original.transpose().or_error()?.flatten() else {
             return Ok(table.clone());
         };
-        let (fields, scope, elsewhere) = (self.table()?, self.calling_scope(), Default::default());
+        let (fields, scope, elsewhere) = (self.table()?, self.calling_scope(), Weak::new());
         for pair in original.pairs::<Value, Value>() {
             let (key, value) = pair.or_error()?;
-            fields.raw_set(key, scope.import(&elsewhere, value)?).or_error()?;
+            fields.raw_set(key, self.import(&elsewhere, &scope, value)?).or_error()?;
         }
         Ok(fields)
     }

@@ -124,15 +124,15 @@ impl ScriptsBuilder {
 
     /// Defines everything that scripts find in their globals.
     fn install(&self, runtime: &Runtime) -> Result<()> {
-        let globals = &runtime.modules.host.globals;
-        runtime.guard_libraries(&runtime.lua().globals(), self.policy.sink.clone(), None)?;
-        runtime.track_coroutines(&runtime.lua().globals())?;
-        if self.policy.sandbox.host {
-            runtime.furnish(&runtime.modules.host)?;
-        }
+        let globals = &runtime.lua().globals();
+        runtime.guard_libraries(globals, self.policy.sink.clone(), None)?;
+        runtime.track_coroutines(globals)?;
         objects::install(runtime, globals)?;
         crate::views::install(runtime, globals)?;
         crate::time::install(runtime, globals)?;
+        if self.policy.sandbox.host {
+            runtime.furnish(&runtime.modules.host)?;
+        }
         modules::install(runtime)
     }
 

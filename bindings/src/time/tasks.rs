@@ -74,7 +74,7 @@ impl Tasks {
 }
 
 pub(super) fn library(runtime: &Runtime) -> Result<Value> {
-    let globals = &runtime.modules.host.globals;
+    let globals = &runtime.lua().globals();
     let arguments = (globals, runtime.message_handler()?, runtime.builtin(is_woken)?);
     let driver: Table = runtime.run_own(include_str!("tasks.lua"), arguments)?;
     let function = |name| driver.raw_get::<Function>(name).or_error();

@@ -193,3 +193,27 @@ fn the_host_can_trust_its_mods_or_confine_its_own_scripts() {
     game.run("a", "assert(config and not pcall(function() config.x = 1 end))").unwrap();
     assert_eq!((game.layers().as_str(), game.printed()), ("a Actor", vec!["hi".to_owned()]));
 }
+
+#[test]
+fn a_mod_cannot_take_over_a_module_that_is_loading() {
+    let mut game = Game::new();
+    game.run("a", "function actor.make() return (Class()) end").unwrap();
+    game.write("victim", "return actor.make()");
+    game.fails("require('victim')", &["that module's own file", "(a:start.lua:1)"]);
+}
+
+#[test]
+fn the_table_library_works_on_rust_lists_in_every_sandbox() {
+    let text = "
+        bell.tones = { { 3 }, { 1 } }
+        table.insert(bell.tones, 1, { 2 })
+        table.sort(bell.tones, function(a, b) return a[1] < b[1] end)
+        table.move(bell.tones, 1, 3, 2)
+        assert(table.remove(bell.tones, 1)[1] == 1 and #bell.tones == 3 and bell.tones[3][1] == 3)
+        assert(table.concat(bell.tones[2]) == '2' and ToTable(bell.tones)[1][1] == 1)";
+    for confined in [false, true] {
+        let mut game = Game::with(|builder| builder.sandbox(Sandbox::new().host_scripts(confined)));
+        game.exec(text);
+        game.run("a", text).unwrap();
+    }
+}

@@ -205,3 +205,26 @@ fn without_mods_no_hook_is_set() {
     game.run("a", "").unwrap();
     assert!(has_hook(&game));
 }
+
+#[test]
+fn a_tail_call_into_a_list_method_is_stopped_too() {
+    let mut game = tight();
+    let huge = "setmetatable({}, { __len = function() return 1 << 50 end })";
+    game.add_armor("bad", &format!("return bell:scale().Find({huge}, 1)"));
+    game.load_all();
+    assert_eq!(says(game.armor(), &["mod `bad`", "was stopped"]).kind(), ErrorKind::Limit);
+    game.exec(
+        "local list = bell:scale() for i = 3, 1e5 do list[i] = i end assert(not list:Find(0))",
+    );
+}
+
+#[test]
+fn a_stopped_mod_can_be_mended_at_once() {
+    let mut game = tight();
+    game.add_armor("a", "while true do end");
+    game.load_all();
+    says(game.armor(), &["was stopped"]);
+    game.add_armor("a", "return 7");
+    game.reload("a").unwrap();
+    assert_eq!(game.armor().unwrap(), 7);
+}

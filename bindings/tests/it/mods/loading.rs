@@ -92,7 +92,8 @@ fn files_load_the_same_however_they_were_saved() {
     let manifest = "{\n\"patches\": {\"Actor\": \"règles.mon patch\"},\n\"version\": \"1.0.0\", \"name\": \"Épée dorée\"}\n";
     let script = "local M = Class()\nfunction M:trail() return [[é\n]] end\nfunction M:armor() error('x') end\nreturn M\n";
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().collect::<Vec<_>>();
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 5] = [
+    type Save<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let ways: [Save<'_>; 5] = [
         &|text| text.into(),
         &|text| format!("\u{feff}{text}").into(),
         &|text| text.replace('\n', "\r\n").into(),

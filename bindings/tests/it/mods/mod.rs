@@ -24,6 +24,14 @@ struct Bell {
     tones: Vec<Vec<i32>>,
 }
 
+#[functions]
+impl Bell {
+    #[function]
+    fn scale(&self) -> Vec<i32> {
+        vec![1, 2]
+    }
+}
+
 /// A host with the globals `actor` and `bell`, and a folder for mods.
 struct Game {
     host: Host,
