@@ -100,6 +100,7 @@ fn construct<'a>(
     }
     let table = runtime.table()?;
     if let (true, Value::Table(given)) = (by_table, arguments.value(0)?) {
+        let given = runtime.plain_fields(&given)?;
         given.for_each(|key: Value, value: Value| table.raw_set(key, value)).or_error()?;
     } else if arguments.count() > fields.len() {
         let message = format!("{} has {} fields, got {}", name(), fields.len(), arguments.count());

@@ -117,7 +117,7 @@ fn a_view_reads_like_its_table() {
     let mut game = Game::new();
     game.exec(
         "list = { 'a', 'b', actor } options = { properties = { health = 7 } }
-        tones = { { 1, 2 }, { 3 } }
+        tones, note = { { 1, 2 }, { 3 } }, { pitch = 440 }
         Counter = { n = 0 } Counter.__index = Counter
         function Counter:add() self.n = self.n + 1 return self end
         function Counter.count(...) return select('#', ...) end",
@@ -134,6 +134,7 @@ fn a_view_reads_like_its_table() {
         local mine = setmetatable({}, Counter)
         assert(mine:add().n == 3 and getmetatable(mine) == Counter)
         assert(Spawn(Native.Actor, options).health == 7)
+        assert(Native.Sound.Note(note).pitch == 440)
         bell.tones = tones";
     game.run("a", text).unwrap();
     assert_eq!(game.eval::<i32>("return Counter.n"), 2);

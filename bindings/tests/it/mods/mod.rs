@@ -22,6 +22,13 @@ struct Bell {
     on_ring: Event<()>,
     #[property]
     tones: Vec<Vec<i32>>,
+    #[property]
+    sound: Option<Sound>,
+}
+
+#[derive(Clone, Reflect)]
+enum Sound {
+    Note { pitch: i32 },
 }
 
 #[functions]
