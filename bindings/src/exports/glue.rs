@@ -10,7 +10,9 @@ use overlua_reflect::{Error, ErrorKind, FunctionInfo, Result, World};
 use crate::Scripts;
 use crate::runtime::StackValues;
 
-struct Body(Box<dyn Fn(&Lua, MultiValue) -> mlua::Result<MultiValue> + Send + Sync>);
+type Erased = dyn Fn(&Lua, MultiValue) -> mlua::Result<MultiValue> + Send + Sync;
+
+struct Body(Box<Erased>);
 
 /// Adds hand-written `mlua` functions to [`Exports`](crate::Exports) and to an
 /// [`OpaqueType`](crate::OpaqueType).
