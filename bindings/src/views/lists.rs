@@ -6,11 +6,12 @@ use std::rc::Rc;
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{
-    Data, ErrorExt, List, Parts, PartsMut, Reader, Reflected, Values, data_of, equal, position,
+    Data, ErrorExt, List, Parts, PartsMut, Reader, Values, data_of, equal, position,
 };
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::access::{normal, sought};
+use super::copies::is_viewed;
 use super::edit::{convert_part, replace};
 use super::node::{Key, Node, moved};
 use crate::runtime::{Call, OrError, Runtime, Stack, StackValues};
@@ -89,31 +90,26 @@ fn insert(node: &Rc<Node>, index: usize, item: StackValues<'_>, world: &mut Worl
     Ok(())
 }
 
-/// An item that has left its list: in the view that it had, or else by itself.
-enum Removed {
-    Viewed(Rc<Node>),
-    Alone(Box<dyn Reflected>),
-}
-
-fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<Removed> {
+/// Takes an item out. A view of it becomes its owner.
+fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<()> {
     let list = list_mut(node, world)?;
     let (item, length) = (list.remove(index).ok_or_else(moved)?, list.len());
     let child = node.take_child(&Key::Item(index));
     node.shift(world, index, -1, length);
-    let Some(child) = child else { return Ok(Removed::Alone(item)) };
-    child.detach(world, Some(item));
-    Ok(Removed::Viewed(child))
+    if let Some(child) = child {
+        child.detach(world, Some(item));
+    }
+    Ok(())
 }
 
+/// Pushes the item first, so that one that cannot cross stays in its list.
 fn give_removed(node: &Rc<Node>, index: usize, stack: Stack<'_>, world: &mut World) -> Result<()> {
-    match remove(node, index, world)? {
-        Removed::Viewed(child) if matches!(child.parts(world)?, Parts::None) => {
-            stack.push(world, child.get(world)?.as_data())
-        }
-        Removed::Viewed(child) => stack.push_node(child),
-        Removed::Alone(item) => stack.push_boxed(world, item),
+    let key = Key::Item(index);
+    match data_of(key.find(node.parts(world)?)) {
+        Data::Rust(item) if is_viewed(item) => stack.push_node(node.child(key, world)?)?,
+        item => stack.push(world, item).map_err(|e| e.within(node.path_to(&key, world)))?,
     }
-    .map_err(|error| error.within(node.path_to(&Key::Item(index), world)))
+    remove(node, index, world)
 }
 
 /// `list[place] = item` for any place but those before the last: one past the end appends, and
@@ -132,7 +128,7 @@ pub(super) fn write_at_end(
         && list.item_converter()(Data::Nil, &Reader::new(world)).is_err();
     match (index < length, removes) {
         (true, false) => replace(node, &Key::Item(index), item, world),
-        (true, true) => remove(node, index, world).map(drop),
+        (true, true) => remove(node, index, world),
         (false, false) => insert(node, index, item, world),
         (false, true) => Ok(()),
     }

@@ -96,6 +96,13 @@ fn order_parts(left: Parts<'_>, right: Parts<'_>) -> Ordering {
             .len()
             .cmp(&b.len())
             .then_with(|| first(a.len(), &|at| order(data_of(a.item(at)), data_of(b.item(at))))),
+        // Only a map with an order can be a key.
+        (Parts::Map(a), Parts::Map(b)) => a.len().cmp(&b.len()).then_with(|| {
+            let parts = a.entries().zip(b.entries()).flat_map(|(a, b)| [(a.0, b.0), (a.1, b.1)]);
+            parts.fold(Ordering::Equal, |so_far, (a, b)| {
+                so_far.then_with(|| order(a.as_data(), b.as_data()))
+            })
+        }),
         (Parts::Plain(a), Parts::Plain(b)) => {
             let text = |plain: &dyn super::parts::Plain| format!("{:?}", plain.to_value());
             text(a).cmp(&text(b))

@@ -48,7 +48,10 @@ fn a_unit_variant_is_its_name_and_one_with_data_is_a_struct() {
          assert(walk.Variant == 'Walk' and walk[1].y == 2 and walk.radius == nil)
          h.order = Native.Order.Guard{ post = walk[1], radius = 2 }
          h.order.radius = 3
-         assert(walk.Variant == 'Walk' and ToTable(h.order).Variant == 'Guard')",
+         assert(walk.Variant == 'Walk' and ToTable(h.order).Variant == 'Guard')
+         local guard = h.order
+         h.order = 'Rest'
+         h.order = guard",
     );
     host.fails("h.team = 'Bleu'", &["Hero.team must be a Team (Red, Blue)", "`Blue`?"]);
     host.fails("h.order = 'Guard'", &["needs the fields of Guard"]);

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::*;
 
 #[test]
@@ -62,6 +64,17 @@ fn an_integer_too_wide_for_lua_is_an_error_that_names_the_item() {
     host.world.get_mut(hero).unwrap().wide = vec![1, u64::MAX];
     host.fails("return h.wide[2]", &["Hero.wide[2] is 18446744073709551615"]);
     host.fails("return ToTable(h.wide)", &["[2] is 18446744073709551615"]);
+    host.fails("table.remove(h.wide)", &["Hero.wide[2] is 18446744073709551615"]);
+    assert_eq!(host.world.get(hero).unwrap().wide.len(), 2);
+}
+
+#[test]
+fn keys_with_parts_lead_to_their_own_values() {
+    let (mut host, _) = hero(&[]);
+    let keys = [["a"], ["b"]].map(|key| BTreeSet::from(key.map(String::from)));
+    let map = BTreeMap::from_iter(keys.into_iter().zip([item(1), item(2)]));
+    host.scripts.set_global(&mut host.world, "map", map).unwrap();
+    host.exec("local a, b = map[{ 'a' }], map[{ 'b' }]; assert(a.weight == 1 and b.weight == 2)");
 }
 
 #[test]
