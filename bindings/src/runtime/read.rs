@@ -104,6 +104,32 @@ impl RemoteSource for Stack<'_> {
         self.runtime.shared_at(address)
     }
 
+    fn numbers(&self, index: c_int, visit: &mut dyn FnMut(&[Data<'static>]) -> bool) -> bool {
+        if self.reserve(2).is_err() {
+            return false;
+        }
+        let (state, mark) = (self.state(), self.mark());
+        let (mut batch, mut count) = ([Data::Nil; 64], 0);
+        // SAFETY: as in `each`.
+        unsafe {
+            raw::push_nil(state);
+            while ffi::lua_next(state, index) != 0 {
+                let is_next = matches!(raw::peek(state, mark.top + 1), Peek::Int(key) if key == count as i64 + 1);
+                batch[count % batch.len()] = match raw::peek(state, mark.top + 2) {
+                    Peek::Int(value) if is_next => Data::Int(value),
+                    Peek::Float(value) if is_next => Data::Float(value),
+                    _ => return false,
+                };
+                raw::truncate(state, mark.top + 1);
+                count += 1;
+                if count % batch.len() == 0 && !visit(&batch) {
+                    return false;
+                }
+            }
+        }
+        visit(&batch[..count % batch.len()])
+    }
+
     /// `visit` must not allocate Lua memory, or a finalizer could change the table under it.
     fn each(
         &self,

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi;
 use overlua_reflect::__private::{
-    Data, ErrorExt, Parts, Reader, Reflected, Step, Type, Values, Visit, data_of,
+    Data, ErrorExt, List, Parts, Reader, Reflected, Step, Type, Values, Visit, data_of, position,
 };
 use overlua_reflect::{ClassOf, Error, Reflect, Result, Value, World};
 
@@ -70,6 +70,9 @@ impl Stack<'_> {
         let Data::Rust(value) = data else { return self.push(world, data) };
         match value.as_parts() {
             Parts::None => self.push(world, data),
+            Parts::List(list) if list.holds_scalars() => {
+                reader.nested(|| self.push_scalars(list, reader))
+            }
             Parts::List(list) => {
                 self.push_list(list.len(), |index| data_of(list.item(index)), reader)
             }
@@ -121,6 +124,22 @@ impl Stack<'_> {
         Ok(())
     }
 
+    fn push_scalars(self, list: &dyn List, reader: &Reader<'_>) -> Result<()> {
+        let mut batch = [Data::Nil; 64];
+        self.push_row(list.len(), |index| {
+            if index % batch.len() == 0 {
+                list.items_from(index, &mut batch);
+            }
+            let item = &batch[index % batch.len()];
+            // SAFETY: `push_empty` leaves room above the table.
+            if unsafe { self.push_scalar(item) } {
+                return Ok(());
+            }
+            let step = Step::Key(position(index));
+            self.push(reader.world(), *item).map_err(|error| reader.within(error, step))
+        })
+    }
+
     #[inline]
     fn push_list<'a>(
         self,
@@ -134,7 +153,7 @@ impl Stack<'_> {
                 // SAFETY: `push_empty` leaves room above the table.
                 data => unsafe { self.push_reserved(reader.world(), data) },
             };
-            pushed.map_err(|error| reader.within(error, Step::Key(Data::Int(index as i64 + 1))))
+            pushed.map_err(|error| reader.within(error, Step::Key(position(index))))
         };
         reader.nested(|| self.push_row(length, push))
     }

@@ -77,6 +77,11 @@ pub trait RemoteSource {
     fn identity(&self, _index: i32) -> Option<usize> {
         None
     }
+    /// Shows a table that is only a run of numbers to `visit`, in batches. Returns false if it
+    /// turns out to be anything else, or if `visit` does.
+    fn numbers(&self, _index: i32, _visit: &mut dyn FnMut(&[Data<'static>]) -> bool) -> bool {
+        false
+    }
     /// Visits each key and value of a table, in no fixed order.
     fn each(
         &self,

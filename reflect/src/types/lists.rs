@@ -14,6 +14,11 @@ fn read_items<T: Reflect>(
     expected: fn() -> Type,
     reader: &Reader<'_>,
 ) -> Result<Vec<T>> {
+    if T::SCALAR
+        && let Some(items) = read_numbers(data, reader)
+    {
+        return reader.nested(|| reader.charge(items.len())).map(|()| items);
+    }
     let (mut items, mut early) = (Vec::new(), Vec::new());
     reader.entries(data, expected, &mut |key, value| {
         let Data::Int(place @ 1..) = key else { return Err(not_a_position(key, reader)) };
@@ -35,6 +40,17 @@ fn read_items<T: Reflect>(
         items.push(item);
     }
     Ok(items)
+}
+
+/// The shortcut for a table of numbers that all convert.
+fn read_numbers<T: Reflect>(data: Data<'_>, reader: &Reader<'_>) -> Option<Vec<T>> {
+    let Data::Table(table) = data else { return None };
+    let mut items = Vec::new();
+    let mut take = |batch: &[Data<'static>]| {
+        items.reserve(batch.len());
+        batch.iter().all(|number| T::read(*number, reader).map(|item| items.push(item)).is_ok())
+    };
+    table.source.numbers(table.index, &mut take).then_some(items)
 }
 
 #[cold]
@@ -76,6 +92,10 @@ macro_rules! row {
 
         fn item_mut(&mut self, index: usize) -> Option<&mut dyn Reflected> {
             Some(self.get_mut(index)?)
+        }
+
+        fn items_from<'a>(&'a self, first: usize, batch: &mut [Data<'a>]) {
+            batch.iter_mut().zip(self.iter().skip(first)).for_each(|(to, item)| *to = item.data());
         }
 
         fn holds_scalars(&self) -> bool {

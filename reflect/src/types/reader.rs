@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::data::Data;
 use super::description::Type;
-use super::parts::{Parts, Step};
+use super::parts::{Parts, Step, data_of};
 use super::reflect::Reflect;
 use crate::error::{Error, ErrorExt, Result};
 use crate::world::World;
@@ -158,12 +158,17 @@ impl<'w> Reader<'w> {
                 Parts::List(list) if list.holds_scalars() => {
                     self.nested(|| self.charge(list.len()))
                 }
+                Parts::Record(record) => self.nested(|| {
+                    let outline = record.outline();
+                    (0..outline.len).try_for_each(|index| match data_of(record.field(index)) {
+                        Data::Int(_) | Data::Float(_) | Data::Bool(_) => self.charge(1),
+                        field => self.admit(field).map_err(|e| self.within(e, outline.step(index))),
+                    })
+                }),
                 parts => self.nested(|| {
-                    let record = matches!(parts, Parts::Record(_));
                     parts.each(&mut |key, value| {
-                        let step = if record { Step::member(key) } else { Step::Key(key) };
                         (self.admit(key).and_then(|()| self.admit(value)))
-                            .map_err(|error| self.within(error, step))
+                            .map_err(|error| self.within(error, Step::Key(key)))
                     })
                 }),
             },

@@ -74,3 +74,16 @@ fn a_tuple_is_several_results_and_a_flat_list_is_a_table_with_methods() {
     host.fails("list:Remove(5)", &["must be from 1 to 4"]);
     assert_eq!(host.eval::<Vec<u8>>("return list"), [0, 2, 3, 4]);
 }
+
+#[test]
+fn a_long_list_of_numbers_crosses_exactly() {
+    let (mut host, _) = hero(&[]);
+    for length in [0, 1, 63, 64, 65, 1024] {
+        let list: Vec<i32> = host.eval(&format!("list = Native.Hero.range({length}); return list"));
+        assert_eq!(list, Vec::from_iter(1..=length));
+    }
+    host.fails("list[1000] = 0.5; h.scores = list", &["Hero.scores[1000] must be an i32"]);
+    host.fails("list[1000], list.n = 1, 1; h.scores = list", &["has the key \"n\""]);
+    host.exec("assert(#h.scores == 0); h.scores = { [3] = 3, [1] = 1, [2] = 2.0 }");
+    assert_eq!(host.eval::<Vec<i32>>("return h.scores"), [1, 2, 3]);
+}
