@@ -82,7 +82,10 @@ fn register(registry: &mut Registry) -> Result<()> {
         .field_mut("count", |counter| counter.count, |counter, count| counter.count = count)
         .doc("How far it has counted.")
         .method("is_over", &["limit"], |counter, (limit,): (i32,)| Ok(counter.count > limit))
-        .method_mut("bump", &[], |counter, ()| Ok(counter.count += 1))
+        .method_mut("bump", &[], |counter, ()| {
+            counter.count += 1;
+            Ok(())
+        })
         .method_with_world("run", &["text"], |world, this, (text,): (String,)| {
             let _held = this.borrow()?;
             Scripts::of(world).unwrap().exec(world, &text)
@@ -98,7 +101,10 @@ fn register(registry: &mut Registry) -> Result<()> {
         })
         .field("laps", |watch| watch.laps)
         .field("splits", |watch| vec![watch.laps; 2])
-        .method_mut("bump", &[], |watch, ()| Ok(watch.counter.count += 10));
+        .method_mut("bump", &[], |watch, ()| {
+            watch.counter.count += 10;
+            Ok(())
+        });
     let address = OpaqueType::<Ipv4Addr>::new("Address").display();
     let address = address.field("is_private", Ipv4Addr::is_private);
     registry.export(free())?.export_type(counter)?.export_type(stopwatch)?.export_type(address)?;
