@@ -13,7 +13,7 @@ use mlua::Lua;
 use overlua_reflect::__private::Marks;
 use overlua_reflect::{Result, World};
 
-use crate::runtime::Runtime;
+use crate::runtime::{Runtime, backend};
 use waiting::Waiting;
 use walk::Walk;
 
@@ -27,7 +27,7 @@ struct Stillness {
 
 impl Stillness {
     fn begin(lua: Lua) -> Self {
-        let was_collecting = lua.gc_is_running();
+        let was_collecting = backend::is_collecting(&lua);
         lua.gc_stop();
         Self { was_collecting, limit: lua.set_memory_limit(0).ok(), lua }
     }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trail::Trail;
 use super::waiting::Start;
-use crate::runtime::{Mark, Stack};
+use crate::runtime::{Mark, Stack, backend};
 use crate::views::HeldView;
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
@@ -235,7 +235,15 @@ impl<'a> Walk<'a> {
                     }
                 }
                 ffi::LUA_TTHREAD => self.scan_thread(state),
-                _ => self.scan_userdata(state),
+                _ => {
+                    let view = Stack::new(self.stack.runtime, state).held_view(CURRENT);
+                    self.views.extend(view.map(|view| (view, self.current)));
+                }
+            }
+            let mut position = 1;
+            while backend::push_attached(state, CURRENT, position) {
+                self.visit(state, Via::Part(""));
+                position += 1;
             }
             if !self.weak_keys.is_empty() {
                 self.visit_as_weak_key(state);
@@ -291,22 +299,6 @@ impl<'a> Walk<'a> {
                 self.visit(state, Via::Part(" (as a weak key)"));
                 ffi::lua_pop(state, 1);
                 next = before;
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for [`scan`](Self::scan), and the current value is a full userdata.
-    unsafe fn scan_userdata(&mut self, state: *mut lua_State) {
-        // SAFETY: there is room, and a user value that is not there reads as none.
-        unsafe {
-            let view = Stack::new(self.stack.runtime, state).held_view(CURRENT);
-            self.views.extend(view.map(|view| (view, self.current)));
-            for position in 1.. {
-                if ffi::lua_getiuservalue(state, CURRENT, position) == ffi::LUA_TNONE {
-                    break;
-                }
-                self.visit(state, Via::Part(""));
             }
         }
     }

@@ -26,7 +26,9 @@ pub(super) fn property_marker(index: usize) -> Value {
 
 pub(super) fn index_function(runtime: &Runtime, members: Table) -> Result<Function> {
     // SAFETY: these are the upvalues that `index` expects.
-    unsafe { runtime.c_closure(index, [Value::Table(members), runtime.as_upvalue()]) }
+    let function =
+        unsafe { runtime.c_closure(index, [Value::Table(members.clone()), runtime.as_upvalue()]) }?;
+    runtime.objects.compiled.reader(members, function)
 }
 
 unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
@@ -116,7 +118,8 @@ pub(super) fn assign_function(runtime: &Runtime, class: &ClassInfo) -> Result<Fu
     }
     // SAFETY: these are the upvalues that `assign` expects.
     let function =
-        unsafe { runtime.c_closure(assign, [Value::Table(known), runtime.as_upvalue()]) }?;
+        unsafe { runtime.c_closure(assign, [Value::Table(known.clone()), runtime.as_upvalue()]) }?;
+    let function = runtime.objects.compiled.writer(known, function)?;
     let anchor = runtime.anchor(&function)?;
     cached.get_or_init(|| anchor);
     Ok(function)

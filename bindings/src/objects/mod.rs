@@ -5,6 +5,7 @@
 
 mod access;
 mod classes;
+mod compiled;
 mod identity;
 mod methods;
 mod natives;
@@ -35,6 +36,7 @@ pub(crate) struct Objects {
     dead: RefCell<FxHashMap<usize, Handle>>,
     sweep_dead_at: Cell<usize>,
     shared: OnceCell<Shared>,
+    compiled: compiled::Compiled,
     classes: Box<[classes::ClassValues]>,
     /// Registry indexes by the address of a class's value.
     class_addresses: RefCell<FxHashMap<usize, usize>>,
@@ -62,6 +64,7 @@ impl Objects {
             dead: RefCell::default(),
             sweep_dead_at: Cell::new(0),
             shared: OnceCell::new(),
+            compiled: Default::default(),
             classes: registry.classes().map(|_| classes::ClassValues::default()).collect(),
             class_addresses: RefCell::default(),
             shapes: RefCell::default(),
@@ -87,6 +90,7 @@ impl Runtime {
 
 /// Makes the shared values, and defines `Native`, `Spawn` and `IsValid`.
 pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
+    runtime.objects.compiled.install(runtime)?;
     let methods = methods::object_methods(runtime)?;
     let tostring = runtime.builtin(|call, world| {
         let object = call.receiver("__tostring", world)?;

@@ -78,8 +78,14 @@ pub(super) unsafe extern "C-unwind" fn message_handler(state: *mut lua_State) ->
             ffi::luaL_tolstring(state, 1, std::ptr::null_mut());
             ffi::lua_replace(state, 1);
         }
-        ffi::luaL_traceback(state, state, std::ptr::null(), 1);
         let stack = Stack::new(Runtime::from_upvalue(state, 1), state);
+        // Without memory for a traceback the error goes on as it is. LuaJIT would replace it.
+        if stack.protect(0, |state| ffi::luaL_traceback(state, state, std::ptr::null(), 2)).is_err()
+        {
+            stack.runtime.failures.trace.take();
+            ffi::lua_settop(state, 1);
+            return 1;
+        }
         let mut length = 0;
         let text = ffi::lua_tolstring(state, -1, &mut length);
         let text = String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length));

@@ -57,6 +57,7 @@ pub(crate) fn new_lua() -> Result<Lua> {
             files.rev().try_for_each(|index| searchers.raw_set(index, Value::Nil)).or_error()?;
         }
     }
+    super::backend::withhold_raw_memory(&lua, &package).or_error()?;
     Ok(lua)
 }
 

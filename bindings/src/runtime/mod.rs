@@ -6,6 +6,7 @@
 //! would not lend the world and may be on another Lua thread.
 
 mod anchor;
+pub(crate) mod backend;
 mod builtin;
 mod call;
 mod failure;

@@ -4,6 +4,7 @@ use mlua::{Value, ffi};
 use overlua_reflect::__private::{Data, ErrorExt, Parts};
 use overlua_reflect::{Error, Result, World};
 
+use super::backend::holds;
 use super::{Runtime, Stack, raw};
 
 impl Stack<'_> {
@@ -39,7 +40,7 @@ impl Stack<'_> {
         // SAFETY: there is room.
         unsafe {
             match *data {
-                Data::Int(value) => raw::push_int(state, value),
+                Data::Int(value) if holds(value) => raw::push_int(state, value),
                 Data::Float(value) => raw::push_float(state, value),
                 Data::Bool(value) => raw::push_bool(state, value),
                 Data::Nil => raw::push_nil(state),
@@ -63,6 +64,7 @@ impl Stack<'_> {
                     Err(_) => Err(data.mismatch("a Lua value", world)),
                 }
             }
+            Data::Int(value) if !holds(value) => self.push_allocating(world, Data::Wide(&value)),
             Data::Wide(value) => {
                 Err(Error::about_value(format_args!("is {value}, which no Lua integer can hold")))
             }

@@ -10,12 +10,14 @@ use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::failure::{OUT_OF_MEMORY, out_of_memory};
 use super::raw::{self, Held};
-use super::{OrError, Runtime};
+use super::{OrError, Runtime, backend};
 
 /// Values that a runtime makes at its start, so that using them cannot fail.
 pub(super) struct Fixed {
     /// A thread that never runs. Its stack always has room, for work that must not fail.
     scratch: Thread,
+    /// What [`protected`] runs next. Pushing it as a light userdata could raise on LuaJIT.
+    work: Cell<*const Work>,
     pub(super) out_of_memory: RegistryKey,
     /// Two C functions, which the registry keeps for good.
     pub(super) message_handler: Cell<Held>,
@@ -31,9 +33,11 @@ impl Fixed {
             let message = "the Lua that is linked is not the one that Overlua was built for";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
+        backend::prepare_registry(lua)?;
         let idle = lua.create_function(|_, ()| Ok(())).or_error()?;
         Ok(Self {
             scratch: lua.create_thread(idle).or_error()?,
+            work: Cell::new(std::ptr::null()),
             out_of_memory: lua.create_registry_value(OUT_OF_MEMORY).or_error()?,
             message_handler: Cell::new(Held::NIL),
             protector: Cell::new(Held::NIL),
@@ -139,10 +143,9 @@ struct Work {
 }
 
 unsafe extern "C-unwind" fn protected(state: *mut lua_State) -> c_int {
-    // SAFETY: only `Stack::protect` calls this, with a live `Work` as the last argument.
+    // SAFETY: only `Stack::protect` calls this, while the runtime has its live `Work`.
     unsafe {
-        let work = ffi::lua_touserdata(state, -1).cast::<Work>();
-        ffi::lua_pop(state, 1);
+        let work = Runtime::from_upvalue(state, 1).fixed.work.get();
         ((*work).run)((*work).closure, state);
         ffi::lua_gettop(state)
     }
@@ -176,13 +179,14 @@ impl<'a> Stack<'a> {
     /// Whether the caller of the running C function could yield.
     pub(crate) fn can_yield(self) -> bool {
         // SAFETY: the state is valid.
-        unsafe { ffi::lua_isyieldable(self.state) != 0 }
+        unsafe { backend::can_yield(self.state) }
     }
 
     /// Makes room for `count` more values.
     #[inline]
     pub(crate) fn reserve(self, count: usize) -> Result<()> {
-        let count = c_int::try_from(count).map_err(|_| out_of_memory())?;
+        let count = c_int::try_from(count.saturating_add(backend::SPARE_SLOTS))
+            .map_err(|_| out_of_memory())?;
         // SAFETY: this call reports failure and never raises.
         if unsafe { raw::reserve(self.state, count) } { Ok(()) } else { Err(out_of_memory()) }
     }
@@ -202,15 +206,18 @@ impl<'a> Stack<'a> {
             // SAFETY: `protect` pairs this function with its own closure.
             unsafe { (*closure.cast::<F>())(state) }
         }
-        let mut work = Work { run: run::<F>, closure: (&raw const work).cast() };
+        let work = Work { run: run::<F>, closure: (&raw const work).cast() };
+        // A finalizer may come here again before the call begins.
+        let outer = self.runtime.fixed.work.replace(&raw const work);
         // SAFETY: there is room, and nothing outside the protected call can raise.
         unsafe {
             self.runtime.fixed.protector.get().push(self.state);
             if arguments > 0 {
                 ffi::lua_insert(self.state, -(arguments + 1));
             }
-            ffi::lua_pushlightuserdata(self.state, (&raw mut work).cast());
-            if ffi::lua_pcall(self.state, arguments + 1, ffi::LUA_MULTRET, 0) == ffi::LUA_OK {
+            let status = ffi::lua_pcall(self.state, arguments, ffi::LUA_MULTRET, 0);
+            self.runtime.fixed.work.set(outer);
+            if status == ffi::LUA_OK {
                 return Ok(());
             }
             ffi::lua_pop(self.state, 1);

@@ -14,6 +14,7 @@ use super::access::{normal, sought};
 use super::copies::is_viewed;
 use super::edit::{convert_part, replace};
 use super::node::{Key, Node, moved};
+use crate::runtime::backend::IS_JIT;
 use crate::runtime::{Call, OrError, Runtime, Stack, StackValues};
 
 type Method = fn(&Rc<Node>, StackValues<'_>, &mut World) -> Result<()>;
@@ -205,10 +206,15 @@ pub(super) fn adapt_table_library(
     views: &Table,
     adapt_move: &Function,
 ) -> Result<()> {
-    let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
     let builtin = |name: &'static str, method: Method| {
         runtime.builtin(move |call, world| run(name, method, call, world))
     };
+    if IS_JIT {
+        let insert = builtin("table.insert", table_insert)?;
+        let remove = builtin("table.remove", table_remove)?;
+        return runtime.run_own(include_str!("luajit.lua"), (globals, views, insert, remove));
+    }
+    let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
     for key in ["insert", "remove", "move"] {
         let Value::Function(original) = library.raw_get(key).or_error()? else { continue };
         let for_views = match key {

@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 
 use super::Views;
 use super::node::Node;
-use crate::runtime::{Stack, StackValues};
+use crate::runtime::{Stack, StackValues, backend};
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
 /// The key in `by_slot` of a table that vanishes in each collection.
@@ -166,8 +166,8 @@ impl Stack<'_> {
         // written before the userdata has the metatable that vouches for it.
         unsafe {
             self.protect(0, |state| {
-                if debt > 0 && ffi::lua_gc(state, ffi::LUA_GCISRUNNING) == 1 {
-                    ffi::lua_gc(state, ffi::LUA_GCSTEP, debt.min(1 << 20) as c_int);
+                if debt > 0 {
+                    backend::add_debt(state, debt.min(1 << 20));
                 }
                 ffi::lua_newuserdata(state, size_of::<u32>()).cast::<u32>().write(slot);
                 ffi::lua_rawgeti(state, REGISTRY, shared.metatable.index());

@@ -14,6 +14,9 @@ use crate::world::Handle;
 fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T> {
     match data {
         Data::Float(value) if value.fract() != 0.0 => None,
+        // Beyond 2^53, an integer that had to travel as a float may have been rounded.
+        #[cfg(feature = "_float-integers")]
+        Data::Float(value) if value.abs() > (1_u64 << f64::MANTISSA_DIGITS) as f64 => None,
         Data::Float(value) if value.abs() < i64::MAX as f64 => T::try_from(value as i64).ok(),
         Data::Float(value) => format!("{value:.0}").parse().ok(),
         Data::Wide(value) => value.to_string().parse().ok(),

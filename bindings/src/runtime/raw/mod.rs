@@ -9,7 +9,7 @@
 //! Each function takes a valid thread that is idle or is running a C function. An `index` is an
 //! acceptable index from one up. A function that pushes needs room for one value.
 
-#[cfg(all(feature = "lua54", target_pointer_width = "64"))]
+#[cfg(all(not(feature = "luajit"), target_pointer_width = "64"))]
 mod inline;
 #[allow(dead_code, reason = "`inline` takes the place of most of it")]
 mod portable;
@@ -19,7 +19,7 @@ mod tests;
 use std::ffi::c_int;
 
 cfg_select! {
-    all(feature = "lua54", target_pointer_width = "64") => {
+    all(not(feature = "luajit"), target_pointer_width = "64") => {
         pub(crate) use inline::*;
     }
     _ => {

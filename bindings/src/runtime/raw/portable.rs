@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use mlua::ffi::{self, lua_State};
 
 use super::{Found, Peek};
+use crate::runtime::backend::holds;
 
 /// Whether these operations fit the Lua that is linked. It may raise a memory error.
 pub(crate) unsafe fn fits(_: *mut lua_State) -> bool {
@@ -37,7 +38,7 @@ pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
     unsafe {
         match ffi::lua_type(state, index) {
             ffi::LUA_TNUMBER => cfg_select! {
-                feature = "lua54" => match ffi::lua_isinteger(state, index) {
+                not(feature = "luajit") => match ffi::lua_isinteger(state, index) {
                     0 => Peek::Float(ffi::lua_tonumber(state, index)),
                     _ => Peek::Int(ffi::lua_tointeger(state, index)),
                 },
@@ -55,7 +56,7 @@ pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
 #[inline(always)]
 fn whole_or_float(number: f64) -> Peek {
     let whole = number as i64;
-    match (whole as f64).to_bits() == number.to_bits() && whole != i64::MAX {
+    match (whole as f64).to_bits() == number.to_bits() && holds(whole) {
         true => Peek::Int(whole),
         false => Peek::Float(number),
     }

@@ -65,7 +65,7 @@ fn assert_same(lua: &Lua, subject: &[u8], pattern: &[u8], from: usize) {
     assert_eq!(got, (ok, Vec::from_iter(shown)), "find({s:?}, {p:?}, {})", from + 1);
 }
 
-#[cfg(feature = "lua54")]
+#[cfg(not(feature = "luajit"))] // It has the patterns of Lua 5.1.
 mod against_lua {
     use super::*;
 

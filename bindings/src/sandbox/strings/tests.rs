@@ -21,7 +21,7 @@ fn failure(lua: &Lua, code: &str) -> String {
     lua.load(code).set_name("=test").exec().unwrap_err().to_string()
 }
 
-#[cfg(feature = "lua54")]
+#[cfg(not(feature = "luajit"))] // It has the patterns of Lua 5.1.
 mod against_lua {
     use proptest::prelude::*;
 

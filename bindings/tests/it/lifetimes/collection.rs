@@ -113,7 +113,8 @@ fn a_collection_works_at_the_memory_limit_and_leaves_luas_settings() {
     let limit = lua.used_memory();
     lua.set_memory_limit(limit).unwrap();
     assert_eq!(host.world.collect().unwrap(), 1000);
-    assert!(lua.set_memory_limit(0).unwrap() == limit && lua.gc_is_running());
+    assert!(lua.set_memory_limit(0).unwrap() == limit);
+    assert!(lua.load("return collectgarbage('isrunning')").eval::<bool>().unwrap());
 }
 
 #[test]

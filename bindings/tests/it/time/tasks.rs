@@ -110,6 +110,7 @@ fn a_task_whose_owner_dies_never_resumes() {
 }
 
 #[test]
+#[cfg(not(feature = "luajit"))] // It has no `<close>`.
 fn to_be_closed_variables_close_once_however_a_task_ends() {
     let mut host = Host::new(&[]);
     let owner = host.spawn::<Goblin>("owner");

@@ -178,7 +178,8 @@ fn bad_options_are_refused_by_name() {
         ("callback = 3", "`callback` must be a function"),
         ("iteration = 2", "did you mean `iterations`"),
     ] {
-        host.fails(&format!("Timer.Start{{duration = 0, callback = print, {option}}}"), &[part]);
+        let options = format!("local o = {{duration = 0, callback = print}} o.{option}");
+        host.fails(&format!("{options} Timer.Start(o)"), &[part]);
     }
     host.fails("Timer.Start(1, print)", &["the options must be a table"]);
     host.fails("Timer.Start{duration = 9, callback = print}.Cancel()", &["timer:Cancel()"]);

@@ -21,7 +21,7 @@ fn a_small_table_that_stands_for_a_huge_value_is_refused() {
     let shared =
         "local t = { kids = {} }; for _ = 1, 60 do t = { kids = { t, t } } end; h.tree = t";
     host.fails(shared, &["Hero.tree", "too large"]);
-    host.fails("h.queue = { [1 << 40] = 1 }", &["Hero.queue", "too large"]);
+    host.fails("h.queue = { [2^40] = 1 }", &["Hero.queue", "too large"]);
 }
 
 #[test]

@@ -178,6 +178,7 @@ fn reading_and_writing_through_views_makes_no_garbage() {
          local function step()
            h.stats.pos.x = h.stats.pos.x + h.bag[1].weight + #h.bag
          end
+         if jit then jit.off() end -- Its compiled code counts as Lua's memory.
          collectgarbage('stop')
          step()
          local before = collectgarbage('count')
@@ -191,7 +192,12 @@ fn reading_and_writing_through_views_makes_no_garbage() {
 fn a_view_that_a_finalizer_brings_back_still_works() {
     let (mut host, _) = hero(&[]);
     host.exec(
-        "setmetatable({ Native.Point(1, 2), h.stats }, { __gc = function(t) saved = t end })
+        "local function doom(held)
+           local function revive() saved = held end
+           if not newproxy then return setmetatable({}, { __gc = revive }) and nil end
+           getmetatable(newproxy(true)).__gc = revive
+         end
+         doom({ Native.Point(1, 2), h.stats })
          for _ = 1, 4 do
            collectgarbage()
            for i = 1, 100 do Native.Point(i, i) end
