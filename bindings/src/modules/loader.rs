@@ -9,6 +9,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::{Module, Scope};
 use crate::runtime::{Call, OrError, Origin, Runtime};
+use crate::sandbox::compile_traceable;
 use crate::source;
 
 /// Ends a file's run however it goes, and takes back what a failed one has started.
@@ -163,6 +164,10 @@ impl Runtime {
     /// Compiles text for a scope. `chunk` starts with `@` or `=`.
     pub(crate) fn compile(&self, scope: &Scope, chunk: &str, text: &str) -> Result<Function> {
         let lua = self.lua();
+        if scope.name.is_some() {
+            let globals = scope.globals.clone();
+            return compile_traceable(&lua, chunk, text.as_bytes(), globals).or_error();
+        }
         let chunk = lua.load(text).set_name(chunk).set_mode(ChunkMode::Text);
         chunk.set_environment(scope.globals.clone()).into_function().or_error()
     }

@@ -107,3 +107,56 @@ pub(crate) unsafe fn push_attached(state: *mut lua_State, index: c_int, position
         found
     }
 }
+
+/// The main thread. On LuaJIT, where all threads share one hook, `state` stands in for it.
+///
+/// # Safety
+/// There is room for one value, which may be left on the stack.
+pub(crate) unsafe fn main_thread(state: *mut lua_State) -> *mut lua_State {
+    #[cfg(not(feature = "luajit"))]
+    // SAFETY: there is room, and a raw read cannot raise.
+    let state = unsafe {
+        ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, ffi::LUA_RIDX_MAINTHREAD);
+        ffi::lua_tothread(state, -1)
+    };
+    state
+}
+
+/// Readies LuaJIT for limits. Compiled code runs no hook, so the compiler is turned off. And its
+/// collector, which would let a few instructions fill the heap unseen, runs each cycle in one step.
+///
+/// # Safety
+/// `state` is running a protected C function.
+pub(crate) unsafe fn prepare_for_limits(state: *mut lua_State) {
+    #[cfg(feature = "luajit")]
+    {
+        unsafe extern "C-unwind" {
+            fn luaJIT_setmode(state: *mut lua_State, index: c_int, mode: c_int) -> c_int;
+        }
+        const ENGINE_OFF: c_int = 0;
+        const ENGINE_FLUSH: c_int = 0x200;
+        for mode in [ENGINE_OFF, ENGINE_FLUSH] {
+            // SAFETY: these modes use no stack index, and the call is protected.
+            unsafe { luaJIT_setmode(state, 0, mode) };
+        }
+        // SAFETY: this option only sets a number.
+        unsafe { ffi::lua_gc(state, ffi::LUA_GCSETSTEPMUL, 0) };
+    }
+    _ = state;
+}
+
+/// Has the running finalizer run again in the next cycle.
+///
+/// # Safety
+/// The stack has a userdata without contents, and its metatable. On LuaJIT, which finalizes each
+/// value once, this makes another and so may raise.
+pub(crate) unsafe fn finalize_again(state: *mut lua_State) {
+    // SAFETY: a C function has room.
+    unsafe {
+        if IS_JIT {
+            ffi::lua_newuserdata(state, 0);
+            ffi::lua_replace(state, 1);
+        }
+        ffi::lua_setmetatable(state, 1);
+    }
+}

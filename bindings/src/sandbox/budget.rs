@@ -12,6 +12,10 @@ use overlua_reflect::{Error, ErrorKind};
 
 use super::meter::{Account, Meter};
 use crate::runtime::Stack;
+use crate::runtime::backend::IS_JIT;
+
+/// How many bytes of the thread's stack one call may take. LuaJIT has no limit on nested C calls.
+const MOST_NATIVE_DEPTH: usize = 1 << 20;
 
 /// How many bytes the collector or a copy gets through in the time of one instruction.
 const BYTES_PER_STEP: usize = 32;
@@ -42,6 +46,16 @@ impl Meter {
             *spending = Spending { call, ..Spending::default() };
         }
         spending
+    }
+
+    /// How far the thread's stack has moved since the first sample of this call.
+    fn native_depth(&self) -> usize {
+        let call = self.call.get();
+        let here = std::ptr::from_ref(&call).addr();
+        if self.first_sample.get().0 != call {
+            self.first_sample.set((call, here));
+        }
+        self.first_sample.get().1.abs_diff(here)
     }
 
     /// Starts to unwind again if the account has been stopped in this call.
@@ -87,6 +101,10 @@ impl Stack<'_> {
             return true;
         }
         meter.last_seen.replace(Some((meter.call.get(), innermost.clone())));
+        if IS_JIT && meter.native_depth() > MOST_NATIVE_DEPTH {
+            meter.stop(&innermost, "nested its calls too deeply".into(), Some(self));
+            return true;
+        }
         let is_full = || self.heap_size().saturating_add(bytes) > sandbox.memory;
         let was_full = is_full();
         if was_full {

@@ -8,7 +8,8 @@ local charge, must_stop, is_object = tools.charge, tools.must_stop, tools.is_obj
 local view, originals, stand_ins = views.view, views.originals, views.stand_ins
 
 local globals = _G
-local collectgarbage, error, load, next, pcall = collectgarbage, error, load, next, pcall
+local collectgarbage, error, next, pcall = collectgarbage, error, next, pcall
+local load = tools.jit_load or load
 local rawget, rawlen, rawset, select, type = rawget, rawlen, rawset, select, type
 local getmetatable, setmetatable, xpcall = getmetatable, setmetatable, xpcall
 local concat, print = table.concat, env.print

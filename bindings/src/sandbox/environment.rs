@@ -8,7 +8,9 @@ use overlua_reflect::Result;
 
 use super::meter::{Account, LIBRARY_CHUNK};
 use super::strings::metered_strings;
+use super::tail_calls::compile_traceable;
 use crate::modules::Scope;
+use crate::runtime::backend::IS_JIT;
 use crate::runtime::{OUT_OF_MEMORY, OrError, Printed, Runtime};
 
 /// Pattern matching is charged in batches of this many steps.
@@ -50,6 +52,7 @@ impl Runtime {
             tools.raw_set("host", &self.modules.host.globals)?;
             tools.raw_set("chunk_name", format!("@{}", scope.qualify("(load)")))?;
             tools.raw_set("originals", originals)?;
+            tools.raw_set("jit_load", IS_JIT.then(|| jit_load(&lua)).transpose()?)?;
             tools.raw_set("charge", charge)?;
             tools.raw_set("is_object", is_object)?;
             tools.raw_set("must_stop", self.must_stop_function(&lua, account)?)?;
@@ -107,6 +110,17 @@ impl Runtime {
 
 fn run<R: FromLuaMulti>(lua: &Lua, chunk: &str, text: &str, tools: &Table) -> mlua::Result<R> {
     lua.load(text).set_name(chunk).call(tools)
+}
+
+/// What stands for `load` on LuaJIT, whose own takes any environment but a table for the real one.
+fn jit_load(lua: &Lua) -> mlua::Result<Function> {
+    lua.create_function(|lua, (text, name, _, env): (mlua::LuaString, String, Value, Value)| {
+        let env = env.as_table().cloned().map_or_else(|| lua.create_table(), Ok)?;
+        match compile_traceable(lua, &name, &text.as_bytes(), env) {
+            Err(mlua::Error::SyntaxError { message, .. }) => Ok((None, Some(message))),
+            other => Ok((Some(other?), None)),
+        }
+    })
 }
 
 /// `draw(seed)` gives 64 random bits as an integer and as a fraction, after seeding if asked to.

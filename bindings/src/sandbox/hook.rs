@@ -11,7 +11,7 @@ use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, Table};
 use overlua_reflect::Result;
 
-use crate::runtime::{OrError, Runtime, Stack};
+use crate::runtime::{OrError, Runtime, Stack, backend};
 
 /// How many instructions pass between samples. A prime, so that few loops keep step with it.
 const INTERVAL: c_int = 997;
@@ -62,11 +62,12 @@ impl Runtime {
                 ffi::lua_insert(state, 1);
                 ffi::lua_setmetatable(state, 1);
                 ffi::lua_settop(state, 0);
+                backend::prepare_for_limits(state);
                 watch(state, INTERVAL);
             };
             lua.exec_raw::<()>((sentinel, self.as_upvalue()), install).or_error()?;
             strings.raw_set("__index", index).or_error()?;
-            watch(self.main_thread(), INTERVAL);
+            self.infallibly(|state| watch(backend::main_thread(state), INTERVAL));
         }
         self.meter.armed.set(true);
         match self.meter.arm_coroutines.get() {
@@ -203,9 +204,9 @@ unsafe extern "C-unwind" fn cycle_ended(state: *mut lua_State) -> c_int {
     unsafe {
         let runtime = Runtime::from_upvalue(state, 1);
         if runtime.is_open() && ffi::lua_getmetatable(state, 1) != 0 {
-            ffi::lua_setmetatable(state, 1);
             runtime.meter.collected.set(true);
             watch(state, 1);
+            backend::finalize_again(state);
         }
     }
     0
@@ -236,18 +237,4 @@ fn string_methods(stack: Stack<'_>) -> Option<ffi::lua_Integer> {
     let account = stack.calling_account()?;
     let own = account.scope.borrow().upgrade().and_then(|scope| Some(scope.strings.get()?.index()));
     own.or_else(|| Some(account.strings.get()?.index()))
-}
-
-impl Runtime {
-    fn main_thread(&self) -> *mut lua_State {
-        let mut main = self.lua().state();
-        // SAFETY: there is room, and a raw read cannot raise.
-        unsafe {
-            self.infallibly(|state| {
-                ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, ffi::LUA_RIDX_MAINTHREAD);
-                main = ffi::lua_tothread(state, -1);
-            });
-        }
-        main
-    }
 }

@@ -69,6 +69,8 @@ pub(crate) struct Meter {
     pub(super) originals: OnceCell<Anchor>,
     /// How many times running code has been looked at.
     pub(super) samples: Cell<u64>,
+    /// A call, and where on the thread's stack its first sample was taken.
+    pub(super) first_sample: Cell<(u64, usize)>,
     /// Whether Lua's collector has finished a cycle since then.
     pub(super) collected: Cell<bool>,
     /// The confined code that was seen last, and in which call.

@@ -8,6 +8,9 @@ local error, next, select, tonumber, type = error, next, select, tonumber, type
 local getmetatable, setmetatable = getmetatable, setmetatable
 local floor, log, rep = math.floor, math.log, string.rep
 
+local is_jit, originals = tools.jit_load ~= nil, tools.originals
+local newproxy, rawlen = newproxy, rawlen
+
 local BATCH = 1024
 local LARGE_STRING = 16384
 local LONGEST_NUMBER = 24
@@ -46,6 +49,14 @@ local function amount(value, default) return (tonumber(value) or default) + 0.0 
 local function measured(list)
   local kind = type(list)
   if kind ~= "table" then return list, kind == "userdata" and amount(#list, 0) or 0 end
+  if is_jit then
+    -- Its `table` library is raw, so it gets a read-only view as a userdata, which it does follow.
+    if not originals[list] then return list, rawlen(list) end
+    local proxy, length = newproxy(true), #list
+    local metatable = getmetatable(proxy)
+    metatable.__index, metatable.__len = list, function() return length end
+    return proxy, amount(length, 0)
+  end
   local length = #list
   if getmetatable(list) ~= nil then
     local function fixed() return length end
@@ -77,9 +88,16 @@ local tables = copy(table)
 local concat, insert, move, remove = table.concat, table.insert, table.move, table.remove
 local sort, unpack = table.sort, table.unpack
 
+---Refuses a read-only view on LuaJIT, where a raw write would change the view itself.
+---@param list any
+local function check_writable(list)
+  if is_jit and originals[list] then list[1] = nil end
+end
+
 ---@param list any[]
 ---@param ... any a value, or a position and a value
 function tables.insert(list, ...)
+  check_writable(list)
   if select("#", ...) == 2 then
     local length
     list, length = measured(list)
@@ -92,6 +110,7 @@ end
 ---@param position integer?
 ---@return any
 function tables.remove(list, position)
+  check_writable(list)
   if position ~= nil then
     local length
     list, length = measured(list)
@@ -128,12 +147,15 @@ end
 ---@return any[]
 function tables.move(list, first, last, ...)
   spend(amount(last, 0) - amount(first, 0))
+  check_writable(select(2, ...) or list)
+  if is_jit and originals[list] then list = measured(list) end
   return (move(list, first, last, ...))
 end
 
 ---@param list any[]
 ---@param less (fun(a: any, b: any): boolean)?
 function tables.sort(list, less)
+  check_writable(list)
   local fixed, length = measured(list)
   if length > 1 then spend(length * log(length, 2)) end
   sort(fixed, less)

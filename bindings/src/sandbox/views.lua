@@ -115,6 +115,19 @@ function View.__pairs(self)
   end
 end
 
+---@param self table
+---@param place integer
+---@return integer? place
+---@return any item
+local function next_item(self, place)
+  local item = self[place + 1]
+  if item ~= nil then return place + 1, item end
+end
+
+---Only LuaJIT asks for this. The others follow `__index`.
+---@param self table
+function View.__ipairs(self) return next_item, self, 0 end
+
 local M = { view = view, stand_ins = stand_ins, originals = originals }
 
 ---@param self table a view

@@ -160,6 +160,16 @@ fn a_mod_removes_only_its_own_listeners_however_it_calls() {
 }
 
 #[test]
+fn no_environment_for_load_leads_to_the_real_globals() {
+    let text = "for _, env in pairs({ false, 1, 'text', {} }) do
+          assert(not pcall(load('return io.write', 'x', 't', env)))
+        end
+        assert(not pcall(load('return io.write', 'x', 't', nil)))
+        assert(not load('return return') and load('return ...')(7) == 7)";
+    Game::new().run("a", text).unwrap();
+}
+
+#[test]
 fn random_numbers_follow_from_the_seed_and_the_mods_name_alone() {
     let draw = "for _ = 1, 500 do
             local die, fraction = math.random(-1, 4), math.random()

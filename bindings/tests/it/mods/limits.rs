@@ -50,7 +50,9 @@ fn a_loop_is_stopped_and_named_wherever_it_hides() {
         "table.sort(huge)",
         "while true do print() end",
     ];
-    for body in loops {
+    // LuaJIT has no `<close>`, and its `table` library follows no metamethods.
+    let needs_lua54 = |body: &&str| ["<close>", "huge", "__index"].iter().any(|x| body.contains(x));
+    for body in loops.into_iter().filter(|body| !(cfg!(feature = "luajit") && needs_lua54(body))) {
         let mut game = tight();
         game.exec(
             "function try(f) pcall(f) end function host_spin() while true do end end
@@ -58,7 +60,7 @@ fn a_loop_is_stopped_and_named_wherever_it_hides() {
         );
         let helpers = "local function spin() while true do end end
             local closer = setmetatable({}, { __close = spin })
-            local huge = setmetatable({}, { __len = function() return 1e9 // 1 | 0 end })";
+            local huge = setmetatable({}, { __len = function() return 1000000000 end })";
         game.add_armor("bad", &format!("{helpers} {body}"));
         game.add_marking("good", "");
         game.load_all();
@@ -68,6 +70,20 @@ fn a_loop_is_stopped_and_named_wherever_it_hides() {
             assert_eq!((error.kind(), error.layer()), (ErrorKind::Limit, Some("bad:patch")));
             assert_eq!(game.layers(), "good Actor");
         }
+    }
+}
+
+#[test]
+fn calls_that_nest_through_c_without_end_are_an_error() {
+    for body in [
+        "local function f() coroutine.wrap(f)() end f()",
+        "local function f() table.sort({ 1, 2 }, f) end f()",
+        "local function f() ('a'):gsub('a', f) end f()",
+        "local t = setmetatable({}, { __tostring = function(t) return ('%s'):format(t) end }) print(t)",
+    ] {
+        let mut game = limited(Sandbox::new().instructions(u64::MAX).time(Duration::MAX));
+        let error = game.run("deep", body).expect_err(body);
+        assert!(matches!(error.kind(), ErrorKind::Recursion | ErrorKind::Limit), "{body}: {error}");
     }
 }
 

@@ -13,7 +13,7 @@ fn every_error_names_its_mod() {
         ("return 'text'", "(a:patch.lua:1)"),
         ("self.health = 'x'", "(a:patch.lua:1)"),
         ("table.insert(nil, 1)", "a:patch.lua:1: bad argument #1 to 'insert'"),
-        ("load('error(1)')()", "mod `a`"),
+        ("load('error(true)')()", "mod `a`"),
     ];
     for (body, expected) in bodies {
         let mut game = Game::new();
