@@ -37,8 +37,11 @@ impl Runtime {
         }
         let lua = self.lua();
         let ceiling = self.meter.policy.sandbox.memory.saturating_mul(2).max(lua.used_memory() * 2);
-        // A state with a foreign allocator has only the limit that samples check.
-        if let Ok(own @ 1..) = lua.set_memory_limit(ceiling) {
+        // A state with a foreign allocator has only the limit that samples check. So has LuaJIT,
+        // where a table can lose entries if an allocation fails while it grows.
+        if !backend::IS_JIT
+            && let Ok(own @ 1..) = lua.set_memory_limit(ceiling)
+        {
             lua.set_memory_limit(own.min(ceiling)).or_error()?;
         }
         // SAFETY: each function's first upvalue is the runtime, and `string_member` takes any

@@ -58,6 +58,7 @@ fn an_integer_crosses_exactly_or_not_at_all() {
 }
 
 #[test]
+#[cfg(not(feature = "luajit"))] // It does not survive a refused allocation.
 fn running_out_of_memory_at_any_point_of_a_crossing_is_an_error() {
     let mut host = Host::new(&[]);
     let goblin = host.spawn::<Goblin>("goblin");

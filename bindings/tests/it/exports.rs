@@ -199,7 +199,9 @@ fn an_opaque_value_drops_when_lua_lets_go_or_the_world_does() {
     }
     host.exec(
         "local dropped = dropped
-         setmetatable({}, {__gc = function() revived = dropped end})
+         local function revive() revived = dropped end
+         if newproxy then getmetatable(newproxy(true)).__gc = revive end
+         setmetatable({}, {__gc = revive})
          _G.dropped = nil",
     );
     (0..2).for_each(|_| host.scripts.lua().gc_collect().unwrap());

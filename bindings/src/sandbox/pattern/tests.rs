@@ -1,6 +1,8 @@
-use mlua::{Function, Lua, MultiValue, Value};
-use proptest::prelude::*;
-use proptest::sample::select;
+#[cfg(not(feature = "luajit"))]
+use {
+    mlua::{Function, Lua, MultiValue, Value},
+    proptest::{prelude::*, sample::select},
+};
 
 use super::*;
 
@@ -16,11 +18,13 @@ impl Meter for Budget {
 }
 
 /// Subjects over few bytes, so that patterns often match.
+#[cfg(not(feature = "luajit"))]
 pub(crate) fn subjects() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(select(&b"aaaabbb1 ()]%^-\0\xe9"[..]), 0..10)
 }
 
 /// Patterns that are mostly well formed, and patterns that are any jumble of special bytes.
+#[cfg(not(feature = "luajit"))]
 pub(crate) fn patterns() -> impl Strategy<Value = Vec<u8>> {
     let item = r"(a|b|\.|%[adswpAZ(]|\[\^?(a-b|%a|\]|a-|b1){1,2}\])[*+?-]?";
     let piece = format!(
@@ -49,6 +53,7 @@ fn ours(subject: &[u8], pattern: &[u8], from: usize) -> Result<Vec<String>, Fail
     Ok(results)
 }
 
+#[cfg(not(feature = "luajit"))]
 fn assert_same(lua: &Lua, subject: &[u8], pattern: &[u8], from: usize) {
     let (pcall, find): (Function, Function) = lua.load("return pcall, string.find").eval().unwrap();
     let [s, p] = [subject, pattern].map(|bytes| lua.create_string(bytes).unwrap());

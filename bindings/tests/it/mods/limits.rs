@@ -88,6 +88,7 @@ fn calls_that_nest_through_c_without_end_are_an_error() {
 }
 
 #[test]
+#[cfg(not(feature = "luajit"))] // Its `table` library follows no metamethods.
 fn a_length_that_changes_is_read_once() {
     let text = "local reads = 0
         local function length() reads = reads + 1 return reads == 1 and 1 or 1 << 50 end

@@ -1,5 +1,6 @@
 //! Seeded attempts to break the library. `OVERLUA_STRESS=100` makes each a hundred times longer.
 
+#[cfg(not(feature = "luajit"))] // It does not survive a refused allocation.
 mod allocations;
 mod model;
 mod monkey;
