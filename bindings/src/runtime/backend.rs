@@ -85,6 +85,17 @@ pub(super) unsafe fn can_yield(state: *mut lua_State) -> bool {
     unsafe { lua_isyieldable(state) != 0 }
 }
 
+/// Whether a call has taken the place of its caller's. LuaJIT cannot tell, and there no call takes
+/// the place of a mod's.
+///
+/// # Safety
+/// `record` comes from `lua_getstack` on `state`.
+pub(super) unsafe fn is_tail_call(state: *mut lua_State, record: &mut ffi::lua_Debug) -> bool {
+    // SAFETY: this option cannot raise.
+    let is_known = !IS_JIT && unsafe { ffi::lua_getinfo(state, c"t".as_ptr(), record) } != 0;
+    is_known && cfg_select! { feature = "luajit" => IS_JIT, _ => record.istailcall != 0 }
+}
+
 /// Pushes one of the values, from 1 up, that Lua keeps with the value at `index` apart from its
 /// metatable and its contents, or returns false. These are the user values of a userdata, and on
 /// LuaJIT the environment of a userdata, a function or a thread.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mlua::ffi;
 
-use super::Stack;
+use super::{Stack, backend};
 use crate::modules::Module;
 
 /// How the chunks that Overlua itself loads are named. They are nobody's caller.
@@ -52,9 +52,8 @@ impl ScriptFrame<'_> {
 
     /// Whether its call has taken the place of its caller's.
     pub(crate) fn is_tail_call(&mut self) -> bool {
-        // SAFETY: the record comes from `lua_getstack`, and this option cannot raise.
-        unsafe { ffi::lua_getinfo(self.stack.state(), c"t".as_ptr(), self.record) };
-        self.record.istailcall != 0
+        // SAFETY: the record comes from `lua_getstack`.
+        unsafe { backend::is_tail_call(self.stack.state(), self.record) }
     }
 
     /// The module that the function is written in.
