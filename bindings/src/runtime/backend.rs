@@ -37,15 +37,28 @@ pub(super) fn prepare_registry(lua: &Lua) -> Result<()> {
     }
 }
 
-/// Takes away LuaJIT's modules that hand out raw memory, which `mlua` leaves within reach.
+/// Takes away LuaJIT's modules that hand out raw memory, which `mlua` leaves within reach. So goes
+/// `newproxy`: as the state closes, its finalizers could call closures that `mlua` has dropped.
 pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()> {
     if IS_JIT {
         // The first such literal loads `ffi`, and registers it for `require`.
         lua.load("return 0LL").exec()?;
         package.raw_get::<Table>("loaded")?.raw_set("ffi", Value::Nil)?;
         package.raw_get::<Table>("preload")?.clear()?;
+        lua.set_named_registry_value(NEW_PROXY, new_proxy(lua)?)?;
+        lua.globals().raw_set("newproxy", Value::Nil)?;
     }
     Ok(())
+}
+
+const NEW_PROXY: &str = "overlua.newproxy";
+
+/// LuaJIT's `newproxy`, for Overlua's own Lua.
+pub(crate) fn new_proxy(lua: &Lua) -> mlua::Result<Value> {
+    match lua.named_registry_value(NEW_PROXY)? {
+        Value::Nil => lua.globals().raw_get("newproxy"),
+        withheld => Ok(withheld),
+    }
 }
 
 const IS_COLLECTING: c_int = cfg_select! { feature = "luajit" => 9, _ => ffi::LUA_GCISRUNNING };

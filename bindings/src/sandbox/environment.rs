@@ -10,7 +10,7 @@ use super::meter::{Account, LIBRARY_CHUNK};
 use super::strings::metered_strings;
 use super::tail_calls::compile_traceable;
 use crate::modules::Scope;
-use crate::runtime::backend::IS_JIT;
+use crate::runtime::backend::{IS_JIT, new_proxy};
 use crate::runtime::{OUT_OF_MEMORY, OrError, Printed, Runtime};
 
 /// Pattern matching is charged in batches of this many steps.
@@ -53,6 +53,7 @@ impl Runtime {
             tools.raw_set("chunk_name", format!("@{}", scope.qualify("(load)")))?;
             tools.raw_set("originals", originals)?;
             tools.raw_set("jit_load", IS_JIT.then(|| jit_load(&lua)).transpose()?)?;
+            tools.raw_set("newproxy", new_proxy(&lua)?)?;
             tools.raw_set("charge", charge)?;
             tools.raw_set("is_object", is_object)?;
             tools.raw_set("must_stop", self.must_stop_function(&lua, account)?)?;

@@ -9,7 +9,7 @@ local getmetatable, setmetatable = getmetatable, setmetatable
 local floor, log, rep = math.floor, math.log, string.rep
 
 local is_jit, originals = tools.jit_load ~= nil, tools.originals
-local newproxy, rawlen = newproxy, rawlen
+local newproxy, rawlen = tools.newproxy, rawlen
 
 local BATCH = 1024
 local LARGE_STRING = 16384

@@ -199,13 +199,12 @@ fn an_opaque_value_drops_when_lua_lets_go_or_the_world_does() {
     }
     host.exec(
         "local dropped = dropped
-         local function revive() revived = dropped end
-         if newproxy then getmetatable(newproxy(true)).__gc = revive end
-         setmetatable({}, {__gc = revive})
+         setmetatable({}, {__gc = function() revived = dropped end})
          _G.dropped = nil",
     );
     (0..2).for_each(|_| host.scripts.lua().gc_collect().unwrap());
     assert_eq!(Rc::strong_count(&token), 2);
+    #[cfg(not(feature = "luajit"))] // Its scripts have no finalizers.
     host.fails("return revived.count", &["must be a Counter"]);
     drop(host.world);
     assert_eq!(Rc::strong_count(&token), 1);

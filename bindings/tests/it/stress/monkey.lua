@@ -117,9 +117,7 @@ local actions = {
   function() return setmetatable(any(), any()) end,
   function()
     local held = any()
-    local finalized = { __gc = function() pcall(callback, held) end }
-    if newproxy then getmetatable(newproxy(true)).__gc = finalized.__gc end
-    setmetatable({}, finalized)
+    setmetatable({}, { __gc = function() pcall(callback, held) end })
   end,
   function() collectgarbage(random(20) == 1 and "collect" or "step") end,
   function()
