@@ -1,11 +1,14 @@
 std = "max"
 max_line_length = 100
 self = false -- An override need not use its receiver.
-exclude_files = { "target" }
+exclude_files = { "target", "fixtures/*.d.lua" }
 
 -- The library's own Lua gets everything through arguments. Only scripts see these.
 files["fixtures"] = {
   read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
 }
 files["benches/lua/scripts"] = files["fixtures"]
-files["bindings/tests/it/stress"] = files["fixtures"]
+files["bindings/tests"] = files["fixtures"]
+
+-- Definitions for the language server declare those globals, and use no argument or local.
+files["**/*.d.lua"] = { globals = files["fixtures"].read_globals, ignore = { "212", "241" } }

@@ -6,7 +6,10 @@
 
 extern crate self as overlua;
 
+#[cfg(feature = "cli")]
+pub mod cli;
 mod collect;
+mod console;
 mod events;
 mod exports;
 mod mods;
@@ -21,6 +24,7 @@ mod views;
 #[cfg(feature = "watch")]
 mod watch;
 
+pub use console::{Completions, Console};
 pub use exports::{Glue, Userdata};
 pub use mlua;
 pub use mods::{ModFailure, ModInfo, ModReport};

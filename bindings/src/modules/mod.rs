@@ -1,6 +1,6 @@
 //! Lua modules: loading them, checking them against classes, and running them as layers.
 
-mod binder;
+pub(crate) mod binder;
 mod defaults;
 mod handler;
 mod links;

@@ -217,7 +217,7 @@ impl Runtime {
     }
 
     /// The members that a class's objects have whatever their layers are.
-    pub(super) fn reflected_members(&self, class: &ClassInfo) -> Result<Table> {
+    pub(crate) fn reflected_members(&self, class: &ClassInfo) -> Result<Table> {
         let cached = &self.objects.classes[class.index()].reflected;
         if let Some(members) = cached.get() {
             return self.fetch(members);

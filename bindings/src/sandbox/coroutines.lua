@@ -1,6 +1,7 @@
 -- Keeps every coroutine within reach of the limits, which may come into force at any time.
 
----@type table?
+---Nil if the state has no coroutines, and then unused.
+---@type table
 local library = (...).coroutine
 
 local error, next, pcall, type = error, next, pcall, type

@@ -63,6 +63,7 @@ end
 local function replace(replacer, is_table, ok, start, stop, ...)
   if not ok then error(start, 3) end
   if not start then return end
+  ---@cast start integer
   if is_table then return start, stop, replacer[(...)] end
   return start, stop, (replacer(...))
 end
@@ -83,6 +84,7 @@ function M.gsub(...)
     local start, stop, value =
       replace(replacer, is_table, next_gsub(s, pattern, previous_end, is_table))
     if not start then break end
+    ---@cast stop integer
     count, previous_end = count + 1, stop
     if value then
       local kind = type(value)

@@ -24,10 +24,10 @@ type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 #[derive(Default)]
 #[must_use]
 pub struct ScriptsBuilder {
-    roots: Vec<Rc<dyn Source>>,
-    lua: Option<Lua>,
+    pub(crate) roots: Vec<Rc<dyn Source>>,
+    pub(crate) lua: Option<Lua>,
     policy: Policy,
-    naming_rule: Option<NamingRule>,
+    pub(crate) naming_rule: Option<NamingRule>,
 }
 
 impl ScriptsBuilder {

@@ -21,12 +21,18 @@ pub(crate) struct Found {
 ///
 /// A file that is there but cannot be read is an error, and never falls through to a later root.
 pub(crate) fn find(roots: &[Rc<dyn Source>], module: &str) -> Result<Found> {
+    let (_, path, bytes) = search(roots, module)?;
+    Ok(Found { text: decode(&bytes, &path)?, path })
+}
+
+/// Like [`find`], without decoding: the index of the root, the path below it, and the bytes.
+pub(crate) fn search(roots: &[Rc<dyn Source>], module: &str) -> Result<(usize, String, Vec<u8>)> {
     check_module_name(module)?;
     let paths = paths_of(module);
-    for source in roots {
+    for (root, source) in roots.iter().enumerate() {
         for path in &paths {
             if let Some(bytes) = read(source.as_ref(), path)? {
-                return Ok(Found { path: path.clone(), text: decode(&bytes, path)? });
+                return Ok((root, path.clone(), bytes));
             }
         }
     }

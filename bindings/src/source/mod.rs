@@ -10,6 +10,8 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};
+#[cfg(feature = "cli")]
+pub(crate) use find::search;
 pub(crate) use find::{find, read};
 pub(crate) use folder::Folder;
 pub use memory::MemorySource;

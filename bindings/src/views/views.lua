@@ -36,7 +36,8 @@ end
 ---@param spare integer How far past the end the place may lie.
 local function check(method, list, place, spare)
   if type(list) ~= "table" then
-    error(method .. ": `self` must be a list; call it with a colon, as in `list:" .. method .. "(…)`", 3)
+    local fix = "call it with a colon, as in `list:" .. method .. "(…)`"
+    error(method .. ": `self` must be a list; " .. fix, 3)
   end
   local last = #list + spare
   if type(place) ~= "number" or place % 1 ~= 0 or place < 1 or place > last then

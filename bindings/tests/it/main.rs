@@ -4,6 +4,7 @@
 
 mod backends;
 mod binding;
+mod console;
 mod events;
 mod exports;
 mod failures;
@@ -15,6 +16,8 @@ mod mods;
 mod notify;
 mod overrides;
 mod reload;
+#[cfg(feature = "cli")]
+mod schema;
 mod stress;
 mod time;
 mod values;

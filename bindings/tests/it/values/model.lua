@@ -77,7 +77,7 @@ end
 
 local function contents(s) return spell({ s.root.bag, s.root.stash, s.held, s.lists, s.old }) end
 
-function Run(hero, seed, steps)
+function _G.Run(hero, seed, steps)
   math.randomseed(seed)
   local views = side(hero, {
     store = function(value) return value end,

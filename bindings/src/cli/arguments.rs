@@ -1,0 +1,80 @@
+//! The command line's grammar. The doc comments are its help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Tools for this program's Lua scripts and mods
+#[derive(clap::Parser)]
+#[command(subcommand_required = true, arg_required_else_help = true)]
+pub(super) struct Options {
+    /// Look for modules in DIR before the program's own folders
+    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
+    pub(super) scripts: Option<PathBuf>,
+    /// Take the mods from DIR
+    #[arg(long, global = true, value_name = "DIR", display_order = 101)]
+    pub(super) mods: Option<PathBuf>,
+    /// Leave the mods out
+    #[arg(long, global = true, conflicts_with = "mods", display_order = 102)]
+    pub(super) no_mods: bool,
+}
+
+#[derive(clap::Parser)]
+pub(super) enum Command {
+    /// Print everything that scripts can reach, as JSON
+    Schema {
+        /// List what would break scripts that were written for this earlier schema
+        #[arg(long, value_name = "OLD.json")]
+        diff: Option<PathBuf>,
+    },
+    /// Write definitions and a .luarc.json for the Lua Language Server
+    Stubs {
+        /// Where to write them, such as the scripts' folder
+        dir: PathBuf,
+    },
+    /// Find mistakes in scripts and mods, without running them
+    Check(CheckOptions),
+    /// Show a class's members, and the layers on each function
+    Inspect {
+        /// The name of a class
+        class: String,
+    },
+    /// Write a typed starter module. It never overwrites a file
+    New {
+        /// The class that the module is for
+        class: String,
+        /// The module's name, such as ai.coward
+        module: String,
+    },
+    /// Run a Lua file against a live world
+    Run {
+        /// The file to run
+        file: PathBuf,
+        /// Then let this much game time pass, for timers and tasks
+        #[arg(long, default_value = "0", value_parser = seconds)]
+        seconds: Duration,
+    },
+    /// Enter Lua against a live world
+    Repl {
+        /// Keep the history in FILE between sessions
+        #[arg(long, value_name = "FILE")]
+        history: Option<PathBuf>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct CheckOptions {
+    /// Report only on these files and folders
+    #[arg(value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+    /// Print the findings as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Exit with 0 if all findings are warnings
+    #[arg(long)]
+    pub(super) allow_warnings: bool,
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| "it must be a number, zero or more".into())
+}

@@ -1,0 +1,107 @@
+//! Which files name which, and so which classes each module is for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use overlua_reflect::ErrorKind;
+
+use super::finding::{Code, Finding};
+use super::outline::Role;
+use super::project::{HOST, Project};
+use crate::cli::Host;
+
+/// One place where a module applies.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Use {
+    /// The index of a class.
+    pub(super) class: usize,
+    /// It is on single objects of that class, and not on the class and its subclasses.
+    pub(super) on_object: bool,
+    /// It is there as another module's parent.
+    pub(super) as_parent: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Links {
+    parents: BTreeMap<usize, usize>,
+    /// The files that are used as layers. The set is empty if the class is not known.
+    pub(super) uses: BTreeMap<usize, BTreeSet<Use>>,
+}
+
+impl Links {
+    /// Follows the classes' modules and every name in the files, and reports what is missing.
+    pub(super) fn follow(&mut self, project: &mut Project, host: &Host) {
+        for class in host.registry.classes() {
+            let by_rule = || host.scripts.naming_rule.as_ref().and_then(|rule| rule(class));
+            let Some(module) = class.module().map(String::from).or_else(by_rule) else { continue };
+            match project.resolve(HOST, &module) {
+                Ok(file) => self.add(file, class.index(), false),
+                Err(error) if class.module().is_none() && error.kind() == ErrorKind::NotFound => {}
+                Err(error) => {
+                    let message = format!("binding {}: {}", class.name(), error.message());
+                    let file = module.replace('.', "/") + ".lua";
+                    project.findings.push(Finding::in_file(Code::MISSING_MODULE, &file, message));
+                }
+            }
+        }
+        // A root that lists nothing gives up its files one by one, so the list can grow.
+        let mut file = 0;
+        while file < project.files.len() {
+            self.follow_file(project, host, file);
+            file += 1;
+        }
+        for (file, uses) in self.uses.clone() {
+            for parent in self.lineage(file).into_iter().skip(1) {
+                let inherited = uses.iter().map(|&used| Use { as_parent: true, ..used });
+                self.uses.entry(parent).or_default().extend(inherited);
+            }
+        }
+        for (&file, parent) in &self.parents {
+            let (is_circle, file) = (self.lineage(*parent).contains(&file), &project.files[file]);
+            if let Some(call) = file.outline.class_call.as_ref().filter(|_| is_circle) {
+                let message = "this module is among its own parents".into();
+                project.findings.push(file.finding(Code::BAD_MODULE, call, message));
+            }
+        }
+    }
+
+    fn follow_file(&mut self, project: &mut Project, host: &Host, file: usize) {
+        let class = |name: &str| host.registry.class(name).ok().map(|class| class.index());
+        let (scope, outline) = (project.files[file].scope, &project.files[file].outline);
+        if outline.class_call.is_some() {
+            self.uses.entry(file).or_default();
+        }
+        if let Some(class) = outline.annotated.iter().find_map(|base| class(base)) {
+            self.add(file, class, false);
+        }
+        for mention in std::mem::take(&mut project.files[file].outline.mentions) {
+            let (name, span) = (&mention.module.text, &mention.module.span);
+            match (project.resolve(scope, name), mention.role) {
+                (Ok(_), Role::Required) => {}
+                (Ok(parent), Role::Parent) => _ = self.parents.insert(file, parent),
+                (Ok(layer), Role::Layer(spawned)) => match spawned.as_deref().and_then(class) {
+                    Some(class) => self.add(layer, class, true),
+                    None => _ = self.uses.entry(layer).or_default(),
+                },
+                (Err(_), Role::Required) if scope == HOST && project.is_library(name) => {}
+                (Err(error), _) => {
+                    let (file, message) = (&project.files[file], error.message().into());
+                    project.findings.push(file.finding(Code::MISSING_MODULE, span, message));
+                }
+            }
+        }
+    }
+
+    pub(super) fn add(&mut self, file: usize, class: usize, on_object: bool) {
+        self.uses.entry(file).or_default().insert(Use { class, on_object, as_parent: false });
+    }
+
+    /// A module and its parents, each once.
+    pub(super) fn lineage(&self, file: usize) -> Vec<usize> {
+        let mut lineage = indexmap::IndexSet::new();
+        let mut next = Some(file);
+        while let Some(file) = next.filter(|&file| lineage.insert(file)) {
+            next = self.parents.get(&file).copied();
+        }
+        lineage.into_iter().collect()
+    }
+}

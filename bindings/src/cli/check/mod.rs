@@ -1,0 +1,73 @@
+//! `check`: mistakes that show without running a script.
+
+mod finding;
+mod links;
+mod members;
+mod mods;
+mod outline;
+mod project;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::arguments::CheckOptions;
+use super::{Failure, Host, files};
+use crate::mods::manifest::MANIFEST_FILE;
+use crate::runtime::new_lua;
+use crate::source::{Folder, Source};
+use finding::Severity;
+use links::Links;
+use project::{HOST, Project, Scope, identity};
+
+/// Gives false if there are findings. Named files only narrow the report: the rest is still read,
+/// since it tells which classes they are for.
+pub(super) fn run(
+    host: &Host,
+    options: &CheckOptions,
+    out: &mut dyn Write,
+) -> Result<bool, Failure> {
+    let mut project = Project::new(host.scripts.lua.clone().map_or_else(new_lua, Ok)?);
+    let mut folders = host.scripts.roots.iter().filter_map(|root| root.folder()).peekable();
+    // With no scripts found, every check would pass.
+    if let Some(first) = folders.peek().copied().filter(|_| !folders.any(Path::is_dir)) {
+        return Err(format!("there is no folder {}", first.display()).into());
+    }
+    project.add_scope(Scope { package: None, roots: host.scripts.roots.clone() })?;
+    let (mut links, named) = (Links::default(), Vec::from_iter(options.files.iter().map(identity)));
+    let packages = mods::find(&mut project, host.mods.as_deref(), &named)?;
+    let patches = mods::read(&mut project, &mut links, &host.registry, packages)?;
+    options.files.iter().try_for_each(|path| add_named(&mut project, path))?;
+    links.follow(&mut project, host);
+
+    let mut findings = mods::conflicts(&project, &links, &host.registry, &patches);
+    for (&file, uses) in &links.uses {
+        findings.extend(members::check(&project.files[file], uses, &host.registry));
+    }
+    findings.append(&mut project.findings);
+    let is_wanted =
+        |file: &str| named.is_empty() || named.iter().any(|n| identity(file).starts_with(n));
+    findings.retain(|finding| is_wanted(&finding.file));
+    findings.sort();
+    findings.dedup();
+
+    let files = project.files.iter().filter(|file| is_wanted(&file.name)).count();
+    let write = if options.json { finding::write_json } else { finding::write_text };
+    write(&findings, files, out)?;
+    Ok(findings.iter().all(|f| options.allow_warnings && f.severity == Severity::Warning))
+}
+
+/// Reads what the user has named, as scripts of the host unless it is known already.
+fn add_named(project: &mut Project, path: &Path) -> Result<(), Failure> {
+    let paths = match path.is_dir() {
+        true => Folder::new(path).list()?.iter().map(|below| path.join(below)).collect(),
+        false => vec![path.to_owned()],
+    };
+    let known: Vec<PathBuf> = project.files.iter().map(|file| identity(&file.name)).collect();
+    for path in paths.iter().filter(|path| !known.contains(&identity(path))) {
+        let bytes = files::read(path)?;
+        if !path.ends_with(MANIFEST_FILE) {
+            project.add_file(HOST, files::shown(path), Ok(bytes));
+        }
+    }
+    Ok(())
+}

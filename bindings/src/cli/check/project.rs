@@ -1,0 +1,151 @@
+//! The host's scripts and the mods, read but not run.
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use mlua::chunk::ChunkMode;
+use mlua::{Lua, Table};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
+
+use super::finding::{Code, Finding};
+use super::outline::Outline;
+use crate::cli::files;
+use crate::mods::Package;
+use crate::source::{self, Source};
+
+/// The index of the host among the scopes.
+pub(super) const HOST: usize = 0;
+
+/// The host's module names, or one mod's.
+pub(super) struct Scope {
+    pub(super) package: Option<Package>,
+    pub(super) roots: Vec<Rc<dyn Source>>,
+}
+
+pub(super) struct File {
+    pub(super) scope: usize,
+    /// Its path as findings give it.
+    pub(super) name: String,
+    pub(super) text: String,
+    /// Empty if the file does not compile.
+    pub(super) outline: Outline,
+}
+
+impl File {
+    pub(super) fn finding(&self, code: Code, span: &Range<usize>, message: String) -> Finding {
+        Finding::at(code, &self.name, &self.text, span.clone(), message)
+    }
+}
+
+pub(super) struct Project {
+    pub(super) scopes: Vec<Scope>,
+    pub(super) files: Vec<File>,
+    /// The files by scope, root and path below it.
+    places: HashMap<(usize, usize, String), usize>,
+    /// The state that scripts would run in. Here it only compiles them.
+    lua: Lua,
+    pub(super) findings: Vec<Finding>,
+}
+
+impl Project {
+    pub(super) fn new(lua: Lua) -> Self {
+        let (scopes, files, places, findings) = Default::default();
+        Self { scopes, files, places, lua, findings }
+    }
+
+    /// Reads the files of the host, which comes first, or of a mod.
+    pub(super) fn add_scope(&mut self, scope: Scope) -> Result<()> {
+        let (index, roots) = (self.scopes.len(), scope.roots.clone());
+        self.scopes.push(scope);
+        for (root, source) in roots.iter().enumerate() {
+            let paths = source.list().map_err(|error| {
+                let folder = source.folder().map_or("a root".into(), files::shown);
+                Error::new(ErrorKind::Io, format!("cannot list {folder}: {error}"))
+            })?;
+            for path in paths.iter().filter(|path| source::module_name_of(path).is_some()) {
+                self.file_at(index, root, path);
+            }
+        }
+        Ok(())
+    }
+
+    fn file_at(&mut self, scope: usize, root: usize, path: &str) -> usize {
+        let place = (scope, root, path.to_owned());
+        if let Some(&file) = self.places.get(&place) {
+            return file;
+        }
+        let source = &self.scopes[scope].roots[root];
+        let name = source.folder().map_or(path.into(), |folder| files::shown(&folder.join(path)));
+        let bytes = source::read(source.as_ref(), path).map(Option::unwrap_or_default);
+        self.places.insert(place, self.files.len());
+        self.add_file(scope, name, bytes)
+    }
+
+    pub(super) fn add_file(&mut self, scope: usize, name: String, bytes: Result<Vec<u8>>) -> usize {
+        // Lua shortens a long name in its messages.
+        const CHUNK: &str = "file";
+        let mut text = String::new();
+        let compiled = bytes.and_then(|bytes| source::decode(&bytes, CHUNK)).and_then(|decoded| {
+            text = decoded;
+            let chunk = self.lua.load(&text).set_name(format!("={CHUNK}"));
+            chunk.set_mode(ChunkMode::Text).into_function().map_err(|error| match error {
+                mlua::Error::SyntaxError { message, .. } => Error::new(ErrorKind::Syntax, message),
+                other => Error::new(ErrorKind::Syntax, other.to_string()),
+            })
+        });
+        let outline = compiled.map(|_| Outline::read(&text)).unwrap_or_else(|error| {
+            self.findings.push(Finding::parsed(Code::SYNTAX, &name, &text, CHUNK, error.message()));
+            None
+        });
+        self.files.push(File { scope, name, text, outline: outline.unwrap_or_default() });
+        self.files.len() - 1
+    }
+
+    /// The file that the scope `from` means by a module name.
+    pub(super) fn resolve(&mut self, from: usize, name: &str) -> Result<usize> {
+        let (scope, module) = match name.split_once(':') {
+            None => (from, name),
+            Some(("host", module)) => (HOST, module),
+            Some((owner, module)) => (self.mod_for(from, owner)?, module),
+        };
+        let (root, path, _) = source::search(&self.scopes[scope].roots, module)?;
+        Ok(self.file_at(scope, root, &path))
+    }
+
+    fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {
+        let scope = self.scope_of(owner);
+        if let Some(Package { manifest, .. }) = &self.scopes[from].package
+            && scope != Some(from)
+            && manifest.depends.iter().all(|(name, _)| name.as_str() != owner)
+        {
+            let message = format!("add `{owner}` to `depends` in mod.json to use its modules");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        scope.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("there is no mod `{owner}`")))
+    }
+
+    pub(super) fn mod_name(&self, scope: usize) -> Option<&str> {
+        self.scopes[scope].package.as_ref().map(|package| package.manifest.name.as_str())
+    }
+
+    pub(super) fn scope_of(&self, name: &str) -> Option<usize> {
+        (0..self.scopes.len()).find(|&scope| self.mod_name(scope) == Some(name))
+    }
+
+    /// Whether Lua's own `require` gives the host's scripts something by this name.
+    pub(super) fn is_library(&self, name: &str) -> bool {
+        let Ok(package) = self.lua.globals().raw_get::<Table>("package") else { return false };
+        let lists =
+            ["loaded", "preload"].into_iter().filter_map(|l| package.raw_get::<Table>(l).ok());
+        lists.into_iter().any(|list| list.contains_key(name).unwrap_or(false))
+    }
+}
+
+/// A path that is the same however the file is named.
+pub(super) fn identity(path: impl AsRef<Path>) -> PathBuf {
+    fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().into())
+}

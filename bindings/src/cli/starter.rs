@@ -1,0 +1,67 @@
+//! `new`: a typed starter module.
+
+use std::io::Write;
+
+use super::schema::Schema;
+use super::schema::format::Function;
+use super::stubs::{Side, annotations, parameter_names};
+use super::{Failure, Host, files};
+use crate::source;
+
+pub(super) fn write(
+    host: &Host,
+    class: &str,
+    module: &str,
+    out: &mut dyn Write,
+) -> Result<(), Failure> {
+    host.registry.class(class)?;
+    source::check_module_name(module)?;
+    if module.ends_with(".lua") {
+        return Err(format!("`{module}` is a file's name; leave out the `.lua`").into());
+    }
+    let roots = &host.scripts.roots;
+    // A new file must not hide one in a later root, either.
+    match source::search(roots, module) {
+        Err(error) if error.kind() == crate::ErrorKind::NotFound => {}
+        _ => return Err(format!("the module `{module}` exists already").into()),
+    }
+    let folder = roots.iter().find_map(|root| root.folder());
+    let folder = folder.ok_or("the program has no folder of scripts; name one with --scripts")?;
+    let path = folder.join(module.replace('.', "/") + ".lua");
+    if !files::create(&path, &text(&Schema::of(&host.registry), class, module))? {
+        return Err(format!("{} exists already", files::shown(&path)).into());
+    }
+    Ok(writeln!(out, "wrote {}", files::shown(&path))?)
+}
+
+/// A module that changes nothing yet: each override passes its call on.
+fn text(schema: &Schema, class: &str, module: &str) -> String {
+    // The name of a type is ASCII to the language server, and must not be the class's own.
+    let name = module.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+    let is_free = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.contains('.');
+    let name = if is_free { name } else { format!("module.{name}") };
+    let mut text = format!(
+        "-- Each function below passes its call on. Change those you need, and delete the rest.\n\n\
+         ---@class {name} : {class}\nlocal M = Class()\n\n\
+         ---Runs when this module comes to an object.\n\
+         ---@param _args table The arguments of the spawn, or of `AddLayer`.\n\
+         function M:Initialize(_args) end\n"
+    );
+    let functions = schema.0.lineage(class).into_iter().rev().flat_map(|class| &class.functions);
+    for function in functions.filter(|function| function.overridable && function.receiver) {
+        text += &passing_on(function);
+    }
+    text + "\nreturn M\n"
+}
+
+fn passing_on(function: &Function) -> String {
+    let (name, params) = (&function.name, parameter_names(function));
+    let arguments: String = params.iter().map(|param| format!(", {param}")).collect();
+    let keyword = if function.results.is_empty() { "" } else { "return " };
+    let (head, member) = match super::stubs::is_name(name) {
+        true => (format!("function M:{name}({})", params.join(", ")), format!(".{name}")),
+        false => (format!("M[{name:?}] = function(self{arguments})"), format!("[{name:?}]")),
+    };
+    let annotations = annotations(function, Side::Callee);
+    format!("\n{annotations}{head}\n  {keyword}M.Super{member}(self{arguments})\nend\n")
+}

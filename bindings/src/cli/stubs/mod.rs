@@ -1,0 +1,54 @@
+//! `stubs`: definitions for the Lua Language Server.
+
+mod annotation;
+mod native;
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+pub(super) use annotation::{Side, annotations, is_name, parameter_names};
+
+use super::{Failure, Host, Schema, files};
+
+/// The first line of a file that may be written again.
+const MARK: &str = "---@meta _\n-- Written by the `stubs` command, which replaces it.\n";
+
+/// No module name leads to a file with a second dot, so these can lie among the scripts.
+pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
+    let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
+    let native = native::definitions(&Schema::of(&host.registry).0);
+    for (name, text) in [("overlua.d.lua", built_in), ("native.d.lua", &native)] {
+        let (path, text) = (folder.join(name), format!("{MARK}{text}"));
+        let shown = files::shown(&path);
+        if !files::create(&path, &text)? {
+            let old = crate::source::decode_text(&files::read(&path)?, &shown)?;
+            if !old.is_empty() && !old.starts_with(MARK) {
+                return Err(format!("{shown} was not written by `stubs`; move it away").into());
+            }
+            fs::write(&path, text).map_err(|error| format!("cannot write {shown}: {error}"))?;
+        }
+        writeln!(out, "wrote {shown}")?;
+    }
+    let path = folder.join(".luarc.json");
+    let verb = if files::create(&path, &settings(host, folder)?)? { "wrote" } else { "kept" };
+    Ok(writeln!(out, "{verb} {}", files::shown(&path))?)
+}
+
+/// Among the scripts, the settings name no path and can be shared. Anywhere else they name the
+/// definitions' folder, so that a copy works in any workspace.
+fn settings(host: &Host, folder: &Path) -> Result<String, Failure> {
+    let folder = fs::canonicalize(folder)?;
+    let mut roots =
+        host.scripts.roots.iter().filter_map(|root| fs::canonicalize(root.folder()?).ok());
+    let library = (!roots.any(|root| root.starts_with(&folder))).then(|| folder.to_string_lossy());
+    let lua = mlua::Lua::new();
+    let version: String = lua.globals().get("_VERSION")?;
+    let settings = serde_json::json!({
+        "runtime.version": if version == "Lua 5.1" { "LuaJIT" } else { &version },
+        "runtime.path": ["?.lua", "?/init.lua"],
+        "workspace.library": Vec::from_iter(library),
+        "workspace.checkThirdParty": false,
+    });
+    Ok(serde_json::to_string_pretty(&settings)? + "\n")
+}

@@ -1,0 +1,213 @@
+---@meta _
+
+---What every object has. A module's type derives from its class, so the module's own names are
+---here too.
+---@class overlua.Object
+---@field State table A table of the module's that a reload keeps.
+local Object = {}
+
+---A table that is private to this module and `object`, and is dropped with the layer.
+---@param object overlua.Object
+---@return table
+function Object.Data(object) end
+
+---A hook: the module has come to this object. The binder calls it for each layer, lowest first.
+---@param args any The arguments of the spawn, or of `AddLayer`.
+function Object:Initialize(args) end
+
+---A hook: the module leaves this object, or the object is being destroyed.
+function Object:Deinitialize() end
+
+---A hook: the module has been reloaded. It runs once for each object.
+function Object:OnReload() end
+
+---A number that no other object of this world has had. It works on a dead object too.
+---@return integer
+function Object:GetId() end
+
+---Whether the object is alive.
+---@return boolean
+function Object:IsValid() end
+
+---The object if it is alive, and otherwise nil.
+---@generic T
+---@param self T
+---@return T?
+function Object.IfAlive(self) end
+
+---@return overlua.Class
+function Object:GetClass() end
+
+---Whether the object is of this class or a subclass, or implements this interface.
+---@param class overlua.Class|string
+---@return boolean
+function Object:IsA(class) end
+
+---The object if it `IsA(class)`, and otherwise nil.
+---@generic T
+---@param class { _instance: T }
+---@return T?
+---@overload fun(self: overlua.Object, class: string): any
+function Object:Cast(class) end
+
+---Lays a module over this one object, as for a status effect.
+---@param module string
+---@param args? any Given to the module's `Initialize`.
+---@return overlua.Layer
+function Object:AddLayer(module, args) end
+
+---Destroys the object and its children at once.
+function Object:Destroy() end
+
+---Destroys the object and its children at the end of the frame.
+function Object:QueueDestroy() end
+
+---@return overlua.Object?
+function Object:GetParent() end
+
+---@param parent overlua.Object? The new owner, or nil for the world.
+function Object:SetParent(parent) end
+
+---@return overlua.Object[]
+function Object:GetChildren() end
+
+---The child with this name or tag.
+---@param name string
+---@return overlua.Object?
+function Object:FindChild(name) end
+
+---The label that the object was given at spawn.
+---@return string?
+function Object:GetTag() end
+
+---`Super` and `Overridden`. The binder chains the hooks itself, so these do nothing.
+---@class overlua.Super
+---@field Initialize fun(self: overlua.Object, args: any)
+---@field Deinitialize fun(self: overlua.Object)
+---@field OnReload fun(self: overlua.Object)
+
+---A class as a value, such as `Native.Actor`. Its `_instance` is not there at run time: it only
+---tells the language server what `Spawn` and `Cast` give.
+---@class overlua.Class
+---@field GetName fun(): string
+---@field IsChildOf fun(other: overlua.Class|string): boolean Whether it is `other` or a subclass.
+
+---@class overlua.Layer
+local Layer = {}
+
+---Takes the layer off its object.
+function Layer:Restore() end
+
+---The methods of a list that Rust holds. Positions count from one.
+---@class overlua.List<T>
+---@field Add fun(self: any, item: T) Appends an item.
+---@field Insert fun(self: any, position: integer, item: T)
+---@field Remove fun(self: any, position: integer): T
+---@field Find fun(self: any, item: T): integer? The position of the first equal item.
+---@field Clear fun(self: any)
+
+---A listener is called as `listener(owner, ...)`, and ends with its owner.
+---@class overlua.Event<F>
+---@field Add fun(self: any, owner: overlua.Object|nil, listener: F)
+---@field Remove fun(self: any, owner: overlua.Object|nil, listener: F)
+---@field Clear fun(self: any)
+---@field Broadcast fun(self: any, ...: any)
+---@field IsBound fun(self: any): boolean
+
+---An event with one listener, whose results go to the caller.
+---@class overlua.Delegate<F>
+---@field Bind fun(self: any, owner: overlua.Object|nil, listener: F)
+---@field Unbind fun(self: any)
+---@field Execute fun(self: any, ...: any): ...
+---@field IsBound fun(self: any): boolean
+
+---What `pcall` catches from Rust. It prints and concatenates as its message.
+---@class overlua.Error
+---@field kind string Such as `"disposed"` or `"conversion"`.
+---@field id integer? The id of the dead object.
+
+---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
+---@param parent? string The module that this one derives from.
+---@return any
+function Class(parent) end
+
+---@class overlua.SpawnOptions
+---@field module? string The object's own module.
+---@field args? any Given to `Initialize`.
+---@field properties? table<string, any> Set before `Initialize`.
+---@field parent? overlua.Object
+---@field lifetime? "owned"|"counted"|"managed"
+---@field tag? string Labels the object in errors and reports.
+
+---Creates an object of a class that implements `Default`.
+---@generic T
+---@param class { _instance: T }
+---@param options? overlua.SpawnOptions
+---@return T
+---@overload fun(class: string, options?: overlua.SpawnOptions): any
+function Spawn(class, options) end
+
+---Whether `value` is a live object.
+---@param value any
+---@return boolean
+function IsValid(value) end
+
+---A copy of a view, which no longer writes through.
+---@generic T
+---@param value T
+---@return T
+function Copy(value) end
+
+---A view or a Rust value as plain tables, at every depth.
+---@param value any
+---@return table
+function ToTable(value) end
+
+---@alias overlua.Clock
+---| "game" # Follows the host's time scale.
+---| "real"
+
+---@class overlua.TimerOptions
+---@field duration number The seconds before each run.
+---@field callback fun(owner: any, run: integer)
+---@field iterations? number How often it runs: once by default, and `math.huge` for no end.
+---@field owner? overlua.Object The timer ends with it.
+---@field clock? overlua.Clock
+
+---@class overlua.Timer
+---@field Cancel fun(self: overlua.Timer)
+---@field Pause fun(self: overlua.Timer)
+---@field Resume fun(self: overlua.Timer)
+---@field IsActive fun(self: overlua.Timer): boolean
+---@field IsPaused fun(self: overlua.Timer): boolean
+---@field GetRemaining fun(self: overlua.Timer): number? The seconds until its next run.
+
+Timer = {}
+
+---Calls a function later, once or several times.
+---@param options overlua.TimerOptions
+---@return overlua.Timer
+function Timer.Start(options) end
+
+---@class overlua.Task
+---@field Cancel fun(self: overlua.Task)
+---@field IsActive fun(self: overlua.Task): boolean
+
+Task = {}
+
+---Runs `body(owner, ...)` at once, as a coroutine that can wait.
+---@param owner overlua.Object? The task ends with it.
+---@param body function
+---@param ... any
+---@return overlua.Task
+function Task.Start(owner, body, ...) end
+
+---Suspends the running task.
+---@param seconds number
+---@param clock? overlua.Clock
+function Task.Wait(seconds, clock) end
+
+---Suspends the running task until the event is broadcast.
+---@param event overlua.Event<any>
+---@return any ... The event's arguments.
+function Task.WaitFor(event) end

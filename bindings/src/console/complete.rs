@@ -1,0 +1,150 @@
+//! Finishing a name.
+
+use mlua::Value;
+use overlua_override::__private::Group;
+use overlua_reflect::__private::{Data, Parts, Reflected, Values};
+use overlua_reflect::{Handle, Registry, Result, World};
+
+use super::show::is_name;
+use crate::modules::Module;
+use crate::runtime::Runtime;
+
+/// What [`Console::complete`](crate::Console::complete) has found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Completions {
+    start: usize,
+    names: Vec<String>,
+}
+
+impl Completions {
+    /// The byte offset of the unfinished name, which a completion replaces.
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    /// The whole names, sorted.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+}
+
+/// A name, and whether it is a function.
+type Member = (String, bool);
+
+pub(super) fn complete(runtime: &Runtime, world: &mut World, text: &str) -> Completions {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let (before, prefix) = text.split_at(text.trim_end_matches(in_name).len());
+    let path = &before[before.trim_end_matches(|c| in_name(c) || ".:[]".contains(c)).len()..];
+    let is_bare = path.len() == before.len() || !before[..before.len() - path.len()].ends_with(')');
+    // Only what follows a `..`, or a `[` that is still open, belongs to the path.
+    let path = path.rsplit("..").next().unwrap_or(path);
+    let path =
+        path.rsplit_once('[').map(|(_, rest)| rest).filter(|r| !r.contains(']')).unwrap_or(path);
+    let members = match path.strip_suffix(['.', ':']) {
+        _ if runtime.check(world).is_err() => Vec::new(),
+        Some(owner) if is_bare && !owner.contains(':') => {
+            members_at(runtime, world, owner, prefix).unwrap_or_default()
+        }
+        None if path.is_empty() => fields(&Value::Table(runtime.modules.host.globals.clone())),
+        _ => Vec::new(),
+    };
+    let fits = |(name, is_function): &Member| {
+        name.starts_with(prefix)
+            && is_name(name.as_bytes())
+            && (*is_function || !path.ends_with(':'))
+    };
+    let mut names: Vec<String> = members.into_iter().filter(fits).map(|(name, _)| name).collect();
+    names.sort();
+    names.dedup();
+    Completions { start: before.len(), names }
+}
+
+/// `path` holds only names, dots and brackets, so it calls nothing.
+fn members_at(
+    runtime: &Runtime,
+    world: &mut World,
+    path: &str,
+    prefix: &str,
+) -> Result<Vec<Member>> {
+    let read = runtime.compile(&runtime.modules.host, "=console", &format!("return {path}"))?;
+    let value = runtime.call(world, &read, ())?.pop_front().unwrap_or(Value::Nil);
+    let mut members = fields(&value);
+    if value.is_userdata() {
+        let index =
+            runtime.compile(&runtime.modules.host, "=console", "local v, k = ... return v[k]")?;
+        for name in possible_names(&runtime.registry).filter(|name| name.starts_with(prefix)) {
+            let found = runtime.call(world, &index, (&value, name)).unwrap_or_default().pop_front();
+            members.extend(found.filter(|v| !v.is_nil()).map(|v| (name.into(), v.is_function())));
+        }
+    }
+    runtime.with_value(&value, |values| {
+        match values.get(0, world)? {
+            Data::Object(object) => members.extend(of_object(runtime, world, object)?),
+            Data::Class(class) => {
+                let functions = world.registry().class_at(class).functions();
+                members.extend(functions.map(|function| (function.name().into(), true)));
+            }
+            Data::Rust(value) => members.extend(of_value(world, value)),
+            _ => {}
+        }
+        Ok(members)
+    })
+}
+
+/// A userdata cannot list its members, so it is asked for each name that one could have.
+fn possible_names(registry: &Registry) -> impl Iterator<Item = &'static str> {
+    const BUILT_IN: &str = "Add Bind Broadcast Cancel Clear Execute Find GetName GetRemaining Insert \
+        IsActive IsBound IsChildOf IsPaused Pause Remove Resume Start Unbind Variant Wait WaitFor";
+    let classes = registry
+        .classes()
+        .flat_map(|class| class.constants().map(|c| c.name()).chain([class.name()]));
+    let types = registry.types().flat_map(|info| {
+        let members = info.functions().map(|f| f.name()).chain(info.constants().map(|c| c.name()));
+        members.chain(info.variants().map(|variant| variant.name())).chain([info.name()])
+    });
+    let opaque = registry.opaque_types().flat_map(|info| info.members().names());
+    BUILT_IN.split(' ').chain(classes).chain(types).chain(opaque).chain(registry.exported_names())
+}
+
+fn of_object(runtime: &Runtime, world: &World, object: Handle) -> Result<Vec<Member>> {
+    let table = world.object(object)?.table();
+    let mut members = fields(&Value::Table(runtime.reflected_members(table.class())?));
+    members.retain(|(name, _)| name != "Super" && name != "Overridden");
+    for module in Group::of(&table).stack().active().iter().filter_map(|p| Module::of(&p.unit)) {
+        members.extend(module.members()?.into_iter().map(|(name, v)| (name, v.is_function())));
+    }
+    Ok(members)
+}
+
+fn of_value(world: &World, value: &dyn Reflected) -> Vec<Member> {
+    match value.as_parts() {
+        Parts::Record(record) => {
+            let outline = record.outline();
+            let info = world.registry().find_type(outline.name);
+            let functions = info.into_iter().flat_map(|(_, info)| info.functions());
+            let methods = functions.filter(|f| f.has_receiver()).map(|f| (f.name().into(), true));
+            outline.names.iter().map(|&name| (name.into(), false)).chain(methods).collect()
+        }
+        Parts::Map(map) => {
+            let name = |key: &dyn Reflected| match key.as_data() {
+                Data::Bytes(name) => Some((String::from_utf8_lossy(name).into(), false)),
+                _ => None,
+            };
+            map.entries().filter_map(|(key, _)| name(key)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn fields(value: &Value) -> Vec<Member> {
+    named_fields(value).into_iter().map(|(name, value)| (name, value.is_function())).collect()
+}
+
+/// The raw fields of a table whose keys are strings, sorted.
+pub(super) fn named_fields(value: &Value) -> Vec<(String, Value)> {
+    let pairs = value.as_table().into_iter().flat_map(|table| table.pairs::<Value, Value>());
+    let named = pairs.flatten().filter_map(|(k, v)| Some((k.as_string()?.to_string_lossy(), v)));
+    let mut fields: Vec<_> = named.collect();
+    fields.sort_by(|a, b| a.0.cmp(&b.0));
+    fields
+}
