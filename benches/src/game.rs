@@ -29,6 +29,11 @@ impl Actor {
     }
 
     #[overridable]
+    pub fn absorb(&self, amount: i32) -> i32 {
+        amount - self.armor
+    }
+
+    #[overridable]
     pub fn take_damage(&mut self, amount: i32) -> i32 {
         self.health = self.health.wrapping_sub(amount);
         amount

@@ -14,6 +14,7 @@ mod registry;
 mod types;
 mod world;
 
+pub use dispatch::Batch;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Delegate, Event, ListenerId};
 pub use exports::{Exports, Opaque, OpaqueInfo, OpaqueType};

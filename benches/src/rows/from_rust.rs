@@ -6,7 +6,7 @@ use overlua::prelude::*;
 
 use super::CROWD;
 use crate::Outcome;
-use crate::game::{Actor, ActorFunctions, Game};
+use crate::game::{Actor, ActorBatchCalls, ActorFunctions, Game};
 use crate::measure::{Contender, Row, Who};
 use crate::peers::bare::Bare;
 use crate::peers::handwritten::{self, Peer};
@@ -43,33 +43,53 @@ fn peer(style: Who, function: &str) -> Outcome<Contender> {
     })
 }
 
-fn overlua_crowd(mut game: Game) -> Outcome<Contender> {
+fn native_crowd() -> Outcome<Contender> {
+    let mut game = Game::new()?;
     let actors = game.spawn(CROWD)?;
     repeat(move || {
         let (mut sum, argument) = (0, black_box(ARGUMENT));
         for &actor in &actors {
-            sum += game.world.get_mut(actor)?.echo(argument)?;
+            sum += game.world.get_mut(actor)?.absorb(argument)?;
         }
         Ok(sum)
     })
 }
 
-trait Echo {
-    fn echo(&self, value: i32) -> i32;
+trait Absorb {
+    fn absorb(&self, amount: i32) -> i32;
 }
 
-impl Echo for handwritten::Actor {
-    fn echo(&self, value: i32) -> i32 {
-        value
+impl Absorb for handwritten::Actor {
+    fn absorb(&self, amount: i32) -> i32 {
+        amount - self.armor
     }
 }
 
 fn trait_objects() -> Outcome<Contender> {
-    let make = |_| black_box(Box::new(handwritten::Actor::default()) as Box<dyn Echo>);
+    let make = |_| black_box(Box::new(handwritten::Actor::default()) as Box<dyn Absorb>);
     let actors: Vec<_> = (0..CROWD).map(make).collect();
     repeat(move || {
         let argument = black_box(ARGUMENT);
-        Ok(actors.iter().map(|actor| actor.echo(argument)).sum())
+        Ok(actors.iter().map(|actor| actor.absorb(argument)).sum())
+    })
+}
+
+fn batch() -> Outcome<Contender> {
+    let mut game = Game::bound("actor")?;
+    game.spawn(CROWD)?;
+    repeat(move || {
+        let results = game.world.batch::<Actor>().echo(black_box(ARGUMENT))?;
+        Ok(results.iter().map(|(_, result)| result).sum())
+    })
+}
+
+fn peer_crowd(style: Who) -> Outcome<Contender> {
+    let peer = Peer::new(style)?;
+    let actors = (0..CROWD).map(|_| peer.spawn()).collect::<Outcome<Vec<_>>>()?;
+    let function = peer.function("echo")?;
+    repeat(move || {
+        let (_open, argument) = (&peer, black_box(ARGUMENT));
+        actors.iter().map(|actor| Ok(function.call::<i32>((actor, argument))?)).sum()
     })
 }
 
@@ -77,15 +97,15 @@ const fn one_call(key: &'static str, title: &'static str, yields: i32) -> Row {
     Row { key, title, operations: 1, yields: yields as i64, target: None, contenders: &[] }
 }
 
-const fn each_of_crowd(key: &'static str, title: &'static str) -> Row {
-    Row { operations: CROWD, ..one_call(key, title, ARGUMENT * CROWD as i32) }
+const fn each_of_crowd(key: &'static str, title: &'static str, yields: i32) -> Row {
+    Row { operations: CROWD, ..one_call(key, title, yields * CROWD as i32) }
 }
 
 pub const ROWS: &[Row] = &[
     Row {
         target: Some(0.5),
-        contenders: &[(Who::Overlua, || overlua_crowd(Game::new()?)), (Who::Other, trait_objects)],
-        ..each_of_crowd("no_override", "Rust call with no override; peer `Box<dyn Trait>`")
+        contenders: &[(Who::Overlua, native_crowd), (Who::Other, trait_objects)],
+        ..each_of_crowd("no_override", "Rust call with no override; peer `Box<dyn Trait>`", 3)
     },
     Row {
         target: Some(1.2),
@@ -99,6 +119,15 @@ pub const ROWS: &[Row] = &[
             }),
         ],
         ..one_call("override", "Rust calls an override", ARGUMENT)
+    },
+    Row {
+        target: Some(2.0),
+        contenders: &[
+            (Who::Overlua, batch),
+            (Who::Userdata, || peer_crowd(Who::Userdata)),
+            (Who::Wrapper, || peer_crowd(Who::Wrapper)),
+        ],
+        ..each_of_crowd("batch", "The same in a batch of 10,000, per object", ARGUMENT)
     },
     Row {
         target: Some(1.8),

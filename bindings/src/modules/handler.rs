@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use overlua_reflect::__private::{Data, ErrorExt, Frame, Handler, NoValues, Values};
+use overlua_reflect::__private::{
+    Data, ErrorExt, Frame, Handler, Header, NoValues, Reply, Turns, Values,
+};
 use overlua_reflect::{Error, FunctionInfo, Handle, Passing, Result, World};
 
 use super::Module;
@@ -38,13 +40,38 @@ impl Handler for LuaHandler {
             };
             replied.map_err(|error| self.bad_result(error))
         };
-        let runtime = &self.live.runtime;
-        let outcome = runtime.enter(world, push, reply);
-        outcome.map_err(|error| runtime.layer_failed(world, error, &self.module.name))
+        self.live.runtime.enter(world, push, reply).map_err(|error| self.failed(world, error))
+    }
+
+    fn call_direct(
+        &self,
+        world: &mut World,
+        object: Option<&Header>,
+        arguments: &[Data<'_>],
+        reply: &mut dyn Reply,
+    ) -> Result<()> {
+        self.once(world, object, arguments, reply)
+    }
+
+    fn call_run(
+        self: Rc<Self>,
+        world: &mut World,
+        turns: &Turns<'_>,
+        arguments: &[Data<'_>],
+        reply: &mut dyn Reply,
+    ) -> Result<()> {
+        self.run(world, turns, arguments, reply)
     }
 }
 
 impl LuaHandler {
+    /// The error of a call that has failed, as its caller gets it.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn failed(&self, world: &mut World, error: Error) -> Error {
+        self.live.runtime.layer_failed(world, error, &self.module.name)
+    }
+
     #[inline(always)]
     fn push(
         &self,
@@ -56,7 +83,7 @@ impl LuaHandler {
         let params = self.function.params();
         let given = arguments.count();
         stack.reserve(given + 2)?;
-        // SAFETY: there is room for the function, the object and the arguments, and the body is of the same runtime.
+        // SAFETY: there is room for all that is pushed, and the body is of the same runtime.
         unsafe {
             stack.push_own_anchor(&self.body);
             if let Some(object) = object {
@@ -80,6 +107,9 @@ impl LuaHandler {
     #[inline(never)]
     fn keep_lent(&self, stack: Stack<'_>) -> Result<Vec<Option<Anchor>>> {
         let params = self.function.params();
+        if !params.iter().any(changes_in_place) {
+            return Ok(Vec::new());
+        }
         let indexes = stack.top() + 1 - params.len() as i32..;
         let keep =
             |(index, param)| changes_in_place(param).then(|| stack.anchor(index)).transpose();
@@ -106,7 +136,8 @@ impl LuaHandler {
     }
 
     #[cold]
-    fn bad_result(&self, error: Error) -> Error {
+    #[inline(never)]
+    pub(super) fn bad_result(&self, error: Error) -> Error {
         let line = self
             .module
             .anchored_function(self.function.name())

@@ -1,6 +1,10 @@
 -- The hop from one layer to the next. It stays in Lua, where it can yield and uses no C stack.
 
-local getmetatable, setmetatable = getmetatable, setmetatable
+---A quicker `getmetatable` for objects, unless a JIT compiles the standard one.
+---@type fun(self: any): any
+local token_of = jit and getmetatable or ...
+
+local setmetatable = setmetatable
 
 local WEAK = { __mode = "v" }
 local MOST_TARGETS = 512
@@ -27,6 +31,6 @@ return function(resolve)
   end
 
   return function(self, ...)
-    return (targets[getmetatable(self)] or find(self))(self, ...)
+    return (targets[token_of(self)] or find(self))(self, ...)
   end
 end

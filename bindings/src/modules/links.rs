@@ -1,15 +1,18 @@
 //! `Super` and `Overridden`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
 use std::rc::{Rc, Weak};
 
+use mlua::ffi::{self, lua_State};
 use mlua::{Function, Value};
 use overlua_override::__private::{Group, Layers, Target};
 use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
+use rustc_hash::FxHashSet;
 
 use super::{HOOKS, Module};
-use crate::objects::{call_native, call_with_frame, read_only};
+use crate::objects::{call_direct, call_native, call_with_frame, read_only};
 use crate::runtime::{Anchor, Call, OrError, Runtime, Stack};
 
 /// A module's `Super` and `Overridden`.
@@ -174,33 +177,85 @@ fn next_below(
     })
 }
 
+/// One function of an `Overridden`, with what its calls have found out.
+struct Original {
+    link: Link,
+    /// The registry index of the class that it was last resolved for, and its index there.
+    last: Cell<Option<(usize, usize)>>,
+    /// The classes for which skipped mods have been looked for, and the mods' generation then.
+    looked: RefCell<(FxHashSet<usize>, u64)>,
+}
+
 fn overridden_function(runtime: &Runtime, link: Link) -> Result<Function> {
-    // The class that it was last called for, and the function's index there.
-    let last = Cell::new((usize::MAX, 0));
-    let mods_seen = Cell::new(0);
-    runtime.builtin(move |call, world| {
-        let registry = &call.runtime.registry;
-        let receiver = match call.get(0, world)? {
-            Data::Object(object) => Some(world.class_of(object)?.index()),
-            _ => None,
-        };
-        let mods = call.runtime.mods.generation();
-        if receiver != Some(last.get().0) || mods != mods_seen.get() {
-            let target = link.target(call, world)?;
-            let class = match target {
-                Target::Class(class) => class,
-                Target::Object(object) => world.class_of(object)?.index(),
-            };
-            let function = registry.class_at(class).function(&link.name)?;
-            if last.replace((class, function.index())).0 != class || mods != mods_seen.get() {
-                mods_seen.set(mods);
-                if let Some(module) = link.module.upgrade() {
-                    call.runtime.warn_of_skipped_mods(world, &module, target, function);
-                }
+    let original = Original { link, last: Cell::new(None), looked: RefCell::default() };
+    runtime.hot_builtin(
+        #[inline(always)]
+        move |call, world| {
+            let runtime = call.runtime;
+            if let Some((class, index)) = original.last.get()
+                && (runtime.mods.generation() == 0 || original.has_looked(call, world))
+                && let function = runtime.registry.class_at(class).function_at(index)
+                && let Some(outcome) = call_direct(world, call.stack, function, Reach::Native)
+            {
+                return outcome.map(drop);
             }
+            original.call(call, world)
+        },
+    )
+}
+
+impl Original {
+    /// Whether skipped mods have been looked for, for the class of the receiver.
+    #[inline(never)]
+    fn has_looked(&self, call: &Call<'_>, world: &World) -> bool {
+        let (classes, generation) = &*self.looked.borrow();
+        *generation == call.runtime.mods.generation()
+            && matches!(call.get(0, world), Ok(Data::Object(object))
+                if world.class_of(object).is_ok_and(|class| classes.contains(&class.index())))
+    }
+
+    #[inline(never)]
+    fn call(&self, call: &Call<'_>, world: &mut World) -> Result<()> {
+        let (runtime, target) = (call.runtime, self.link.target(call, world)?);
+        let class = runtime.registry.class_at(match target {
+            Target::Class(class) => class,
+            Target::Object(object) => world.class_of(object)?.index(),
+        });
+        let function = match self.last.get() {
+            Some((last, index)) if last == class.index() => class.function_at(index),
+            _ => class.function(&self.link.name)?,
+        };
+        self.last.set(Some((class.index(), function.index())));
+        let mut looked = self.looked.borrow_mut();
+        if std::mem::replace(&mut looked.1, runtime.mods.generation()) != looked.1 {
+            looked.0.clear();
         }
-        let (class, index) = last.get();
-        call_native(world, call.stack, registry.class_at(class).function_at(index), Reach::Native)
-            .map(drop)
-    })
+        let is_new = looked.0.insert(class.index());
+        drop(looked);
+        if is_new && let Some(module) = self.link.module.upgrade() {
+            runtime.warn_of_skipped_mods(world, &module, target, function);
+        }
+        call_native(world, call.stack, function, Reach::Native).map(drop)
+    }
+}
+
+/// What `getmetatable` gives for an object, without a look-up of the field's name. Its upvalue is
+/// that name.
+unsafe extern "C-unwind" fn token_of(state: *mut lua_State) -> c_int {
+    // SAFETY: a C function has room, the first index is acceptable, and none of these raises.
+    unsafe {
+        if ffi::lua_getmetatable(state, 1) == 0 {
+            return 0;
+        }
+        ffi::lua_pushvalue(state, ffi::lua_upvalueindex(1));
+        ffi::lua_rawget(state, -2);
+    }
+    1
+}
+
+/// Runs `links.lua`.
+pub(super) fn forwarder_maker(runtime: &Runtime) -> Result<Function> {
+    let name = Value::String(runtime.lua().create_string("__metatable").or_error()?);
+    // SAFETY: this is the upvalue that it expects.
+    runtime.run_own(include_str!("links.lua"), unsafe { runtime.c_closure(token_of, [name]) }?)
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod binder;
 mod defaults;
+mod direct;
 mod handler;
 mod links;
 mod loader;
@@ -80,6 +81,7 @@ pub(crate) struct Modules {
     make_forwarder: OnceCell<Function>,
     /// The function from `defaults.lua`.
     wrap_with_defaults: OnceCell<Function>,
+    batches: direct::Batches,
 }
 
 impl Modules {
@@ -93,6 +95,7 @@ impl Modules {
             texts: RefCell::default(),
             make_forwarder: OnceCell::new(),
             wrap_with_defaults: OnceCell::new(),
+            batches: direct::Batches::default(),
         }
     }
 
@@ -118,7 +121,7 @@ impl Modules {
 
 /// Defines `Class` and `require` in the host's globals.
 pub(crate) fn install(runtime: &Runtime) -> Result<()> {
-    let make_forwarder = runtime.run_own(include_str!("links.lua"), ())?;
+    let make_forwarder = links::forwarder_maker(runtime)?;
     runtime.modules.make_forwarder.get_or_init(|| make_forwarder);
     let wrap = runtime.run_own(include_str!("defaults.lua"), ())?;
     runtime.modules.wrap_with_defaults.get_or_init(|| wrap);

@@ -55,10 +55,10 @@ impl Module {
 fn data(call: &Call<'_>, world: &mut World, module: u64) -> Result<()> {
     let object: Handle = call.argument(0, "Data: the argument of `M.Data(self)`", world)?;
     world.object(object)?;
-    let kept = call.runtime.keep_for(object)?;
-    if let Some(data) = kept.raw_get::<Option<Table>>(module).or_error()? {
-        return call.give_value(data);
+    if call.stack.push_kept(object, module)? {
+        return Ok(());
     }
+    let kept = call.runtime.keep_for(object)?;
     let data = call.runtime.table()?;
     kept.raw_set(module, &data).or_error()?;
     call.give_value(data)

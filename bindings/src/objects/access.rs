@@ -38,7 +38,8 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
         match raw::look_up(state, 1, 2) {
             Found::Function => 1,
             Found::Marker(property) => read_scalar(state, property),
-            Found::Other(found) => read_other(state, found),
+            Found::Nothing => 0,
+            Found::Other => read_other(state),
         }
     }
 }
@@ -77,12 +78,13 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
     }
 }
 
-/// The member is on top, and has the type `found`.
 #[inline(never)]
-unsafe extern "C-unwind" fn read_other(state: *mut lua_State, found: c_int) -> c_int {
+unsafe extern "C-unwind" fn read_other(state: *mut lua_State) -> c_int {
     // SAFETY: as in `index`, and raw reads do not raise.
     unsafe {
-        match found {
+        ffi::lua_pushvalue(state, 2);
+        match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
+            ffi::LUA_TLIGHTUSERDATA => read_property(state, ffi::lua_touserdata(state, -1).addr()),
             ffi::LUA_TTABLE => {
                 ffi::lua_pushvalue(state, 2);
                 ffi::lua_rawget(state, -2);
@@ -131,7 +133,7 @@ unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
     unsafe {
         let property = match raw::look_up(state, 1, 2) {
             Found::Marker(property) => property,
-            found => return assign_field(state, found != Found::Other(ffi::LUA_TNIL)),
+            _ => return assign_other(state),
         };
         let runtime = Runtime::from_upvalue(state, 2);
         if let Some(object) = Stack::new(runtime, state).live_handle_at(1)
@@ -163,10 +165,18 @@ unsafe extern "C-unwind" fn assign_property(state: *mut lua_State, property: usi
 }
 
 #[inline(never)]
-unsafe extern "C-unwind" fn assign_field(state: *mut lua_State, checked: bool) -> c_int {
+unsafe extern "C-unwind" fn assign_other(state: *mut lua_State) -> c_int {
     // SAFETY: as in `index`. The raw writes may raise, but no Rust value is live around them.
     unsafe {
-        if !checked && ffi::lua_type(state, 2) == ffi::LUA_TSTRING {
+        ffi::lua_settop(state, 3);
+        ffi::lua_pushvalue(state, 2);
+        let found = ffi::lua_rawget(state, ffi::lua_upvalueindex(1));
+        if found == ffi::LUA_TLIGHTUSERDATA {
+            let property = ffi::lua_touserdata(state, -1).addr();
+            ffi::lua_pop(state, 1);
+            return assign_property(state, property);
+        }
+        if found == ffi::LUA_TNIL && ffi::lua_type(state, 2) == ffi::LUA_TSTRING {
             let remember = Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
                 let object = receiver(stack, world)?;
                 check_field(stack, world, object).map(c_int::from)

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 
 use mlua::ffi;
-use overlua_reflect::__private::Object;
+use overlua_reflect::__private::{Header, Object};
 use overlua_reflect::{Handle, Result, World};
 
 use crate::runtime::{Runtime, Stack, raw};
@@ -28,11 +28,8 @@ impl Stack<'_> {
     /// As for [`handle_at`](Self::handle_at).
     #[inline(always)]
     pub(crate) unsafe fn live_handle_at(self, index: c_int) -> Option<Handle> {
-        // SAFETY: the index is acceptable, and nothing changes the map during the look-up.
-        unsafe {
-            let live = self.runtime.objects.live.try_borrow_unguarded().ok()?;
-            live.get(&raw::table_address(self.state(), index)).copied()
-        }
+        // SAFETY: the index is acceptable.
+        self.runtime.objects.live.get(unsafe { raw::table_address(self.state(), index) })
     }
 
     #[inline(never)]
@@ -58,19 +55,30 @@ impl Stack<'_> {
     pub(crate) unsafe fn push_object(self, world: &World, handle: Handle) -> Result<()> {
         // The index in a header means something only to the runtime of the header's world.
         self.runtime.check(world)?;
-        match world.find(handle).map(|object| object.script().get()) {
+        match world.find(handle) {
             None => self.push_dead(world, handle),
-            Some(0) => self.push_new(world.object(handle)?, handle),
-            Some(anchor) => {
-                // SAFETY: there is room, and a raw read cannot raise.
-                unsafe { ffi::lua_rawgeti(self.state(), REGISTRY, anchor.into()) };
-                Ok(())
-            }
+            // SAFETY: there is room, and the object is alive in this runtime's world.
+            Some(object) => unsafe { self.push_live(world, object) },
         }
     }
 
+    /// # Safety
+    /// The stack has room for one more value, and the object is alive in this runtime's `world`.
+    #[inline(always)]
+    pub(crate) unsafe fn push_live(self, world: &World, object: &Header) -> Result<()> {
+        let anchor = object.script().get();
+        if anchor == 0 {
+            return self.push_new(object, object.handle(world.id()));
+        }
+        // SAFETY: there is room, and the anchor is a table.
+        let address = unsafe { self.runtime.registry_table().push_table(self.state(), anchor) };
+        self.runtime.objects.live.expect(address, object.handle(world.id()));
+        Ok(())
+    }
+
+    #[cold]
     #[inline(never)]
-    fn push_new(self, object: &Object, handle: Handle) -> Result<()> {
+    fn push_new(self, object: &Header, handle: Handle) -> Result<()> {
         let objects = &self.runtime.objects;
         let shape = self.runtime.existing_shape(&object.table());
         let metatable =
@@ -90,7 +98,7 @@ impl Stack<'_> {
             ffi::lua_topointer(self.state(), -1).addr()
         };
         object.script().set(anchor.get());
-        objects.live.borrow_mut().insert(address, handle);
+        objects.live.insert(address, handle);
         Ok(())
     }
 
@@ -158,7 +166,7 @@ impl Runtime {
                 ffi::luaL_unref(state, REGISTRY, anchor);
             });
         }
-        self.objects.live.borrow_mut().remove(&address);
+        self.objects.live.remove(address);
         self.remember_dead(address, handle);
     }
 

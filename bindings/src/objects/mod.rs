@@ -4,6 +4,7 @@
 //! belongs to its dispatch table, and finds the members of its layers and its class.
 
 mod access;
+mod addresses;
 mod classes;
 mod compiled;
 mod identity;
@@ -21,7 +22,7 @@ use overlua_reflect::{Handle, Registry, Result};
 use rustc_hash::FxHashMap;
 
 pub(crate) use classes::{read_only, read_only_with};
-pub(crate) use natives::{call_native, call_with_frame};
+pub(crate) use natives::{call_direct, call_native, call_with_frame};
 pub(crate) use spawn::fields;
 
 use crate::runtime::{Anchor, OrError, Runtime};
@@ -30,7 +31,7 @@ use crate::runtime::{Anchor, OrError, Runtime};
 pub(crate) struct Objects {
     /// The live objects that have a Lua value, by its address. Each value is anchored at the
     /// registry index in its object's header.
-    live: RefCell<FxHashMap<usize, Handle>>,
+    live: addresses::Addresses,
     /// The dead ones. An entry outlasts its value, so it counts only for a table that has the
     /// dead metatable.
     dead: RefCell<FxHashMap<usize, Handle>>,
@@ -60,7 +61,7 @@ struct Shared {
 impl Objects {
     pub(crate) fn new(registry: &Registry) -> Self {
         Self {
-            live: RefCell::default(),
+            live: addresses::Addresses::default(),
             dead: RefCell::default(),
             sweep_dead_at: Cell::new(0),
             shared: OnceCell::new(),
@@ -84,7 +85,7 @@ impl Objects {
 impl Runtime {
     /// Whether a table is the value of a live object.
     pub(crate) fn is_object(&self, table: &Table) -> bool {
-        self.objects.live.borrow().contains_key(&table.to_pointer().addr())
+        self.objects.live.get(table.to_pointer().addr()).is_some()
     }
 }
 

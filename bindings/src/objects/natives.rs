@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use mlua::ffi::lua_State;
 use mlua::{Function, LightUserData, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Frame, Reach, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Frame, Give, Reach, Values};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
 use crate::runtime::{Runtime, Stack, StackValues, no_receiver, raw};
@@ -109,31 +109,26 @@ pub(crate) fn call_direct(
         }
         (stack.live_handle_at(1)?, arguments.assume_init_ref())
     };
-    let mut give = |world: &World, result: &Data<'_>| give_result(stack, world, function, result);
-    let outcome = world.invoke_direct(object, function, reach, arguments, &mut give)?;
+    let outcome =
+        world.invoke_direct(object, function, reach, arguments, &Results { stack, function })?;
     Some(outcome.map(|()| function.results().len() as c_int))
 }
 
-#[inline(always)]
-fn give_result(
-    stack: Stack<'_>,
-    world: &World,
-    function: &FunctionInfo,
-    result: &Data<'_>,
-) -> Result<()> {
-    #[inline(never)]
-    fn other(
-        stack: Stack<'_>,
-        world: &World,
-        function: &FunctionInfo,
-        result: &Data<'_>,
-    ) -> Result<()> {
-        stack.push(world, *result).map_err(|error| error.within("the result").context(function))
+/// The stack of a C function that has pushed nothing yet, so that it has room for any results.
+struct Results<'a> {
+    stack: Stack<'a>,
+    function: &'a FunctionInfo,
+}
+
+impl Give for Results<'_> {
+    fn any(&self, world: &World, result: &Data<'_>) -> Result<()> {
+        let pushed = self.stack.push(world, *result);
+        pushed.map_err(|error| error.within("the result").context(self.function))
     }
-    // SAFETY: there is room.
-    match stack.reserve(1).is_ok() && unsafe { stack.push_scalar(result) } {
-        true => Ok(()),
-        false => other(stack, world, function, result),
+
+    fn integer(&self, result: i64) -> bool {
+        // SAFETY: a C function starts with room for more values than a tuple has.
+        unsafe { self.stack.push_scalar(&Data::Int(result)) }
     }
 }
 

@@ -10,7 +10,7 @@ use mlua::{Function, IntoLua, Table, Value};
 use overlua_reflect::__private::{Data, ErrorExt, Values};
 use overlua_reflect::{Error, ErrorKind, Handle, IntoValue, Reflect, Result, World};
 
-use super::{OrError, Runtime, StackValues};
+use super::{OrError, Runtime, StackValues, raw};
 
 type Body = dyn Fn(&Call<'_>, &mut World) -> Result<()>;
 
@@ -81,7 +81,17 @@ impl Runtime {
         &self,
         body: impl Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
     ) -> Result<Function> {
-        self.builtin_from(Rc::new(body))
+        // SAFETY: `run` takes any body.
+        unsafe { self.builtin_from(Rc::new(body), run) }
+    }
+
+    /// A [`builtin`](Self::builtin) with a C function of its own, into which `body` is inlined.
+    pub(crate) fn hot_builtin<F>(&self, body: F) -> Result<Function>
+    where
+        F: Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
+    {
+        // SAFETY: the body is an `F`.
+        unsafe { self.builtin_from(Rc::new(body), run_as::<F>) }
     }
 
     /// Sets `table[name]` to a builtin.
@@ -94,7 +104,13 @@ impl Runtime {
         table.raw_set(name, self.builtin(body)?).or_error()
     }
 
-    fn builtin_from(&self, body: Rc<Body>) -> Result<Function> {
+    /// # Safety
+    /// `function` is [`run`], or [`run_as`] for the body's type.
+    unsafe fn builtin_from(
+        &self,
+        body: Rc<Body>,
+        function: ffi::lua_CFunction,
+    ) -> Result<Function> {
         // SAFETY: `exec_raw` protects the calls. The slot is valid before it has a finalizer, gets
         // its closure once nothing can raise, and is only ever seen by `run` and `finalize`.
         unsafe {
@@ -106,23 +122,50 @@ impl Runtime {
                 ffi::lua_setmetatable(state, -2);
             };
             let slot: Value = self.lua().exec_raw((), make).or_error()?;
-            *slot.to_pointer().cast_mut().cast::<Slot>() = Some(body);
-            self.c_closure(run, [self.as_upvalue(), slot])
+            let address = slot.to_pointer().cast_mut();
+            *address.cast::<Slot>() = Some(body);
+            let address = Value::LightUserData(mlua::LightUserData(address));
+            self.c_closure(function, [self.as_upvalue(), address, slot])
         }
     }
 }
 
 unsafe extern "C-unwind" fn run(state: *mut lua_State) -> c_int {
-    // SAFETY: the upvalues are the runtime and a `Slot`. The closure is cloned inside the
-    // crossing, which drops it before it raises.
+    // SAFETY: `builtin_from` has made this closure.
+    unsafe { serve(state, |body, call, world| body(call, world)) }
+}
+
+unsafe extern "C-unwind" fn run_as<F>(state: *mut lua_State) -> c_int
+where
+    F: Fn(&Call<'_>, &mut World) -> Result<()>,
+{
+    // SAFETY: `builtin_from` has made this closure, for a body that is an `F`.
+    unsafe {
+        serve(state, |body, call, world| (*std::ptr::from_ref(body).cast::<F>())(call, world))
+    }
+}
+
+/// # Safety
+/// The running C closure's upvalues are the runtime, and the address of a `Slot` that it keeps.
+#[inline(always)]
+unsafe fn serve(
+    state: *mut lua_State,
+    invoke: impl FnOnce(&Body, &Call<'_>, &mut World) -> Result<()>,
+) -> c_int {
+    #[cold]
+    #[inline(never)]
+    fn gone() -> Error {
+        Error::new(ErrorKind::Invalid, "this function has been collected")
+    }
+    // SAFETY: as the caller promises. The body is cloned inside the crossing, which drops it
+    // before it raises.
     unsafe {
         let runtime = Runtime::from_upvalue(state, 1);
-        let slot = ffi::lua_touserdata(state, ffi::lua_upvalueindex(2)).cast::<Slot>();
+        let slot = raw::pointer_upvalue(state, 2).cast::<Slot>();
         runtime.crossing(state, |stack, world| {
-            let gone = || Error::new(ErrorKind::Invalid, "this function has been collected");
             let body = (*slot).clone().ok_or_else(gone)?;
             let call = Call { runtime, arguments: StackValues::above(stack, 0) };
-            body(&call, world)?;
+            invoke(&*body, &call, world)?;
             Ok(stack.top() - call.count() as c_int)
         })
     }

@@ -16,6 +16,7 @@ use crate::sandbox::{name_mod, relocate};
 pub(crate) const OUT_OF_MEMORY: &str = "not enough memory";
 
 #[cold]
+#[inline(never)]
 pub(super) fn out_of_memory() -> Error {
     Error::new(ErrorKind::Limit, OUT_OF_MEMORY)
 }

@@ -55,6 +55,7 @@ impl Drop for Taken<'_> {
 }
 
 #[cold]
+#[inline(never)]
 fn out_of_reach() -> Error {
     let message = "the world is out of reach here: scripts can use it only during a call from the \
                    host, and the host's own Lua calls need `Scripts::with_lua`";
@@ -62,6 +63,7 @@ fn out_of_reach() -> Error {
 }
 
 #[cold]
+#[inline(never)]
 fn another_world() -> Error {
     Error::new(ErrorKind::WrongWorld, "these scripts belong to another world")
 }
@@ -92,13 +94,19 @@ impl Runtime {
         self.gate.thread.get().is_null()
     }
 
+    /// Gives a call that the host makes itself a new budget.
+    #[inline(always)]
+    pub(crate) fn begin_call(&self) {
+        if self.is_outermost() {
+            self.meter.begin_call();
+        }
+    }
+
     /// Lets Lua code reach the world while `body` runs.
     #[inline]
     pub(crate) fn lend<R>(&self, world: &mut World, body: impl FnOnce() -> R) -> Result<R> {
         self.check(world)?;
-        if self.is_outermost() {
-            self.meter.begin_call();
-        }
+        self.begin_call();
         let _lent = Restore(&self.gate.lent, self.gate.lent.replace(world));
         Ok(body())
     }

@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use mlua::Table;
+use mlua::{Table, ffi};
 use overlua_reflect::{Handle, Result};
 use rustc_hash::FxHashMap;
 
-use super::{Anchor, Runtime};
+use super::{Anchor, Runtime, Stack};
 
 /// One private table for each live object that needs one. It goes when the object does.
 #[derive(Default)]
@@ -42,5 +42,23 @@ impl Runtime {
         let anchor = self.anchor(&table)?;
         self.kept.0.borrow_mut().insert(object, anchor);
         Ok(table)
+    }
+}
+
+impl Stack<'_> {
+    /// Pushes the table that the object's private table has under `key`, if it has one.
+    pub(crate) fn push_kept(self, object: Handle, key: u64) -> Result<bool> {
+        let kept = self.runtime.kept.0.borrow();
+        let Some(table) = kept.get(&object) else { return Ok(false) };
+        self.reserve(2)?;
+        self.push_anchor(table)?;
+        // SAFETY: there is room, the anchor is a table, and a raw read cannot raise.
+        unsafe {
+            ffi::lua_pushnumber(self.state(), key as ffi::lua_Number);
+            let found = ffi::lua_rawget(self.state(), -2) == ffi::LUA_TTABLE;
+            ffi::lua_replace(self.state(), -2);
+            ffi::lua_pop(self.state(), (!found).into());
+            Ok(found)
+        }
     }
 }

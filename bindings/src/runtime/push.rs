@@ -39,8 +39,14 @@ impl Stack<'_> {
         let state = self.state();
         // SAFETY: there is room.
         unsafe {
+            if let Data::Int(value) = *data
+                && holds(value)
+            {
+                raw::push_int(state, value);
+                return true;
+            }
+            std::hint::cold_path();
             match *data {
-                Data::Int(value) if holds(value) => raw::push_int(state, value),
                 Data::Float(value) => raw::push_float(state, value),
                 Data::Bool(value) => raw::push_bool(state, value),
                 Data::Nil => raw::push_nil(state),

@@ -201,6 +201,16 @@ impl<'a> StackValues<'a> {
         self.index(position).is_some_and(|index| kind(index) == ffi::LUA_TNUMBER)
     }
 
+    /// The value, if there is just one and it is an integer.
+    #[inline(always)]
+    pub(crate) fn only_integer(&self) -> Option<i64> {
+        // SAFETY: the index is within the run.
+        match (self.count == 1).then(|| unsafe { raw::peek(self.stack.state(), self.base + 1) })? {
+            Peek::Int(value) => Some(value),
+            _ => None,
+        }
+    }
+
     /// One value as `mlua`'s, or nil past the end.
     pub(crate) fn value(&self, position: usize) -> Result<Value> {
         self.index(position).map_or(Ok(Value::Nil), |index| self.stack.value(index))
@@ -221,8 +231,9 @@ impl Values for StackValues<'_> {
 
     #[inline]
     fn get<'a>(&'a self, position: usize, world: &'a World) -> Result<Data<'a>> {
+        let Some(index) = self.index(position) else { return Ok(Data::Nil) };
         // SAFETY: the index is within the run, which stays on the stack.
-        self.index(position).map_or(Ok(Data::Nil), |index| unsafe { self.stack.data(index, world) })
+        unsafe { self.stack.data(index, world) }
     }
 }
 

@@ -9,7 +9,7 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::failure::{OUT_OF_MEMORY, out_of_memory};
-use super::raw::{self, Held};
+use super::raw::{self, Held, RegistryTable};
 use super::{OrError, Runtime, backend};
 
 /// Values that a runtime makes at its start, so that using them cannot fail.
@@ -22,6 +22,7 @@ pub(super) struct Fixed {
     /// Two C functions, which the registry keeps for good.
     pub(super) message_handler: Cell<Held>,
     protector: Cell<Held>,
+    registry: RegistryTable,
 }
 
 impl Fixed {
@@ -41,6 +42,8 @@ impl Fixed {
             out_of_memory: lua.create_registry_value(OUT_OF_MEMORY).or_error()?,
             message_handler: Cell::new(Held::NIL),
             protector: Cell::new(Held::NIL),
+            // SAFETY: the state is valid.
+            registry: unsafe { RegistryTable::new(lua.state()) },
         })
     }
 }
@@ -63,6 +66,11 @@ impl Runtime {
         self.fixed.protector.set(keep(protected)?);
         self.fixed.message_handler.set(keep(super::call::message_handler)?);
         Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn registry_table(&self) -> RegistryTable {
+        self.fixed.registry
     }
 
     /// Makes a C closure.
@@ -174,6 +182,12 @@ impl<'a> Stack<'a> {
     #[inline]
     pub(crate) fn mark(self) -> Mark<'a> {
         Mark { stack: self, top: self.top() }
+    }
+
+    /// A mark for when the stack had `top` values. Nothing above may be in use once it drops.
+    #[inline]
+    pub(crate) fn mark_at(self, top: u8) -> Mark<'a> {
+        Mark { stack: self, top: top.into() }
     }
 
     /// Whether the caller of the running C function could yield.

@@ -2,7 +2,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod allocations;
 mod backends;
+mod batch;
 mod binding;
 mod console;
 mod events;

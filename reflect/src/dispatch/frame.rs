@@ -1,11 +1,14 @@
 //! Dynamic calls: the caller's side, the callee's side, and the bound on their nesting.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::batch::Turns;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::Reflect;
 use crate::types::internal::{Data, Reader, Values};
+use crate::world::internal::Header;
 use crate::world::{Handle, World};
 
 /// The caller's side of a dynamic call. Its [`Values`] are the arguments.
@@ -21,9 +24,74 @@ pub trait Frame: Values {
 }
 
 /// What runs in place of a native body.
-pub trait Handler {
+pub trait Handler: Any {
     /// Runs the override on a live object, or on none, and replies to `frame` unless it fails.
     fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()>;
+
+    /// The same for a caller that has all arguments at hand, and wants none written back. The
+    /// object is alive in `world`.
+    fn call_direct(
+        &self,
+        world: &mut World,
+        object: Option<&Header>,
+        arguments: &[Data<'_>],
+        reply: &mut dyn Reply,
+    ) -> Result<()> {
+        let object = object.map(|object| object.handle(world.id()));
+        self.call(world, object, &mut DirectFrame { arguments, reply })
+    }
+
+    /// Makes direct calls on as many of a batch's upcoming objects as it can serve at once, which
+    /// may be none. It is the handler of the first.
+    fn call_run(
+        self: Rc<Self>,
+        _world: &mut World,
+        _turns: &Turns<'_>,
+        _arguments: &[Data<'_>],
+        _reply: &mut dyn Reply,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes the results of a direct call.
+pub trait Reply {
+    /// Takes any results.
+    fn all(&mut self, world: &World, results: &dyn Values) -> Result<()>;
+
+    /// The shortcut for one integer. If that does not convert, this changes nothing and declines.
+    fn integer(&mut self, result: i64) -> bool;
+}
+
+impl<R: Reflect> Reply for Option<R> {
+    fn all(&mut self, world: &World, results: &dyn Values) -> Result<()> {
+        R::gather(results, &Reader::new(world)).map(|result| *self = Some(result))
+    }
+
+    fn integer(&mut self, result: i64) -> bool {
+        R::from_integer(result).map(|result| *self = Some(result)).is_some()
+    }
+}
+
+struct DirectFrame<'a> {
+    arguments: &'a [Data<'a>],
+    reply: &'a mut dyn Reply,
+}
+
+impl Values for DirectFrame<'_> {
+    fn count(&self) -> usize {
+        self.arguments.len()
+    }
+
+    fn get<'a>(&'a self, index: usize, _: &'a World) -> Result<Data<'a>> {
+        Ok(self.arguments.get(index).copied().unwrap_or(Data::Nil))
+    }
+}
+
+impl Frame for DirectFrame<'_> {
+    fn reply(&mut self, world: &mut World, results: &dyn Values, _: &dyn Values) -> Result<()> {
+        self.reply.all(world, results)
+    }
 }
 
 /// A frame for a Rust caller that wants the result as an `R`, and nothing written back.
@@ -45,6 +113,7 @@ impl<'a, R: Reflect> ReturnFrame<'a, R> {
 }
 
 #[cold]
+#[inline(never)]
 pub(super) fn no_reply() -> Error {
     Error::new(ErrorKind::Invalid, "the override ended without a result")
 }
@@ -96,6 +165,7 @@ impl Depth {
 }
 
 #[cold]
+#[inline(never)]
 fn too_deep() -> Error {
     let message = format!(
         "calls nest more than {MAX_DEPTH} deep; an override that calls its own function \

@@ -1,11 +1,13 @@
 //! Dispatch: the tables that objects point at, and calls through them, typed or dynamic.
 
+mod batch;
 mod frame;
 mod params;
 mod table;
 mod typed;
 
-pub use frame::{Depth, DepthGuard, Frame, Handler, MAX_DEPTH, ReturnFrame};
+pub use batch::{Batch, BatchReceiver, Turns};
+pub use frame::{Depth, DepthGuard, Frame, Handler, MAX_DEPTH, Reply, ReturnFrame};
 pub use params::{Mut, Param, Params, Ref, Slice, Str, Val, call_with, read_arguments};
 pub use table::{Site, Table};
 pub use typed::{Body, Give, Receiver, Slot, StaticSlot, call_dynamic, dispatch_static};

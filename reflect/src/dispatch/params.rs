@@ -23,6 +23,8 @@ pub trait Param: 'static {
     fn lend(owned: &mut Option<Self::Owned>) -> Self::Arg<'_>;
     /// Shows a typed argument to an override.
     fn show<'a>(arg: &'a Self::Arg<'_>) -> Data<'a>;
+    /// The same argument for one more call: a copy, or a shorter borrow.
+    fn again<'a>(arg: &'a mut Self::Arg<'_>) -> Self::Arg<'a>;
     /// Stores what an override left in a `&mut` parameter.
     fn write_back(_arg: &mut Self::Arg<'_>, _value: Self::Owned) {}
 }
@@ -54,6 +56,11 @@ impl<T: Reflect> Param for Val<T> {
     fn show(arg: &T) -> Data<'_> {
         arg.data()
     }
+
+    #[inline]
+    fn again(arg: &mut T) -> T {
+        arg.duplicate()
+    }
 }
 
 impl<T: Reflect> Param for Ref<T> {
@@ -67,6 +74,10 @@ impl<T: Reflect> Param for Ref<T> {
 
     fn show<'a>(arg: &'a &T) -> Data<'a> {
         T::data(arg)
+    }
+
+    fn again<'a>(arg: &'a mut &T) -> &'a T {
+        arg
     }
 }
 
@@ -84,6 +95,10 @@ impl Param for Str {
     fn show<'a>(arg: &'a &str) -> Data<'a> {
         Data::Bytes(arg.as_bytes())
     }
+
+    fn again<'a>(arg: &'a mut &str) -> &'a str {
+        arg
+    }
 }
 
 impl<T: Reflect> Param for Slice<T> {
@@ -97,6 +112,10 @@ impl<T: Reflect> Param for Slice<T> {
 
     fn show<'a>(arg: &'a &[T]) -> Data<'a> {
         Data::Slice(arg)
+    }
+
+    fn again<'a>(arg: &'a mut &[T]) -> &'a [T] {
+        arg
     }
 }
 
@@ -113,6 +132,10 @@ impl<T: Reflect> Param for Mut<T> {
         T::data(arg)
     }
 
+    fn again<'a>(arg: &'a mut &mut T) -> &'a mut T {
+        arg
+    }
+
     fn write_back(arg: &mut &mut T, value: T) {
         **arg = value;
     }
@@ -126,6 +149,8 @@ pub trait Params: 'static {
     type Args<'a>;
     /// How many there are.
     const COUNT: usize;
+    /// Whether any is `&mut`.
+    const WRITES_BACK: bool;
 
     /// Each parameter's type, the id of its owned form, and how it is passed.
     fn describe() -> Vec<(Type, TypeId, Passing)>;
@@ -139,6 +164,10 @@ pub trait Params: 'static {
     fn left(held: &Self::Held, index: usize) -> Data<'_>;
     /// Shows one typed argument.
     fn show<'a>(args: &'a Self::Args<'_>, index: usize) -> Data<'a>;
+    /// Shows every typed argument.
+    fn show_all<'a>(args: &'a Self::Args<'_>) -> impl AsRef<[Data<'a>]>;
+    /// The same arguments for one more call.
+    fn again<'a>(args: &'a mut Self::Args<'_>) -> Self::Args<'a>;
     /// Stores every `&mut` parameter, or none if one does not convert.
     fn write_back(args: &mut Self::Args<'_>, changed: &dyn Values, world: &World) -> Result<()>;
 }
@@ -157,7 +186,6 @@ fn argument<T: Reflect>(
     read().map_err(|error| function.argument_error(index, error))
 }
 
-/// Each arm shows the compiler one kind of value, so that the conversion folds to a few steps.
 #[inline(always)]
 fn direct_argument<T: Reflect>(argument: &Data<'_>, world: &World) -> Option<T> {
     #[inline(never)]
@@ -165,7 +193,7 @@ fn direct_argument<T: Reflect>(argument: &Data<'_>, world: &World) -> Option<T> 
         T::read(*argument, &Reader::new(world)).ok()
     }
     match *argument {
-        Data::Int(value) => T::read(Data::Int(value), &Reader::new(world)).ok(),
+        Data::Int(value) if let Some(value) = T::from_integer(value) => Some(value),
         _ => other(argument, world),
     }
 }
@@ -191,6 +219,7 @@ macro_rules! params {
             type Held = ($(Option<$param::Owned>,)*);
             type Args<'a> = ($($param::Arg<'a>,)*);
             const COUNT: usize = <[usize]>::len(&[$($index),*]);
+            const WRITES_BACK: bool = false $(|| matches!($param::PASSING, Passing::Mut))*;
 
             fn describe() -> Vec<(Type, TypeId, Passing)> {
                 vec![$((<$param::Owned>::type_of(), TypeId::of::<$param::Owned>(), $param::PASSING)),*]
@@ -203,7 +232,7 @@ macro_rules! params {
 
             #[inline]
             fn read_direct(arguments: &[Data<'_>], world: &World) -> Option<Self::Held> {
-                if arguments.len() != Self::COUNT $(|| $param::PASSING == Passing::Mut)* {
+                if arguments.len() != Self::COUNT || Self::WRITES_BACK {
                     return None;
                 }
                 Some(($(Some(direct_argument(&arguments[$index], world)?),)*))
@@ -227,6 +256,16 @@ macro_rules! params {
                     $($index => $param::show(&args.$index),)*
                     _ => Data::Nil,
                 }
+            }
+
+            #[inline]
+            fn show_all<'a>(args: &'a Self::Args<'_>) -> impl AsRef<[Data<'a>]> {
+                [$($param::show(&args.$index)),*]
+            }
+
+            #[inline]
+            fn again<'a>(args: &'a mut Self::Args<'_>) -> Self::Args<'a> {
+                ($($param::again(&mut args.$index),)*)
             }
 
             #[inline]

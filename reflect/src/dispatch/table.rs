@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::frame::Handler;
 use crate::registry::{Class, ClassInfo};
 use crate::world::internal::{Header, Object};
-use crate::world::{Handle, This, World};
+use crate::world::{This, World};
 
 /// A [`Body`](super::Body) whose signature is forgotten.
 pub(crate) type Erased = unsafe fn();
@@ -91,11 +91,12 @@ impl Table {
         self.entries[slot].handler()
     }
 
-    /// Whether anything overrides a slot.
+    /// The address of what overrides a slot, or zero if nothing does.
     #[inline]
-    pub(crate) fn is_overridden(&self, slot: usize) -> bool {
+    pub(crate) fn handler_address(&self, slot: usize) -> usize {
         // SAFETY: the reference into the cell ends at once.
-        unsafe { (*self.entries[slot].handler.get()).is_some() }
+        let handler = unsafe { &*self.entries[slot].handler.get() };
+        handler.as_ref().map_or(0, |handler| Rc::as_ptr(handler).addr())
     }
 
     /// The address of the code that a typed call of a slot runs.
@@ -153,12 +154,10 @@ impl Site {
     }
 
     /// # Safety
-    /// This is the site given to a thunk, `world` came with it, and no other code has run since.
+    /// This is the site given to a thunk, no other code has run since, and `'a` ends with the thunk.
     #[inline]
-    pub(super) unsafe fn target(self, world: &World) -> (Option<Rc<dyn Handler>>, Option<Handle>) {
-        // SAFETY: the entry and the object are still there.
-        unsafe {
-            (self.entry.as_ref().handler(), self.object.map(|o| o.as_ref().handle(world.id())))
-        }
+    pub(super) unsafe fn target<'a>(self) -> (Option<Rc<dyn Handler>>, Option<&'a Header>) {
+        // SAFETY: the entry is still there, and the caller pins the object.
+        unsafe { (self.entry.as_ref().handler(), self.object.map(|object| object.as_ref())) }
     }
 }

@@ -22,6 +22,14 @@ pub struct Slot<T, P, R>(usize, PhantomData<*mut (T, P, R)>);
 /// An overridable function of `T` that has no receiver.
 pub struct StaticSlot<T, P, R>(Slot<T, P, R>);
 
+impl<T, P, R> Clone for Slot<T, P, R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, P, R> Copy for Slot<T, P, R> {}
+
 impl<T: Class, P, R> Slot<T, P, R> {
     /// # Safety
     /// The `own`th overridable function that `T` declares is a method with this signature.
@@ -139,10 +147,15 @@ pub(crate) struct Signature {
     pub(crate) direct: Direct,
 }
 
-/// Takes one result of a direct call.
-pub type Give<'a> = &'a mut dyn FnMut(&World, &Data<'_>) -> Result<()>;
+/// Takes the results of a direct call to a native body, one after the other.
+pub trait Give {
+    /// Takes any result.
+    fn any(&self, world: &World, result: &Data<'_>) -> Result<()>;
+    /// The shortcut for an integer, which may decline.
+    fn integer(&self, result: i64) -> bool;
+}
 
-type Direct = unsafe fn(&mut World, &Object, &Entry, &[Data<'_>], Give<'_>) -> Option<Result<()>>;
+type Direct = unsafe fn(&mut World, &Object, &Entry, &[Data<'_>], &dyn Give) -> Option<Result<()>>;
 
 type Invoke =
     unsafe fn(&mut World, Option<&Object>, &Entry, &FunctionInfo, &mut dyn Frame) -> Result<()>;
@@ -184,22 +197,31 @@ unsafe fn direct<P: Params, R: Reflect>(
     object: &Object,
     entry: &Entry,
     arguments: &[Data<'_>],
-    give: Give<'_>,
+    give: &dyn Give,
 ) -> Option<Result<()>> {
     let mut held = P::read_direct(arguments, world)?;
     // SAFETY: converting arguments only reads the world, so the caller's promise still holds.
     let result = unsafe { call::<P, R>(world, Some(object), entry, P::lend(&mut held)) };
-    Some(result.and_then(|result| (0..R::WIDTH).try_for_each(|i| give(world, &result.spread(i)))))
+    Some(result.and_then(|result| {
+        (0..R::WIDTH).try_for_each(|index| match result.spread(index) {
+            Data::Int(value) if give.integer(value) => Ok(()),
+            other => give.any(world, &other),
+        })
+    }))
 }
 
 fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>) -> Result<R> {
-    // SAFETY: only `call` makes sites, and it passes them straight here.
-    let (handler, object) = unsafe { site.target(world) };
-    let mut frame = TypedFrame::<P, R> { args, result: None };
-    if let Some(handler) = handler {
-        handler.call(world, object, &mut frame)?;
+    // SAFETY: only `call` makes sites, and it passes them straight here. Its caller pins the object.
+    let (handler, object) = unsafe { site.target() };
+    let handler = handler.ok_or_else(no_reply)?;
+    if P::WRITES_BACK {
+        let mut frame = TypedFrame::<P, R> { args, result: None };
+        handler.call(world, object.map(|object| object.handle(world.id())), &mut frame)?;
+        return frame.result.ok_or_else(no_reply);
     }
-    frame.result.ok_or_else(no_reply)
+    let mut result = None;
+    handler.call_direct(world, object, P::show_all(&args).as_ref(), &mut result)?;
+    result.ok_or_else(no_reply)
 }
 
 struct TypedFrame<'a, P: Params, R> {

@@ -34,6 +34,13 @@ pub trait Reflect: Sized + 'static {
     #[doc(hidden)]
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self>;
 
+    /// What [`read`](Self::read) gives for an integer, if the type has a shortcut and it fits.
+    #[doc(hidden)]
+    #[inline]
+    fn from_integer(_value: i64) -> Option<Self> {
+        None
+    }
+
     #[doc(hidden)]
     fn data(&self) -> Data<'_>;
 

@@ -11,6 +11,7 @@ use crate::registry::Kind;
 use crate::world::Handle;
 
 /// An integer from anything but an `i64`. Going through decimal text is exact at any width.
+#[inline(never)]
 fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T> {
     match data {
         Data::Float(value) if value.fract() != 0.0 => None,
@@ -34,9 +35,14 @@ macro_rules! integers {
             }
 
             #[inline]
+            fn from_integer(value: i64) -> Option<Self> {
+                Self::try_from(value).ok()
+            }
+
+            #[inline(always)]
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
                 let value = match data {
-                    Data::Int(value) => Self::try_from(value).ok(),
+                    Data::Int(value) => Self::from_integer(value),
                     other => rare_integer(other),
                 };
                 value.ok_or_else(|| reader.mismatch::<Self>(data))
@@ -72,12 +78,17 @@ macro_rules! floats {
             }
 
             #[inline]
+            fn from_integer(value: i64) -> Option<Self> {
+                Some(value as Self)
+            }
+
+            #[inline]
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
                 let value = match data {
                     // A finite number beyond the type's range has no nearest value.
                     Data::Float(value) => Some(value as Self)
                         .filter(|rounded| rounded.is_finite() || !value.is_finite()),
-                    Data::Int(value) => Some(value as Self),
+                    Data::Int(value) => Self::from_integer(value),
                     Data::Wide(value) => {
                         value.to_string().parse().ok().filter(|value: &Self| value.is_finite())
                     }

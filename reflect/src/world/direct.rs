@@ -39,7 +39,7 @@ impl World {
         named: &FunctionInfo,
         reach: Reach,
         arguments: &[Data<'_>],
-        give: Give<'_>,
+        give: &dyn Give,
     ) -> Option<Result<()>> {
         let object = self.find(handle)?.clone();
         let class = object.class();
@@ -47,7 +47,7 @@ impl World {
         let typed = function.typed().filter(|_| function.has_receiver())?;
         if let (Reach::Top, Some(slot)) = (reach, function.slot())
             // SAFETY: the table reference ends at once.
-            && unsafe { object.table_ref() }.is_overridden(slot)
+            && unsafe { object.table_ref() }.handler_address(slot) != 0
         {
             return None;
         }

@@ -101,8 +101,12 @@ impl World {
     #[inline]
     pub fn get_mut<T: Class>(&mut self, handle: Handle<T>) -> Result<This<'_, T>> {
         let object = self.object(handle.erase())?.clone();
-        // SAFETY: a `Handle<T>` is made only for a `T`, and the object was found in this world.
-        Ok(unsafe { This::new(self, object) })
+        // SAFETY: a `Handle<T>` is made only for a `T`, and the object was found in this world, so
+        // it is not dead. Saying so spares a call that follows at once its own check.
+        unsafe {
+            std::hint::assert_unchecked(!object.has(object::flag::DEAD));
+            Ok(This::new(self, object))
+        }
     }
 
     /// Whether the object is in this world and has not been destroyed.
@@ -186,7 +190,13 @@ impl World {
     /// The live object behind a handle.
     #[inline]
     pub fn object(&self, handle: Handle) -> Result<&Object> {
-        self.find(handle).ok_or_else(|| self.missing(handle))
+        // In parts, which stay in registers where the whole would be stored before each look-up.
+        #[cold]
+        #[inline(never)]
+        fn missing(world: &World, id: u64, slot: u32, home: NonZeroU32) -> Error {
+            world.missing(Handle::new(id, slot, home))
+        }
+        self.find(handle).ok_or_else(|| missing(self, handle.id(), handle.slot(), handle.world()))
     }
 
     /// Every live object, in spawn order.

@@ -117,8 +117,10 @@ impl Store {
     }
 
     /// The live objects in spawn order.
+    #[inline]
     pub(super) fn iter(&self) -> impl Iterator<Item = &Object> {
-        (0..self.ids.len()).filter_map(|position| self.at(position))
+        let entries = self.order.iter().zip(&self.ids);
+        entries.filter_map(|(slot, id)| self.slot(*slot).filter(|object| object.id() == *id))
     }
 
     /// Stores `value` with `lifetime`, or else with the one of its class.

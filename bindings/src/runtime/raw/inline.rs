@@ -57,7 +57,9 @@ struct CClosure {
 struct Table {
     header: [u8; 11],
     log2_nodes: u8,
-    array: *mut c_void,
+    /// At most the length of the array.
+    array_limit: u32,
+    array: *const Slot,
     nodes: *const Node,
 }
 
@@ -89,6 +91,7 @@ const POINTER: u8 = ffi::LUA_TLIGHTUSERDATA as u8;
 const INT: u8 = ffi::LUA_TNUMBER as u8;
 const FLOAT: u8 = INT | VARIANT;
 const SHORT_STRING: u8 = ffi::LUA_TSTRING as u8 | COLLECTABLE;
+const FUNCTION: u8 = ffi::LUA_TFUNCTION as u8;
 const TABLE: u8 = ffi::LUA_TTABLE as u8 | COLLECTABLE;
 const NOTHING: Payload = Payload { none: MaybeUninit::uninit() };
 
@@ -222,38 +225,27 @@ pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int
     // SAFETY: the upvalue is a table, whose chains stay within its nodes. Short strings are
     // interned, so equal ones have one address. There is room.
     unsafe {
-        let Some(key) = slot(state, index).filter(|&key| (*key).tag == SHORT_STRING) else {
-            return look_up_other(state, upvalue, index);
-        };
+        let key = call_of(state).function.add(index as usize);
+        if key >= (*state.cast::<Thread>()).top || (*key).tag != SHORT_STRING {
+            return Found::Other;
+        }
         let (key, table) =
             ((*key).payload.pointer, upvalue_of(state, upvalue, TABLE).cast::<Table>());
-        let bucket = (*key.cast::<Text>()).hash & !(u32::MAX << (*table).log2_nodes);
+        let bucket = (*key.cast::<Text>()).hash & ((1 << (*table).log2_nodes) - 1);
         let mut node = (*table).nodes.add(bucket as usize);
         while (*node).key_tag != SHORT_STRING || (*node).key.pointer != key {
             if (*node).next == 0 {
-                push_nil(state);
-                return Found::Other(ffi::LUA_TNIL);
+                return Found::Nothing;
             }
             node = node.offset((*node).next as isize);
         }
         let (payload, tag) = ((*node).payload, (*node).tag);
-        let found = match c_int::from(tag & TYPE_BITS) {
-            ffi::LUA_TFUNCTION => Found::Function,
-            ffi::LUA_TLIGHTUSERDATA => return Found::Marker(payload.pointer.addr()),
-            // An entry that was cleared has a variant of nil that no stack may hold.
-            ffi::LUA_TNIL => return look_up_other(state, upvalue, index),
-            other => Found::Other(other),
-        };
-        push(state, payload, tag);
-        found
+        if tag & TYPE_BITS == FUNCTION {
+            push(state, payload, tag);
+            return Found::Function;
+        }
+        if tag == POINTER { Found::Marker(payload.pointer.addr()) } else { Found::Other }
     }
-}
-
-#[cold]
-#[inline(never)]
-unsafe fn look_up_other(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
-    // SAFETY: the caller's promise is the same.
-    unsafe { portable::look_up(state, upvalue, index) }
 }
 
 /// A copy of the value. Lua's collector moves nothing.
@@ -272,6 +264,36 @@ impl Held {
     pub(crate) unsafe fn push(self, state: *mut lua_State) {
         // SAFETY: there is room, and the registry keeps the value alive.
         unsafe { push(state, self.0.payload, self.0.tag) }
+    }
+}
+
+/// The registry itself, which lives as long as its state.
+#[derive(Clone, Copy)]
+pub(crate) struct RegistryTable(*const Table);
+
+impl RegistryTable {
+    pub(crate) unsafe fn new(state: *mut lua_State) -> Self {
+        // SAFETY: the registry is always there.
+        Self(unsafe { ffi::lua_topointer(state, ffi::LUA_REGISTRYINDEX) }.cast())
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn push_table(self, state: *mut lua_State, reference: c_int) -> usize {
+        // SAFETY: there is room, the position lies within the array, and the value is a table.
+        unsafe {
+            let position = (reference as u32).wrapping_sub(1);
+            if position >= (*self.0).array_limit {
+                ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, reference.into());
+                return (*(*state.cast::<Thread>()).top.sub(1)).payload.pointer.addr();
+            }
+            let payload = match cfg!(feature = "lua54") {
+                true => (*(*self.0).array.add(position as usize)).payload,
+                // Lua 5.5 keeps the payloads apart from the tags, running down from the pointer.
+                false => *(*self.0).array.cast::<Payload>().sub(position as usize + 1),
+            };
+            push(state, payload, TABLE);
+            payload.pointer.addr()
+        }
     }
 }
 
@@ -318,6 +340,11 @@ unsafe extern "C-unwind" fn probe(state: *mut lua_State) -> c_int {
             && room == ffi::LUA_MINSTACK as usize * size_of::<Slot>()
             && (1..=count).all(|index| peek(state, index) == portable::peek(state, index))
             && pointer_upvalue(state, 2) == state.cast()
+            && {
+                let globals = ffi::LUA_RIDX_GLOBALS as c_int;
+                RegistryTable::new(state).push_table(state, globals)
+                    == portable::RegistryTable::new(state).push_table(state, globals)
+            }
             && PROBED.iter().enumerate().all(|(position, name)| {
                 ffi::lua_pushstring(state, name.as_ptr());
                 let key = ffi::lua_gettop(state);

@@ -43,10 +43,11 @@ pub(crate) enum Peek {
 /// What [`look_up`] has found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Found {
-    /// A light userdata, with its address. Nothing is pushed.
-    Marker(usize),
     /// A function, which is pushed.
     Function,
-    /// A value of this other type, which is pushed.
-    Other(c_int),
+    /// A light userdata, with its address.
+    Marker(usize),
+    Nothing,
+    /// Anything at all, even one of the above. The caller must make the read itself.
+    Other,
 }

@@ -105,21 +105,20 @@ pub(crate) unsafe fn pointer_upvalue(state: *mut lua_State, upvalue: c_int) -> *
     unsafe { ffi::lua_touserdata(state, ffi::lua_upvalueindex(upvalue)) }
 }
 
-/// A raw read, with the key at `index`, from an upvalue that must be a table.
+/// A quick raw read, with the key at `index`, from an upvalue that must be a table.
 #[inline(always)]
 pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
     // SAFETY: there is room, and a raw read of a table cannot raise.
     unsafe {
         ffi::lua_pushvalue(state, index);
-        match ffi::lua_rawget(state, ffi::lua_upvalueindex(upvalue)) {
-            ffi::LUA_TLIGHTUSERDATA => {
-                let marker = ffi::lua_touserdata(state, -1).addr();
-                ffi::lua_pop(state, 1);
-                Found::Marker(marker)
-            }
-            ffi::LUA_TFUNCTION => Found::Function,
-            other => Found::Other(other),
-        }
+        let found = match ffi::lua_rawget(state, ffi::lua_upvalueindex(upvalue)) {
+            ffi::LUA_TFUNCTION => return Found::Function,
+            ffi::LUA_TLIGHTUSERDATA => Found::Marker(ffi::lua_touserdata(state, -1).addr()),
+            ffi::LUA_TNIL => Found::Nothing,
+            _ => Found::Other,
+        };
+        ffi::lua_pop(state, 1);
+        found
     }
 }
 
@@ -140,5 +139,25 @@ impl Held {
     pub(crate) unsafe fn push(self, state: *mut lua_State) {
         // SAFETY: there is room, and a raw read cannot raise.
         unsafe { ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, self.0.into()) };
+    }
+}
+
+/// The quickest way to read Lua's registry.
+#[derive(Clone, Copy)]
+pub(crate) struct RegistryTable(());
+
+impl RegistryTable {
+    pub(crate) unsafe fn new(_: *mut lua_State) -> Self {
+        Self(())
+    }
+
+    /// Pushes the table that the registry has at `reference`, and gives its address.
+    #[inline(always)]
+    pub(crate) unsafe fn push_table(self, state: *mut lua_State, reference: c_int) -> usize {
+        // SAFETY: there is room, and a raw read cannot raise.
+        unsafe {
+            ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, reference.into());
+            ffi::lua_topointer(state, -1).addr()
+        }
     }
 }

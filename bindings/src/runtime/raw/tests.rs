@@ -45,8 +45,13 @@ fn a_look_up_finds_what_a_raw_read_finds() {
         // SAFETY: the upvalue is a table, and there is room.
         unsafe {
             let same = match (look_up(state, 1, 1), portable::look_up(state, 1, 1)) {
-                (Found::Marker(own), Found::Marker(other)) => own == other && top(state) == 1,
-                (own, other) => own == other && ffi::lua_rawequal(state, 2, 3) != 0,
+                (Found::Function, Found::Function) => ffi::lua_rawequal(state, 2, 3) != 0,
+                (Found::Other, other) => {
+                    matches!(other, Found::Other | Found::Nothing)
+                        || ffi::lua_type(state, 1) != ffi::LUA_TSTRING
+                        || ffi::lua_rawlen(state, 1) > 40
+                }
+                (own, other) => own == other && top(state) == 1,
             };
             push_bool(state, same);
         }

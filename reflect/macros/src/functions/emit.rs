@@ -23,7 +23,7 @@ pub fn emit(block: &Block) -> TokenStream {
     }
     let declarations = block.functions.iter().map(|function| declaration(function, &root));
     let constants = block.constants.iter().map(|constant| self::constant(constant, &root));
-    let calls = calls_trait(block, &root);
+    let (calls, batch_calls) = (calls_trait(block, &root), batch_trait(block, &root));
     quote! {
         #item
 
@@ -42,6 +42,7 @@ pub fn emit(block: &Block) -> TokenStream {
         }
 
         #calls
+        #batch_calls
     }
 }
 
@@ -182,6 +183,40 @@ fn calls_trait(block: &Block, root: &TokenStream) -> Option<TokenStream> {
             pub trait #name: #root::__private::Receiver<#owner> { #(#methods)* }
 
             impl<__T: #root::__private::Receiver<#owner>> #name for __T {}
+        }
+    })
+}
+
+/// The trait with the overridable methods as calls on a batch.
+fn batch_trait(block: &Block, root: &TokenStream) -> Option<TokenStream> {
+    let owner = &block.item.self_ty;
+    let receiver = quote!(#root::__private::BatchReceiver::<#owner>);
+    let method = |function: &Function| {
+        let Function { ident, signature, outward, cfg, .. } = function;
+        let (idents, result, slot) = (signature.idents(), &signature.result, slot_name(function));
+        let types = signature.params.iter().map(|param| &param.ty);
+        quote! {
+            #(#cfg)* #(#outward)*
+            fn #ident(self, #(#idents: #types),*)
+                -> #root::Result<::std::vec::Vec<(#root::Handle<Self::Class>, #result)>>
+            {
+                #receiver::__batch(self, <#owner>::#slot, (#(#idents,)*))
+            }
+        }
+    };
+    let batched =
+        |f: &&Function| matches!(f.role, Role::Overridable) && f.signature.receiver.is_object();
+    let methods: Vec<TokenStream> = block.functions.iter().filter(batched).map(method).collect();
+    let name = format_ident!("{}BatchCalls", block.class);
+    let doc = format!("The overridable methods of `{}`, called on a `Batch`.", block.class);
+    (!methods.is_empty()).then(|| {
+        quote! {
+            #[doc = #doc]
+            #[allow(dead_code, missing_docs, private_bounds, private_interfaces)]
+            #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::wrong_self_convention)]
+            pub trait #name: #root::__private::BatchReceiver<#owner> { #(#methods)* }
+
+            impl<__T: #root::__private::BatchReceiver<#owner>> #name for __T {}
         }
     })
 }

@@ -1,0 +1,189 @@
+//! One overridable method, called on many objects.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use super::frame::{Handler, Reply};
+use super::params::Params;
+use super::typed::{Receiver, Slot};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::registry::{Class, Inherits};
+use crate::types::Reflect;
+use crate::types::internal::{Reader, Values};
+use crate::world::internal::Object;
+use crate::world::{Handle, World};
+
+/// Objects to call one overridable method on, made by [`World::batch`] or [`World::batch_of`].
+///
+/// `#[functions]` puts the methods of a class `Actor` on the trait `ActorBatchCalls`. Each has the
+/// results and effects of this loop, but enters Lua once for each run of scripted objects:
+///
+/// ```text
+/// for object in objects {
+///     if world.is_alive(object) {
+///         results.push((object, world.get_mut(object)?.method(arguments)?));
+///     }
+/// }
+/// ```
+///
+/// So an object that is destroyed before its turn is skipped, one that is spawned on the way is not
+/// called, a change of layers applies from the next call, and the first error ends the batch. Each
+/// call gets its own copy of an argument that is passed by value.
+#[must_use = "a batch does nothing until a method is called on it"]
+pub struct Batch<'w, T> {
+    world: &'w mut World,
+    /// Each is a `T`.
+    objects: Vec<Handle>,
+    /// Whether they are known to be of this world.
+    checked: bool,
+    class: PhantomData<Handle<T>>,
+}
+
+impl World {
+    /// The objects of a class and its subclasses that are alive now, in spawn order, as a batch.
+    pub fn batch<T: Class>(&mut self) -> Batch<'_, T> {
+        let objects = self.objects::<T>().into_iter().map(Handle::erase).collect();
+        Batch { world: self, objects, checked: true, class: PhantomData }
+    }
+
+    /// These objects, in this order, as a batch.
+    pub fn batch_of<T: Class>(
+        &mut self,
+        objects: impl IntoIterator<Item = Handle<T>>,
+    ) -> Batch<'_, T> {
+        let objects = objects.into_iter().map(Handle::erase).collect();
+        Batch { world: self, objects, checked: false, class: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Batch<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("objects", &self.objects.len()).finish_non_exhaustive()
+    }
+}
+
+/// What the methods of `B` can be called on as a batch.
+pub trait BatchReceiver<B: Class>: Sized {
+    /// The class of the batch's handles.
+    type Class;
+
+    /// Calls an overridable method on each object.
+    fn __batch<P: Params, R: Reflect>(
+        self,
+        slot: Slot<B, P, R>,
+        args: P::Args<'_>,
+    ) -> Result<Vec<(Handle<Self::Class>, R)>>;
+}
+
+impl<B: Class, T: Inherits<B>> BatchReceiver<B> for Batch<'_, T> {
+    type Class = T;
+
+    fn __batch<P: Params, R: Reflect>(
+        self,
+        slot: Slot<B, P, R>,
+        mut args: P::Args<'_>,
+    ) -> Result<Vec<(Handle<T>, R)>> {
+        let Self { world, objects, checked, .. } = self;
+        if !checked {
+            objects.iter().try_for_each(|&object| world.class_of(object).map(drop))?;
+        }
+        let turns = Turns { objects: &objects, next: Cell::new(0), slot: slot.index() };
+        let mut collected = Collected { turns: &turns, results: Vec::with_capacity(objects.len()) };
+        let home = world.id();
+        while let Some((object, handler)) = turns.upcoming(world) {
+            let (handle, before) = (object.handle(home).retype::<T>(), turns.next.get());
+            if let Some(handler) = handler.filter(|_| !P::WRITES_BACK) {
+                let arguments = P::show_all(&args);
+                handler.call_run(world, &turns, arguments.as_ref(), &mut collected)?;
+            }
+            if turns.next.get() == before {
+                turns.advance();
+                let result = world.get_mut(handle)?.__dispatch(slot, P::again(&mut args))?;
+                collected.results.push((handle, result));
+            }
+            if world.id() != home {
+                return Err(swapped());
+            }
+        }
+        Ok(collected.results)
+    }
+}
+
+#[cold]
+fn swapped() -> Error {
+    Error::new(ErrorKind::WrongWorld, "the world was swapped for another during a batch")
+}
+
+/// The objects of a batch, and whose turn it is.
+pub struct Turns<'a> {
+    /// Each is of a class that has the slot.
+    objects: &'a [Handle],
+    next: Cell<usize>,
+    slot: usize,
+}
+
+impl Turns<'_> {
+    /// Skips dead objects, and gives the next live one with what overrides the method for it.
+    #[inline(always)]
+    fn upcoming<'w>(&self, world: &'w World) -> Option<(&'w Object, Option<Rc<dyn Handler>>)> {
+        let object = self.upcoming_object(world)?;
+        // SAFETY: the table reference ends at once.
+        Some((object, unsafe { object.table_ref() }.handler(self.slot)))
+    }
+
+    /// Skips dead objects, and gives the next live one.
+    #[inline(always)]
+    pub fn upcoming_object<'w>(&self, world: &'w World) -> Option<&'w Object> {
+        loop {
+            match world.find(*self.objects.get(self.next.get())?) {
+                None => self.advance(),
+                found => return found,
+            }
+        }
+    }
+
+    /// Makes `handler` the one that overrides the method for `object`, and returns true, if that is
+    /// an `H`.
+    #[inline(always)]
+    pub fn follow<H: Handler>(&self, object: &Object, handler: &mut Rc<H>) -> bool {
+        // SAFETY: the table reference ends before the old handler drops.
+        let table = unsafe { object.table_ref() };
+        if table.handler_address(self.slot) == Rc::as_ptr(handler).addr() {
+            return true;
+        }
+        let other =
+            table.handler(self.slot).and_then(|other| (other as Rc<dyn Any>).downcast().ok());
+        other.map(|other| *handler = other).is_some()
+    }
+
+    /// Ends the wait of the upcoming object. The next reply is for it.
+    #[inline(always)]
+    pub fn advance(&self) {
+        self.next.set(self.next.get() + 1);
+    }
+}
+
+struct Collected<'a, T, R> {
+    turns: &'a Turns<'a>,
+    results: Vec<(Handle<T>, R)>,
+}
+
+impl<T, R> Collected<'_, T, R> {
+    #[inline(always)]
+    fn add(&mut self, result: R) {
+        self.results.push((self.turns.objects[self.turns.next.get() - 1].retype(), result));
+    }
+}
+
+impl<T, R: Reflect> Reply for Collected<'_, T, R> {
+    fn all(&mut self, world: &World, results: &dyn Values) -> Result<()> {
+        R::gather(results, &Reader::new(world)).map(|result| self.add(result))
+    }
+
+    fn integer(&mut self, result: i64) -> bool {
+        R::from_integer(result).map(|result| self.add(result)).is_some()
+    }
+}
