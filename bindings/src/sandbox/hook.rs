@@ -130,8 +130,15 @@ impl Stack<'_> {
     }
 
     pub(super) fn collect_garbage(self) {
-        // SAFETY: a collection does not raise, since errors in finalizers become warnings.
-        unsafe { ffi::lua_gc(self.state(), ffi::LUA_GCCOLLECT, 0) };
+        loop {
+            let before = self.heap_size();
+            // SAFETY: a collection does not raise, since errors in finalizers become warnings.
+            unsafe { ffi::lua_gc(self.state(), ffi::LUA_GCCOLLECT, 0) };
+            // LuaJIT's buffer for building strings only halves in each cycle.
+            if !backend::IS_JIT || self.heap_size() + (16 << 10) > before {
+                break;
+            }
+        }
     }
 }
 
