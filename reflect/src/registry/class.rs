@@ -51,6 +51,16 @@ pub unsafe trait Class: Sized + 'static {
 )]
 pub unsafe trait Inherits<B>: Class {}
 
+/// A class whose description includes its `#[functions]` block.
+///
+/// # Safety
+/// Typed calls trust that block's slots, so only the derive may implement this trait.
+#[diagnostic::on_unimplemented(
+    message = "`#[functions]` needs `#[derive(Class)]` on `{Self}`",
+    note = "a class that implements `Describe` declares its functions in `members`"
+)]
+pub unsafe trait Derived: Class {}
+
 /// What a [`Handle`](crate::Handle) can refer to: a class, an [`Interface`](crate::Interface), or
 /// [`AnyClass`].
 #[diagnostic::on_unimplemented(
@@ -106,7 +116,10 @@ pub struct Functions<T> {
 impl<T> Functions<T> {
     /// # Safety
     /// `declare` adds functions written for `T`, of which `slots` are overridable.
-    pub const unsafe fn new(slots: usize, declare: fn(&mut ClassSpec)) -> Self {
+    pub const unsafe fn new(slots: usize, declare: fn(&mut ClassSpec)) -> Self
+    where
+        T: Derived,
+    {
         Self { slots, declare, class: PhantomData }
     }
 

@@ -32,7 +32,9 @@ use crate::types::Reflect;
 use crate::types::internal::{ClassRef, Type, TypeRef};
 
 pub(crate) mod internal {
-    pub use super::class::{Functions, NoBase, NoFunctions, Probe, WithDefault, WithoutDefault};
+    pub use super::class::{
+        Derived, Functions, NoBase, NoFunctions, Probe, WithDefault, WithoutDefault,
+    };
     pub use super::class_info::RESERVED_NAMES;
     pub use super::function::{Declared, DynamicBody};
     pub use super::interface::{InterfaceRef, call_interface, implements};

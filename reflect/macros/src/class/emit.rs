@@ -38,7 +38,12 @@ pub fn emit(class: &ClassModel) -> TokenStream {
             },
             quote! {
                 #[diagnostic::do_not_recommend]
-                unsafe impl<__B> #root::Inherits<__B> for #ident where #base: #root::Inherits<__B> {}
+                unsafe impl<__B> #root::Inherits<__B> for #ident
+                where
+                    // Spelt out here, a base that is named like the parameter would be any class.
+                    <#ident as #root::Class>::Base: #root::Inherits<__B>,
+                {
+                }
 
                 impl ::core::ops::Deref for #ident {
                     type Target = #base;
@@ -81,6 +86,8 @@ pub fn emit(class: &ClassModel) -> TokenStream {
                 }
             }
 
+            #[diagnostic::do_not_recommend]
+            unsafe impl #root::__private::Derived for #ident {}
             #[diagnostic::do_not_recommend]
             unsafe impl #root::Inherits<#ident> for #ident {}
             #inheritance
