@@ -181,7 +181,10 @@ impl FunctionInfo {
     pub(super) fn typed_body<P: Params, R: Reflect>(declared: Declared, body: Body<P, R>) -> Self {
         let typed =
             Typed { native: Signature::erase::<P, R>(body), signature: Signature::of::<P, R>() };
-        Self::new::<P, R>(declared, Native::Typed(typed))
+        let function = Self::new::<P, R>(declared, Native::Typed(typed));
+        // A direct call gives `WIDTH` results, and its caller counts on those of the type.
+        assert_eq!(function.results.len(), R::WIDTH, "the results of `{function}`");
+        function
     }
 
     /// A function that is no class's, so that its body is kept elsewhere.

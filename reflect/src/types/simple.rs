@@ -140,6 +140,8 @@ impl Reflect for Duration {
 }
 
 impl<T: Reflect> Reflect for Box<T> {
+    const WIDTH: usize = T::WIDTH;
+
     fn type_of() -> Type {
         T::type_of()
     }
@@ -167,5 +169,13 @@ impl<T: Reflect> Reflect for Box<T> {
 
     fn parts_mut(&mut self) -> PartsMut<'_> {
         T::parts_mut(self)
+    }
+
+    fn spread(&self, index: usize) -> Data<'_> {
+        T::spread(self, index)
+    }
+
+    fn gather(values: &dyn super::data::Values, reader: &Reader<'_>) -> Result<Self> {
+        T::gather(values, reader).map(Box::new)
     }
 }

@@ -31,6 +31,7 @@ fn transparent(model: &TypeModel) -> TokenStream {
     quote! {
         #[automatically_derived]
         impl __Reflect for #ident {
+            const WIDTH: usize = #inner::WIDTH;
             const SCALAR: bool = #inner::SCALAR;
             fn type_of() -> __rt::Type { #inner::type_of() }
             fn read(__data: __rt::Data<'_>, __reader: &__rt::Reader<'_>) -> __Result<Self> {
@@ -41,6 +42,10 @@ fn transparent(model: &TypeModel) -> TokenStream {
             fn trace(&self, __tracer: &mut dyn __rt::Tracer) { #inner::trace(&self.#member, __tracer) }
             fn parts(&self) -> __rt::Parts<'_> { #inner::parts(&self.#member) }
             fn parts_mut(&mut self) -> __rt::PartsMut<'_> { #inner::parts_mut(&mut self.#member) }
+            fn spread(&self, __index: usize) -> __rt::Data<'_> { #inner::spread(&self.#member, __index) }
+            fn gather(__values: &dyn __rt::Values, __reader: &__rt::Reader<'_>) -> __Result<Self> {
+                __Ok(Self { #member: #inner::gather(__values, __reader)? })
+            }
         }
     }
 }
