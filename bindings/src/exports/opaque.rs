@@ -1,7 +1,6 @@
 //! Opaque types and their values in Lua.
 
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -12,7 +11,7 @@ use overlua_reflect::{Error, ErrorKind, OpaqueInfo, Registry, Result, World};
 
 use super::functions;
 use crate::objects::read_only_with;
-use crate::runtime::{Anchor, Call, OrError, Runtime, Stack};
+use crate::runtime::{Anchor, Call, OrError, Runtime, Stack, contain};
 
 /// A type, and then each `Super` above it.
 fn lineage<'r>(
@@ -190,9 +189,8 @@ unsafe extern "C-unwind" fn finalize(state: *mut lua_State) -> c_int {
     // SAFETY: the upvalue is the runtime, and the first index is always acceptable.
     let (runtime, address) =
         unsafe { (Runtime::from_upvalue(state, 1), ffi::lua_topointer(state, 1).addr()) };
-    // A finalizer has no caller for a panic to resume in.
-    drop(catch_unwind(AssertUnwindSafe(|| {
+    contain(|| {
         let _removed = runtime.exported.instances.borrow_mut().remove(&address);
-    })));
+    });
     0
 }

@@ -26,7 +26,7 @@ impl Module {
             self.provided.get_or_init(|| provided);
             self.links.get_or_init(|| links);
         }
-        if let (None, Some(provided)) = (table.metatable(), self.provided.get()) {
+        if let (None, Some(provided)) = (runtime.metatable(&table)?, self.provided.get()) {
             self.inherit(runtime)?;
             let (metatable, weak) = (runtime.table()?, Rc::downgrade(self));
             metatable.raw_set("__index", runtime.fetch::<Table>(provided)?).or_error()?;

@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 use std::ops::Deref;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use mlua::ffi::{self, lua_State};
@@ -174,7 +173,6 @@ unsafe fn serve(
 unsafe extern "C-unwind" fn finalize(state: *mut lua_State) -> c_int {
     // SAFETY: only Lua's collector has this function, and calls it with a `Slot`.
     let body = unsafe { (*ffi::lua_touserdata(state, 1).cast::<Slot>()).take() };
-    // A finalizer has no caller for a panic to resume in.
-    drop(catch_unwind(AssertUnwindSafe(|| drop(body))));
+    super::contain(|| drop(body));
     0
 }

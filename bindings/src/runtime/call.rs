@@ -44,6 +44,29 @@ impl Runtime {
         read(&StackValues::above(stack, handler), world)
     }
 
+    /// Lends the world for a host's own `mlua` calls. They nest on the thread that called into Rust,
+    /// like all others: on any other, Lua's count of C calls would start again.
+    pub(crate) fn lend_to_host<R>(&self, world: &mut World, body: impl FnOnce() -> R) -> Result<R> {
+        let lua = self.lua();
+        if self.stack().state() == lua.state() {
+            let _counted = self.depth.enter()?;
+            return self.lend(world, body);
+        }
+        // `mlua` changes its current thread only for the length of one of its own callbacks.
+        let (mut body, mut result) = (Some(body), None);
+        let entered = lua.scope(|scope| {
+            let callback = scope.create_function_mut(|_, ()| {
+                if let Some(body) = body.take() {
+                    result = Some(body());
+                }
+                Ok(())
+            })?;
+            Ok(self.enter(world, |stack, _| stack.push_value(callback), |_, _| Ok(())))
+        });
+        entered.or_error()??;
+        Ok(result.expect("a call that succeeds has run its callback"))
+    }
+
     /// The function that notes where an error is raised, for Overlua's own use of `xpcall`.
     pub(crate) fn message_handler(&self) -> Result<Function> {
         // SAFETY: the upvalue is the runtime.

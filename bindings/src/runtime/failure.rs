@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
-use std::panic::resume_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
 use mlua::{MetaMethod, UserData, UserDataFields, UserDataMethods, Value, ffi};
@@ -31,6 +31,26 @@ pub(super) struct Failures {
     pub(super) trace: Cell<Option<Trace>>,
     /// The last error raised, for when `mlua` has turned its value into text.
     last: Cell<Option<Error>>,
+}
+
+impl Failures {
+    /// Keeps a panic for the Rust caller, unless an earlier one is on its way there.
+    fn keep(&self, panic: Panic) {
+        match self.panic.take() {
+            Some(first) => {
+                contain(|| drop(panic));
+                self.panic.replace(Some(first))
+            }
+            None => self.panic.replace(Some(panic)),
+        };
+    }
+}
+
+/// Runs work that has no caller for a panic to resume in, such as a finalizer's.
+pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
+    // Dropping a panic's payload may panic in turn.
+    let discard = |panic| catch_unwind(AssertUnwindSafe(|| drop(panic))).map_err(std::mem::forget);
+    catch_unwind(AssertUnwindSafe(work)).map_err(discard).ok()
 }
 
 /// The stack at the place where an error was raised.
@@ -204,27 +224,35 @@ impl Runtime {
 }
 
 impl Stack<'_> {
-    /// Leaves the value to raise as the only one on the stack of a C function.
+    /// Empties the stack of a C function, and pushes the value to raise. It never panics.
     #[cold]
     #[inline(never)]
     pub(super) fn replace_with_failure(self, failure: Result<Error, Panic>) {
         let runtime = self.runtime;
         // SAFETY: a C function may empty its own stack, and then has room.
         unsafe { ffi::lua_settop(self.state(), 0) };
-        let error = match (failure, self.calling_place()) {
-            (Ok(error), Some(place)) => error.located(place),
-            (Ok(error), None) => error,
-            (Err(panic), _) => {
-                runtime.failures.panic.borrow_mut().get_or_insert(panic);
-                Error::new(ErrorKind::Script, "a Rust function has panicked")
-            }
-        };
-        runtime.failures.last.set(Some(error.clone()));
-        if runtime.error_value(error).and_then(|value| self.push_value(value)).is_err() {
+        // This drops errors, and with them values of the host's.
+        let pushed = catch_unwind(AssertUnwindSafe(|| self.push_failure(failure)));
+        if pushed.map_err(|panic| runtime.failures.keep(panic)) != Ok(true) {
             let index = runtime.fixed.out_of_memory.id();
             // SAFETY: there is room, and a raw read cannot raise.
             unsafe { ffi::lua_rawgeti(self.state(), ffi::LUA_REGISTRYINDEX, index.into()) };
         }
+    }
+
+    /// Returns false if memory has run out.
+    fn push_failure(self, failure: Result<Error, Panic>) -> bool {
+        let runtime = self.runtime;
+        let error = match (failure, self.calling_place()) {
+            (Ok(error), Some(place)) => error.located(place),
+            (Ok(error), None) => error,
+            (Err(panic), _) => {
+                runtime.failures.keep(panic);
+                Error::new(ErrorKind::Script, "a Rust function has panicked")
+            }
+        };
+        runtime.failures.last.set(Some(error.clone()));
+        runtime.error_value(error).and_then(|value| self.push_value(value)).is_ok()
     }
 
     /// The error of a protected call that ended with `status`. Its value is on top.

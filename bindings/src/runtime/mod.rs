@@ -31,7 +31,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use anchor::Anchor;
 pub(crate) use builtin::{Call, no_receiver};
-pub(crate) use failure::{OUT_OF_MEMORY, OrError};
+pub(crate) use failure::{OUT_OF_MEMORY, OrError, contain};
 pub(crate) use kept::Kept;
 pub use libraries::Printed;
 pub(crate) use libraries::{Sink, new_lua};
@@ -79,51 +79,63 @@ pub(crate) struct Live {
 }
 
 /// The runtimes that have used one Lua state. All but the last are closed.
-#[derive(Default)]
-struct Tenants(Vec<Rc<Runtime>>);
+///
+/// Invariant: it never leaves the state and only grows, since C functions point at each of them.
+#[derive(Clone, Default)]
+struct Tenants(Rc<RefCell<Vec<Rc<Runtime>>>>);
+
+impl Tenants {
+    fn of(lua: &Lua) -> Result<Self> {
+        let busy = || Error::new(ErrorKind::Invalid, "this Lua state's app data is borrowed");
+        if let Some(tenants) = lua.try_app_data_ref::<Self>().map_err(|_| busy())? {
+            return Ok(tenants.clone());
+        }
+        let tenants = Self::default();
+        lua.try_set_app_data(tenants.clone()).map(|_| tenants).map_err(|_| busy())
+    }
+
+    fn last(&self) -> Option<Rc<Runtime>> {
+        self.0.borrow().last().cloned()
+    }
+}
 
 impl Runtime {
     pub(crate) fn start(lua: Lua, world: &World, modules: Modules, meter: Meter) -> Result<Live> {
-        let mut tenants = lua.remove_app_data::<Tenants>().unwrap_or_default();
-        let started = match tenants.0.last().is_some_and(|last| last.is_open()) {
-            true => Err(Error::new(ErrorKind::Invalid, "this Lua state serves another world")),
-            false => stack::Fixed::new(&lua),
-        };
-        let started = started.map(|fixed| {
-            Rc::new_cyclic(|this| Self {
-                gate: gate::Gate::new(world),
-                depth: world.depth().clone(),
-                objects: Objects::new(world.registry()),
-                modules,
-                mods: Default::default(),
-                meter,
-                kept: Kept::default(),
-                events: Default::default(),
-                exported: Default::default(),
-                subscriptions: Subscriptions::default(),
-                time: Default::default(),
-                views: Default::default(),
-                registry: world.registry().clone(),
-                #[cfg(feature = "watch")]
-                watching: RefCell::default(),
-                failures: failure::Failures::default(),
-                fixed,
-                lua: lua.weak(),
-                this: this.clone(),
-                warned: RefCell::default(),
-                counter: Cell::new(0),
-            })
+        let (tenants, fixed) = (Tenants::of(&lua)?, stack::Fixed::new(&lua)?);
+        if tenants.last().is_some_and(|last| last.is_open()) {
+            return Err(Error::new(ErrorKind::Invalid, "this Lua state serves another world"));
+        }
+        let runtime = Rc::new_cyclic(|this| Self {
+            gate: gate::Gate::new(world),
+            depth: world.depth().clone(),
+            objects: Objects::new(world.registry()),
+            modules,
+            mods: Default::default(),
+            meter,
+            kept: Kept::default(),
+            events: Default::default(),
+            exported: Default::default(),
+            subscriptions: Subscriptions::default(),
+            time: Default::default(),
+            views: Default::default(),
+            registry: world.registry().clone(),
+            #[cfg(feature = "watch")]
+            watching: RefCell::default(),
+            failures: failure::Failures::default(),
+            fixed,
+            lua: lua.weak(),
+            this: this.clone(),
+            warned: RefCell::default(),
+            counter: Cell::new(0),
         });
-        tenants.0.extend(started.iter().cloned());
-        lua.set_app_data(tenants);
-        let runtime = started?;
+        tenants.0.borrow_mut().push(runtime.clone());
         runtime.finish_fixed().inspect_err(|_| runtime.close())?;
         Ok(Live { runtime, lua })
     }
 
     /// The runtime that uses a Lua state.
     pub(crate) fn of(lua: &Lua) -> Result<Live> {
-        let runtime = lua.app_data_ref::<Tenants>().and_then(|tenants| tenants.0.last()?.live());
+        let runtime = lua.app_data_ref::<Tenants>().and_then(|tenants| tenants.last()?.live());
         runtime.ok_or_else(|| Error::new(ErrorKind::WrongWorld, "this Lua state has no world"))
     }
 

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::ffi::c_int;
 
 use mlua::{IntoLua, Value, ffi};
-use overlua_reflect::__private::{Data, Reader, Remote, RemoteSource, Values};
-use overlua_reflect::{Reflect, Result, World};
+use overlua_reflect::__private::{Data, ErrorExt, Reader, Remote, RemoteSource, Values};
+use overlua_reflect::{Error, Reflect, Result, World};
 
 use super::raw::{self, Peek};
 use super::{Runtime, Stack};
@@ -110,7 +110,7 @@ impl RemoteSource for Stack<'_> {
         }
         let (state, mark) = (self.state(), self.mark());
         let (mut batch, mut count) = ([Data::Nil; 64], 0);
-        // SAFETY: as in `each`.
+        // SAFETY: there is room, and converting numbers runs no code that could change the table.
         unsafe {
             raw::push_nil(state);
             while ffi::lua_next(state, index) != 0 {
@@ -130,7 +130,7 @@ impl RemoteSource for Stack<'_> {
         visit(&batch[..count % batch.len()])
     }
 
-    /// `visit` must not allocate Lua memory, or a finalizer could change the table under it.
+    /// `visit` may run a host's `Deserialize`, `Hash` or `Drop`, and those may change the table.
     fn each(
         &self,
         index: c_int,
@@ -140,14 +140,18 @@ impl RemoteSource for Stack<'_> {
         let _outer = self.mark();
         // SAFETY: the index is valid.
         let index = unsafe { self.behind_view(index) }?;
-        self.reserve(2)?;
+        self.reserve(3)?;
         let mark = self.mark();
-        // SAFETY: there is room, and the table does not change, so `lua_next` cannot raise.
+        // SAFETY: there is room, and `lua_next` raises only for a key that is not in the table.
         unsafe {
             ffi::lua_pushnil(self.state());
             while ffi::lua_next(self.state(), index) != 0 {
                 visit(self.data(mark.top + 1, world)?, self.data(mark.top + 2, world)?)?;
-                ffi::lua_settop(self.state(), mark.top + 1);
+                ffi::lua_pushvalue(self.state(), mark.top + 1);
+                if ffi::lua_rawget(self.state(), index) == ffi::LUA_TNIL {
+                    return Err(Error::about_value("has changed while it was being read"));
+                }
+                raw::truncate(self.state(), mark.top + 1);
             }
         }
         Ok(())

@@ -104,6 +104,18 @@ impl Runtime {
         }
     }
 
+    /// A table's metatable. `mlua`'s own way panics once it has no room for another reference.
+    pub(crate) fn metatable(&self, table: &Table) -> Result<Option<Table>> {
+        // SAFETY: `exec_raw` protects the call and gives it the table, with room for more.
+        unsafe {
+            let read = |state| {
+                ffi::lua_getmetatable(state, 1);
+                ffi::lua_remove(state, 1);
+            };
+            self.lua().exec_raw(table, read).or_error()
+        }
+    }
+
     /// Runs raw operations that must not fail, unless the Lua state is closing. The stack has
     /// room for ten values, and is put back afterwards.
     ///
@@ -265,10 +277,13 @@ impl<'a> Stack<'a> {
         self.runtime.lua().exec_raw_lua(|raw| {
             // SAFETY: as in `push_value`, the other way.
             unsafe {
-                Stack::new(self.runtime, raw.state()).reserve(3)?;
+                let current = Stack::new(self.runtime, raw.state());
+                let _mark = current.mark();
+                current.reserve(3)?;
                 ffi::lua_pushvalue(self.state, index);
                 ffi::lua_xmove(self.state, raw.state(), 1);
-                Ok(raw.pop_value())
+                // `pop_value` would panic once `mlua` has no room for another reference.
+                raw.pop().or_error()
             }
         })
     }

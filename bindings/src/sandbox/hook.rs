@@ -5,13 +5,12 @@
 //! body of every coroutine is a protected call.
 
 use std::ffi::{c_int, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, Table};
 use overlua_reflect::Result;
 
-use crate::runtime::{OrError, Runtime, Stack, backend};
+use crate::runtime::{OrError, Runtime, Stack, backend, contain};
 
 /// How many instructions pass between samples. A prime, so that few loops keep step with it.
 const INTERVAL: c_int = 997;
@@ -159,10 +158,10 @@ unsafe fn sample(runtime: &Runtime, state: *mut lua_State, steps: u64, bytes: us
     // SAFETY: as the caller promises.
     unsafe {
         let stack = Stack::new(runtime, state);
-        let charge = AssertUnwindSafe(|| {
+        let charged = contain(|| {
             runtime.is_open() && !runtime.meter.paused.get() && stack.charge(steps, bytes)
         });
-        let must_stop = catch_unwind(charge).unwrap_or(true);
+        let must_stop = charged.unwrap_or(true);
         if must_stop {
             watch(state, 1);
         }

@@ -192,9 +192,7 @@ impl Scripts {
     ) -> Result<R> {
         let runtime = self.runtime();
         runtime.check(world)?;
-        let depth = world.depth().clone();
-        let _counted = depth.enter()?;
-        let outcome = runtime.recover(runtime.lend(world, || body(self.lua()))?);
+        let outcome = runtime.recover(runtime.lend_to_host(world, || body(self.lua()))?);
         outcome.map_err(|error| runtime.call_failed(world, error))
     }
 

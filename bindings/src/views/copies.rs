@@ -206,7 +206,8 @@ pub(super) fn copy(call: &Call<'_>, world: &mut World) -> Result<()> {
     let copied = match call.get(0, world)? {
         Data::Rust(value) => call.stack.push_owned_copy(world, value, false),
         data @ Data::Table(_) => push_detached(call.stack, data, world).and_then(|()| {
-            let had_methods = call.value(0)?.as_table().and_then(mlua::Table::metatable);
+            let had_methods = call.value(0)?.as_table().map(|table| call.runtime.metatable(table));
+            let had_methods = had_methods.transpose()?.flatten();
             let methods: mlua::Table =
                 call.runtime.fetch(&call.runtime.views.shared().plain_list)?;
             if had_methods == Some(methods) { call.stack.give_list_methods() } else { Ok(()) }

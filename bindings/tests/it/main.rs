@@ -20,6 +20,7 @@ mod overrides;
 mod reload;
 #[cfg(feature = "cli")]
 mod schema;
+mod soundness;
 mod stress;
 mod time;
 mod values;

@@ -177,9 +177,9 @@ impl Object {
         Self::store(id, slot, table, 0, value)
     }
 
-    /// No handle has the id zero, so none leads to a tombstone.
+    /// No handle leads to a tombstone: no object has the id zero, and no world has this slot.
     pub(crate) fn tombstone(table: Rc<Table>) -> Self {
-        Self::store(0, 0, table, flag::TOMBSTONE | flag::DEAD, ())
+        Self::store(0, u32::MAX, table, flag::TOMBSTONE | flag::DEAD, ())
     }
 
     fn store<T>(id: u64, slot: u32, table: Rc<Table>, flags: u32, value: T) -> Self {

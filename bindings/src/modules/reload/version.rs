@@ -39,7 +39,7 @@ impl Version {
         let copy = |table: Table| -> Result<_> {
             let fields = runtime.table()?;
             refill(&fields, &table, |value| value)?;
-            Ok((runtime.anchor(fields)?, runtime.anchor(table.metatable())?))
+            Ok((runtime.anchor(fields)?, runtime.anchor(runtime.metatable(&table)?)?))
         };
         Ok(Self {
             module: module.clone(),
@@ -111,7 +111,7 @@ impl Version {
         if !state.is_nil() {
             old.raw_set("State", state).or_error()?;
         }
-        old.set_metatable(new.metatable()).or_error()?;
+        old.set_metatable(self.module.live()?.runtime.metatable(new)?).or_error()?;
         self.module.value.replace(Some(self.value.clone()));
         Ok(())
     }
