@@ -86,7 +86,11 @@ impl Console {
         let runtime = self.scripts.runtime();
         let compile = |text: &str| runtime.compile(&runtime.modules.host, "=console", text);
         let (as_expression, as_statement) = match compile(&format!("return {entry}")) {
-            Ok(function) => return Ok(Some(function)),
+            Ok(function) => {
+                // On LuaJIT an error in a tail call has no line, so the values pass through a call.
+                let passed = compile(&format!("return (function(...) return ... end)({entry}\n)"));
+                return Ok(Some(passed.unwrap_or(function)));
+            }
             Err(as_expression) => match compile(entry) {
                 Ok(function) => return Ok(Some(function)),
                 Err(as_statement) => (as_expression, as_statement),
