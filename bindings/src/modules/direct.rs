@@ -10,12 +10,12 @@ use overlua_reflect::__private::{Data, Header, Reply, Turns};
 use overlua_reflect::{Error, Result, World};
 
 use super::handler::LuaHandler;
-use crate::runtime::{Anchor, Runtime, Stack, StackValues};
+use crate::runtime::{Anchor, Restore, Runtime, Stack, StackValues};
 
 /// What a runtime keeps for batches.
 pub(super) struct Batches {
     driver: OnceCell<Anchor>,
-    /// The [`Run`] that the driver is about to be called for.
+    /// The innermost [`Run`], which the driver reads as it begins.
     starting: Cell<*mut ()>,
 }
 
@@ -109,12 +109,9 @@ impl LuaHandler {
         let live = self.live.clone();
         let (runtime, batches) = (&*live.runtime, &live.runtime.modules.batches);
         let mut run = Run { handler: self, turns, arguments, reply, called: false, failure: None };
-        let address = (&raw mut run).cast();
-        let push = |stack: Stack<'_>, _: &World| {
-            stack.push_anchor(runtime.batch_driver()?)?;
-            batches.starting.set(address);
-            Ok(())
-        };
+        // A finalizer may run another batch before the driver begins.
+        let _outer = Restore(&batches.starting, batches.starting.replace((&raw mut run).cast()));
+        let push = |stack: Stack<'_>, _: &World| stack.push_anchor(runtime.batch_driver()?);
         let outcome = runtime.enter(world, push, |_, _| Ok(()));
         let outcome = outcome.and(run.failure.take().map_or(Ok(()), Err));
         outcome.map_err(|error| run.handler.failed(world, error))
@@ -169,11 +166,11 @@ impl Run<'_> {
 }
 
 unsafe extern "C-unwind" fn drive(state: *mut lua_State) -> c_int {
-    // SAFETY: `LuaHandler::run` has just stored its run, and leaves it alone until this call ends.
+    // SAFETY: `LuaHandler::run` has stored its run, and leaves it alone until this call ends.
     // A script's error jumps over this frame, which holds nothing to drop between crossings.
     unsafe {
         let runtime = Runtime::from_upvalue(state, 1);
-        let run = &mut *runtime.modules.batches.starting.replace(null_mut()).cast::<Run<'_>>();
+        let run = &mut *runtime.modules.batches.starting.get().cast::<Run<'_>>();
         let arguments = run.arguments.len() as c_int + 1;
         loop {
             let more = runtime.crossing(

@@ -32,7 +32,7 @@ impl Gate {
 }
 
 /// Puts a cell's old value back.
-struct Restore<'a, T: Copy>(&'a Cell<T>, T);
+pub(crate) struct Restore<'a, T: Copy>(pub(crate) &'a Cell<T>, pub(crate) T);
 
 impl<T: Copy> Drop for Restore<'_, T> {
     #[inline]

@@ -203,3 +203,23 @@ fn recursion_by_any_way_ends_within_a_small_stack() {
         }
     }
 }
+
+#[test]
+fn a_batch_may_run_while_another_is_about_to_begin() {
+    use crate::host::{Actor, ActorBatchCalls};
+    let mut host = lab(&[("hard", "return { armor = function() return 7 end }")]);
+    host.patch::<Actor>("hard");
+    let actor = host.spawn::<Actor>("actor");
+    assert_eq!(host.world.batch::<Actor>().armor().unwrap(), [(actor, 7)]);
+    // A finalizer can run at the same moment as this hook, but not on demand.
+    let inner = std::rc::Rc::new(RefCell::new(Vec::new()));
+    let results = inner.clone();
+    let nest = move |lua: &Lua, _: &overlua::mlua::debug::Debug<'_>| {
+        lua.remove_hook();
+        results.replace(Scripts::with_world(lua, |_, world| world.batch::<Actor>().armor())?);
+        Ok(overlua::mlua::VmState::Continue)
+    };
+    host.scripts.lua().set_hook(overlua::mlua::HookTriggers::ON_CALLS, nest).unwrap();
+    assert_eq!(host.world.batch::<Actor>().armor().unwrap(), [(actor, 7)]);
+    assert_eq!(inner.take(), [(actor, 7)]);
+}
