@@ -6,32 +6,17 @@ use std::rc::Rc;
 use overlua_override::__private::{Group, Layers, Target, Unit};
 use overlua_reflect::{FunctionInfo, World};
 
-use super::Mods;
+use super::order::are_related;
 use crate::modules::Module;
 use crate::runtime::Runtime;
-
-impl Mods {
-    /// Whether a mod's manifest names another, directly or through others.
-    fn knows(&self, name: &str, other: &str) -> bool {
-        let (mut seen, mut pending) = (BTreeSet::new(), vec![name.to_owned()]);
-        while let Some(name) = pending.pop() {
-            if let Some(mod_) = self.find(&name).ok().filter(|_| seen.insert(name)) {
-                let manifest = &mod_.manifest;
-                let depends = manifest.depends.iter().map(|(name, _)| name);
-                let named = depends.chain(&manifest.after).chain(&manifest.before);
-                pending.extend(named.map(ToString::to_string));
-            }
-        }
-        seen.contains(other)
-    }
-}
 
 impl Runtime {
     /// Warns where a mod's helper hides that of a mod which it has never heard of.
     pub(super) fn warn_of_shared_helpers(&self, world: &mut World) {
         let mut tables = Layers::of(world).tables_under(world, None);
         tables.sort_by_key(|table| (table.class().depth(), table.class().index()));
-        let mut reported = BTreeSet::new();
+        let (mods, mut reported) = (self.mods.all(), BTreeSet::new());
+        let manifests: Vec<_> = mods.iter().map(|mod_| &mod_.manifest).collect();
         for table in tables {
             let (class, stack) = (table.class(), Group::of(&table).stack());
             let mut helpers: Vec<(String, Rc<Module>)> = Vec::new();
@@ -43,8 +28,7 @@ impl Runtime {
                     }
                     for (_, upper) in helpers.iter().filter(|(other, _)| *other == name) {
                         let other = upper.owner().unwrap_or_default();
-                        if !self.mods.knows(owner, other)
-                            && !self.mods.knows(other, owner)
+                        if !are_related(&manifests, owner, other)
                             && reported.insert((name.clone(), upper.id, module.id))
                         {
                             self.warn(format!(

@@ -135,7 +135,9 @@ pub(super) fn conflicts(
                 functions(project, links, lower).map(|(_, member, _)| &*member.name.text).collect();
             let (own, other) = (project.mod_name(upper.scope), project.mod_name(lower.scope));
             let (own, other) = (own.unwrap_or_default(), other.unwrap_or_default());
-            let is_related = knows(project, own, other) || knows(project, other, own);
+            let packages = project.scopes.iter().filter_map(|scope| scope.package.as_ref());
+            let manifests: Vec<_> = packages.map(|package| &package.manifest).collect();
+            let is_related = order::are_related(&manifests, own, other);
             for (file, member, function) in functions(project, links, upper) {
                 let name = &member.name.text;
                 if !hidden.contains(&**name) || function.uses_super && !function.uses_overridden {
@@ -189,19 +191,4 @@ fn functions<'a>(
             _ => None,
         })
     })
-}
-
-/// Whether a mod's manifest names another, directly or through others.
-fn knows(project: &Project, name: &str, other: &str) -> bool {
-    let (mut seen, mut pending) = (BTreeSet::new(), vec![name]);
-    while let Some(name) = pending.pop() {
-        let package =
-            project.scope_of(name).and_then(|scope| project.scopes[scope].package.as_ref());
-        if let Some(Package { manifest, .. }) = package.filter(|_| seen.insert(name)) {
-            let named = manifest.depends.iter().map(|(name, _)| name);
-            pending
-                .extend(named.chain(&manifest.after).chain(&manifest.before).map(|n| n.as_str()));
-        }
-    }
-    seen.contains(other)
 }
