@@ -7,7 +7,7 @@ exclude_files = { "target", "fixtures/*.d.lua" }
 files["fixtures"] = {
   read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
 }
-files["benches/lua/scripts"] = files["fixtures"]
+files["benches"] = files["fixtures"]
 files["bindings/tests"] = files["fixtures"]
 
 -- Definitions for the language server declare those globals, and use no argument or local.

@@ -7,6 +7,9 @@ local members = {}
 ---@type table<userdata, table>
 local fields = setmetatable({}, { __mode = "k" })
 
+---The methods that make views. A view is made once, and then kept like a script field.
+local views = { pos = "get_pos", bag = "get_bag", on_hit = "get_on_hit" }
+
 ---@param self userdata
 ---@param key any
 ---@return any
@@ -14,7 +17,11 @@ local function index(self, key)
   local member = members[key]
   if member ~= nil then return member end
   local own = fields[self]
-  return own and own[key]
+  local value = own and own[key]
+  if value ~= nil or not views[key] then return value end
+  value = self[views[key]](self)
+  own[key] = value
+  return value
 end
 
 ---@param self userdata

@@ -45,6 +45,43 @@ function loops.string_write(actor, rounds)
   return #actor.name * rounds
 end
 
+function loops.struct_read(unit, rounds)
+  local sum = 0
+  for _ = 1, rounds do sum = sum + unit.pos.x end
+  return sum
+end
+
+function loops.nested_write(unit, rounds)
+  for round = 1, rounds do unit.pos.y = round end
+  return unit.pos.y
+end
+
+function loops.list_read(unit, rounds)
+  local sum = 0
+  for _ = 1, rounds do
+    local bag = unit.bag
+    for index = 1, #bag do sum = sum + bag[index] end
+  end
+  return sum
+end
+
+function loops.list_copy(unit, rounds)
+  local sum, to_table = 0, ToTable
+  for _ = 1, rounds do
+    local bag = to_table(unit.bag)
+    sum = sum + #bag * bag[#bag]
+  end
+  return sum
+end
+
+local items = {}
+for index = 1, 1024 do items[index] = 1 end
+
+function loops.list_write(unit, rounds)
+  for _ = 1, rounds do unit.bag = items end
+  return #unit.bag * rounds
+end
+
 -- The same work for a userdata that has only methods.
 
 function loops.getter_call(actor, rounds)

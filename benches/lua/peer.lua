@@ -40,10 +40,75 @@ else
 end
 M.layered_echo = C.echo
 
+-- The soldier of the whole frame, and its parent.
+local native_tick = native.tick
+local Unit, wounds = {}, 0
+
+if wrapped then
+  function Unit:tick(steps)
+    self.age = self.age + steps
+    return native_tick(self.native, steps)
+  end
+else
+  function Unit:tick(steps)
+    self.age = self.age + steps
+    return native_tick(self, steps)
+  end
+end
+
+---@param amount integer
+function M:wounded(amount) wounds = wounds + amount end
+
+---@param id integer
+function M:enlist(id)
+  self.age = id
+  self.on_hit:Add(self, M.wounded)
+end
+
+---@param steps integer
+---@return integer
+function M:tick(steps)
+  local before, armor = wounds, self.armor
+  self.health = self.health - armor
+  self:heal(armor)
+  if self.age % 8 == 0 then self.on_hit:Broadcast(armor) end
+  return Unit.tick(self, steps) + self.health + wounds - before
+end
+
+---The loop is in Lua, so that a frame enters Lua once.
+---@param soldiers table[]
+---@param steps integer
+---@return integer
+function M.frame(soldiers, steps)
+  local sum, tick = 0, M.tick
+  for index = 1, #soldiers do sum = sum + tick(soldiers[index], steps) end
+  return sum
+end
+
+---@param amount integer
+function M:hear(amount) self.heard = self.heard + amount end
+
+---@param source any
+function M:listen(source)
+  self.heard = 0
+  source.on_hit:Add(self, M.hear)
+end
+
+---@return integer heard The sum since the last call.
+function M:tell()
+  local heard = self.heard
+  self.heard = 0
+  return heard
+end
+
 if not wrapped then return M end
 
 local getters = { health = native.get_health, armor = native.get_armor, name = native.get_name }
 local setters = { health = native.set_health, armor = native.set_armor, name = native.set_name }
+setters.pos, setters.bag = native.set_pos, native.set_bag
+
+-- A view is made once and then kept, under a key that leaves assignments to `__newindex`.
+local views = { pos = "kept_pos", bag = "kept_bag", on_hit = "kept_on_hit" }
 local rawset, setmetatable = rawset, setmetatable
 
 local class = {
@@ -52,6 +117,13 @@ local class = {
     if member ~= nil then return member end
     local get = getters[key]
     if get then return get(self.native) end
+    local kept = views[key]
+    if not kept then return nil end
+    local view = self[kept]
+    if view then return view end
+    view = native["get_" .. key](self.native)
+    rawset(self, kept, view)
+    return view
   end,
   __newindex = function(self, key, value)
     local set = setters[key]

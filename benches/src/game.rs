@@ -1,7 +1,7 @@
 //! The game that the rows measure, as an Overlua host writes it.
 
 use overlua::prelude::*;
-use overlua::{MemorySource, ScriptsBuilder};
+use overlua::{Event, MemorySource, ScriptsBuilder};
 
 use crate::Outcome;
 
@@ -46,6 +46,44 @@ impl Actor {
     }
 }
 
+#[derive(Reflect, Clone, Copy)]
+pub struct Vec2 {
+    pub x: i32,
+    pub y: i32,
+}
+
+/// How many items a unit's bag starts with, for the rows that fill it.
+pub const BAG: u64 = 1024;
+
+#[derive(Class)]
+pub struct Unit {
+    #[base]
+    pub actor: Actor,
+    #[property]
+    pub pos: Vec2,
+    #[property]
+    pub bag: Vec<i32>,
+    #[property]
+    pub on_hit: Event<(i32,)>,
+    pub steps: i32,
+}
+
+impl Default for Unit {
+    fn default() -> Self {
+        let (actor, pos) = (Actor::default(), Vec2 { x: 4, y: 0 });
+        Self { actor, pos, bag: Vec::new(), on_hit: Event::new(), steps: 0 }
+    }
+}
+
+#[functions]
+impl Unit {
+    #[overridable]
+    pub fn tick(&mut self, steps: i32) -> i32 {
+        self.steps = self.steps.wrapping_add(steps);
+        steps
+    }
+}
+
 macro_rules! sources {
     ($($name:literal),*) => {
         MemorySource::new()$(.with($name, include_str!(concat!("../lua/scripts/", $name))))*
@@ -64,10 +102,13 @@ impl Game {
     }
 
     pub fn with(mut registry: Registry, builder: ScriptsBuilder) -> Outcome<Self> {
-        registry.register::<Actor>()?;
+        registry.register::<Unit>()?;
         let mut world = World::new(registry);
         let sources = sources!(
             "actor.lua",
+            "unit.lua",
+            "soldier.lua",
+            "listener.lua",
             "layer1.lua",
             "layer2.lua",
             "layer3.lua",

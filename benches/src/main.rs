@@ -3,14 +3,15 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use overlua_benches::{Outcome, instructions, rows, table};
+use overlua_benches::{Outcome, build_time, instructions, rows, studies, table};
 
 const USAGE: &str = "\
-Usage: cargo run --release -p overlua-benches -- [--instructions] [NAME…]
+Usage: cargo run --release -p overlua-benches -- [OPTION] [NAME…]
 
 Prints the named parts of the report, or all of it.
 
-  --instructions  Count instructions under valgrind, in place of timing";
+  --instructions  Count instructions under valgrind, in place of timing
+  --build-time    Time the compiler on 200 classes, with and without the macros";
 
 const RACE: Duration = Duration::from_millis(1500);
 
@@ -27,27 +28,30 @@ fn main() -> ExitCode {
 fn run(arguments: &[String]) -> Outcome<()> {
     let (flags, names): (Vec<&str>, Vec<&str>) =
         arguments.iter().map(String::as_str).partition(|argument| argument.starts_with('-'));
-    let known: Vec<&str> = rows::all().map(|row| row.key).collect();
+    let studies = studies::ALL.iter().map(|(name, _)| *name);
+    let known: Vec<&str> = rows::all().map(|row| row.key).chain(studies).collect();
     let usage = format!("{USAGE}\n\nNames: {}", known.join(", "));
     if let Some(name) = names.iter().find(|name| !known.contains(name)) {
         return Err(format!("no part is named `{name}`\n\n{usage}").into());
     }
     let wanted = |key| names.is_empty() || names.contains(&key);
-    let mut rows = rows::all().filter(|row| wanted(row.key));
+    let tables = |unit: &str, measure: table::Measure| {
+        introduce()?;
+        let rows: Vec<_> = rows::against_peers().filter(|row| wanted(row.key)).collect();
+        table::against_peers(unit, &rows, measure)?;
+        let rows: Vec<_> = rows::against_itself().filter(|row| wanted(row.key)).collect();
+        table::against_itself(unit, &rows, measure)
+    };
     match flags[..] {
         [] => {
-            introduce()?;
-            table::ratio_head("Nanoseconds");
-            rows.try_for_each(|row| row.race(RACE).map(|times| table::ratio_line(row, &times)))
+            tables("Nanoseconds", |row| row.race(RACE))?;
+            studies::ALL.iter().filter(|(name, _)| wanted(name)).try_for_each(|(_, study)| study())
         }
-        ["--instructions"] => {
-            introduce()?;
-            table::ratio_head("Instructions");
-            rows.try_for_each(|row| {
-                instructions::count(row).map(|counts| table::ratio_line(row, &counts))
-            })
+        ["--instructions"] => tables("Instructions", instructions::count),
+        ["--build-time"] => build_time::report(),
+        [instructions::CHILD] => {
+            rows::all().filter(|row| wanted(row.key)).try_for_each(instructions::run_counted)
         }
-        [instructions::CHILD] => rows.try_for_each(instructions::run_counted),
         ["--help" | "-h"] => {
             println!("{usage}");
             Ok(())

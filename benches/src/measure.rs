@@ -34,6 +34,18 @@ impl Who {
         }
     }
 
+    /// Its name in the report.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Overlua => "Overlua",
+            Self::Userdata => "Userdata",
+            Self::Wrapper => "Wrapper",
+            Self::MethodsOnly => "Methods only",
+            Self::Bare => "C API",
+            Self::Other => "Peer",
+        }
+    }
+
     /// Whether Overlua's ratio is taken against it.
     pub fn is_peer(self) -> bool {
         matches!(self, Self::Userdata | Self::Wrapper | Self::Other)

@@ -1,5 +1,6 @@
 //! The report's tables, as Markdown.
 
+use crate::Outcome;
 use crate::measure::{Row, Who};
 
 /// Prints the head of a table.
@@ -8,44 +9,57 @@ pub fn head(columns: &[&str]) {
     println!("|---|{}", "--:|".repeat(columns.len() - 1));
 }
 
-/// Prints the head of the ratio table.
-pub fn ratio_head(unit: &str) {
-    head(&[
-        unit,
-        "Overlua",
-        "Peer",
-        "Ratio",
-        "Target",
-        "Userdata",
-        "Wrapper",
-        "Methods only",
-        "C API",
-    ]);
+/// Prints one line of a table.
+pub fn line(title: &str, cells: &[String]) {
+    println!("| {title} | {} |", cells.join(" | "));
 }
 
-/// Prints one line of the ratio table. The peer is the best of those that can do all that
-/// Overlua does, and a ratio above one is in Overlua's favour.
-pub fn ratio_line(row: &Row, figures: &[(Who, f64)]) {
-    let of = |wanted| figures.iter().find(|(who, _)| *who == wanted).map(|(_, figure)| *figure);
-    let peers = figures.iter().filter(|(who, _)| who.is_peer()).map(|(_, figure)| *figure);
-    let peer = peers.min_by(f64::total_cmp);
-    let ratio = peer.zip(of(Who::Overlua)).map(|(peer, own)| peer / own);
-    let target = row.target.map(|target| match ratio.is_some_and(|ratio| ratio >= target) {
-        true => format!("{target:.2}×"),
-        false => format!("{target:.2}×, missed"),
-    });
-    let cell = |figure: Option<f64>| figure.map(number).unwrap_or_default();
-    let others =
-        [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Bare].map(|who| cell(of(who)));
-    println!(
-        "| {} | {} | {} | {} | {} | {} |",
-        row.title,
-        cell(of(Who::Overlua)),
-        cell(peer),
-        ratio.map(|ratio| format!("{ratio:.2}×")).unwrap_or_default(),
-        target.unwrap_or_default(),
-        others.join(" | "),
-    );
+/// Gives a figure for each contender of a row.
+pub type Measure = fn(&Row) -> Outcome<Vec<(Who, f64)>>;
+
+const OTHERS: [Who; 4] = [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Bare];
+
+/// Prints the ratio table. The peer is the best of those that can do all that Overlua does, and a
+/// ratio above one is in Overlua's favour.
+pub fn against_peers(unit: &str, rows: &[&Row], measure: Measure) -> Outcome<()> {
+    if !rows.is_empty() {
+        head(
+            &[[unit, "Overlua", "Peer", "Ratio", "Target"].as_slice(), &OTHERS.map(Who::title)]
+                .concat(),
+        );
+    }
+    for row in rows {
+        let figures = measure(row)?;
+        let peers = figures.iter().filter(|(who, _)| who.is_peer()).map(|(_, figure)| *figure);
+        let (own, peer) = (figures[0].1, peers.fold(f64::INFINITY, f64::min));
+        let verdict = |target| if peer / own >= target { "" } else { ", missed" };
+        let target = row.target.map(|target| format!("{target:.2}×{}", verdict(target)));
+        let mut cells = vec![
+            number(own),
+            number(peer),
+            format!("{:.2}×", peer / own),
+            target.unwrap_or_default(),
+        ];
+        cells.extend(OTHERS.map(|wanted| {
+            let found = figures.iter().find(|(who, _)| *who == wanted);
+            found.map(|(_, figure)| number(*figure)).unwrap_or_default()
+        }));
+        line(row.title, &cells);
+    }
+    Ok(())
+}
+
+/// Prints the rows whose two contenders are both Overlua, with what the first costs over the second.
+pub fn against_itself(unit: &str, rows: &[&Row], measure: Measure) -> Outcome<()> {
+    if !rows.is_empty() {
+        head(&[unit, "First", "Second", "Cost"]);
+    }
+    for row in rows {
+        let figures = measure(row)?;
+        let (first, second) = (figures[0].1, figures[1].1);
+        line(row.title, &[number(first), number(second), format!("{:.2}×", first / second)]);
+    }
+    Ok(())
 }
 
 /// A figure with about three significant digits.

@@ -1,10 +1,14 @@
 //! The game on `mlua`'s safe API, as a careful user would write it.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use mlua::{
     AnyUserData, Function, Lua, MetaMethod, ObjectLike, Table, UserDataFields, UserDataMethods,
-    UserDataRegistry, Value,
+    UserDataRef, UserDataRegistry, Value,
 };
 
+use super::views::{Bag, OnHit, Parts, Position};
 use crate::Outcome;
 use crate::measure::Who;
 
@@ -12,12 +16,41 @@ pub struct Actor {
     pub health: i32,
     pub armor: i32,
     pub name: String,
+    steps: i32,
+    /// Made on first use, so that the rows without them do not pay for them.
+    parts: OnceCell<Rc<Parts>>,
 }
 
 impl Default for Actor {
     fn default() -> Self {
-        Self { health: 100, armor: 2, name: "a goblin".into() }
+        Self { health: 100, armor: 2, name: "a goblin".into(), steps: 0, parts: OnceCell::new() }
     }
+}
+
+impl Actor {
+    pub fn parts(&self) -> Rc<Parts> {
+        self.parts.get_or_init(Rc::default).clone()
+    }
+
+    fn set_pos(&self, pos: &Table) -> mlua::Result<()> {
+        let (parts, x, y) = (self.parts(), pos.get("x")?, pos.get("y")?);
+        parts.x.set(x);
+        parts.y.set(y);
+        Ok(())
+    }
+
+    fn set_bag(&self, bag: Vec<i32>) -> mlua::Result<()> {
+        self.parts().bag.replace(bag);
+        Ok(())
+    }
+}
+
+fn add_view_accessors(class: &mut UserDataRegistry<Actor>) {
+    class.add_method("get_pos", |_, this, ()| Ok(Position(this.parts())));
+    class.add_method("get_bag", |_, this, ()| Ok(Bag(this.parts())));
+    class.add_method("get_on_hit", |_, this, ()| Ok(OnHit(this.parts())));
+    class.add_method("set_pos", |_, this, pos| this.set_pos(&pos));
+    class.add_method("set_bag", |_, this, bag| this.set_bag(bag));
 }
 
 fn add_functions(class: &mut UserDataRegistry<Actor>) {
@@ -25,6 +58,10 @@ fn add_functions(class: &mut UserDataRegistry<Actor>) {
     class.add_method_mut("take_damage", |_, this, amount: i32| {
         this.health = this.health.wrapping_sub(amount);
         Ok(amount)
+    });
+    class.add_method_mut("tick", |_, this, steps: i32| {
+        this.steps = this.steps.wrapping_add(steps);
+        Ok(steps)
     });
     class.add_method_mut("heal", |_, this, amount: i32| {
         this.health = this.health.wrapping_add(amount);
@@ -69,20 +106,30 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// The size of an actor's own fields.
+    pub const OWN_BYTES: usize = size_of::<Actor>();
+
     pub fn new(style: Who) -> Outcome<Self> {
         let lua = Lua::new();
         let (members, index, assign): (Table, Function, Function) =
             lua.load(include_str!("../../lua/fields.lua")).call(())?;
         lua.register_userdata_type::<Actor>(|class| {
             add_functions(class);
+            add_view_accessors(class);
             if style == Who::Userdata {
                 add_fields(class);
+                class.add_field_method_set("pos", |_, this, pos| this.set_pos(&pos));
+                class.add_field_method_set("bag", |_, this, bag| this.set_bag(bag));
                 class.add_meta_field(MetaMethod::Index, index);
                 class.add_meta_field(MetaMethod::NewIndex, assign);
             } else {
                 add_accessors(class);
             }
         })?;
+        let to_table = |lua: &Lua, bag: UserDataRef<Bag>| {
+            lua.create_sequence_from(bag.0.bag.borrow().iter().copied())
+        };
+        lua.globals().set("ToTable", lua.create_function(to_table)?)?;
         let native = lua.create_any_userdata(Actor::default())?;
         let name = if style == Who::Wrapper { "wrapper" } else { "userdata" };
         let module: Table = lua.load(include_str!("../../lua/peer.lua")).call((native, name))?;

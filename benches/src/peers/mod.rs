@@ -2,3 +2,4 @@
 
 pub mod bare;
 pub mod handwritten;
+pub mod views;

@@ -3,10 +3,10 @@
 use mlua::{Function, Lua, Table, Value};
 
 use crate::Outcome;
-use crate::game::{Actor, Game};
+use crate::game::{BAG, Game, Unit};
 use crate::measure::{Contender, Row, Who};
 use crate::peers::bare::Bare;
-use crate::peers::handwritten::Peer;
+use crate::peers::handwritten::{Actor, Peer};
 
 fn find_loop(lua: &Lua, name: &str) -> Outcome<Function> {
     let loops: Table = lua.load(include_str!("../../lua/loops.lua")).eval()?;
@@ -15,7 +15,7 @@ fn find_loop(lua: &Lua, name: &str) -> Outcome<Function> {
 
 fn overlua(name: &str) -> Outcome<Contender> {
     let Game { mut world, scripts } = Game::bound("actor")?;
-    let actor = world.spawn(Actor::default())?;
+    let actor = world.spawn(Unit { bag: vec![1; BAG as usize], ..Unit::default() })?;
     let (actor, work) = (scripts.to_lua(&world, actor)?, find_loop(scripts.lua(), name)?);
     Ok(Box::new(move |rounds| Ok(scripts.with_lua(&mut world, |_| work.call((&actor, rounds)))?)))
 }
@@ -30,7 +30,9 @@ fn plain(lua: Lua, actor: Value, name: &str) -> Outcome<Contender> {
 
 fn peer(style: Who, name: &str) -> Outcome<Contender> {
     let peer = Peer::new(style)?;
-    plain(peer.lua.clone(), peer.spawn()?, name)
+    let (actor, native) = peer.spawn_parts()?;
+    native.borrow::<Actor>()?.parts().bag.replace(vec![1; BAG as usize]);
+    plain(peer.lua.clone(), actor, name)
 }
 
 fn bare(make: fn(&Bare) -> Outcome<Value>, name: &str) -> Outcome<Contender> {
@@ -55,6 +57,10 @@ macro_rules! row {
             ],
         }
     };
+}
+
+const fn per_item(row: Row) -> Row {
+    Row { operations: BAG, yields: row.yields * BAG as i64, ..row }
 }
 
 pub const ROWS: &[Row] = &[
@@ -83,4 +89,9 @@ pub const ROWS: &[Row] = &[
     ),
     row!("string_read", "Lua reads a string property", yields 8, target 1.0),
     row!("string_write", "Lua writes a string property", yields 7, target 1.0),
+    row!("struct_read", "Lua reads `self.pos.x`", yields 4, target 1.0),
+    row!("nested_write", "Lua writes `self.pos.y`", yields 1, target 1.0),
+    per_item(row!("list_read", "Lua reads a list of 1,024, per item", yields 1, target 1.0)),
+    per_item(row!("list_copy", "Lua copies it to a table, per item", yields 1, target 1.0)),
+    per_item(row!("list_write", "Lua assigns a table to it, per item", yields 1, target 1.0)),
 ];

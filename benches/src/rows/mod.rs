@@ -2,15 +2,29 @@
 
 mod from_lua;
 mod from_rust;
+mod game_loop;
+mod scale;
+
+pub(crate) use game_loop::FRAME;
 
 use crate::measure::Row;
 
 /// How many objects the rows that visit many have.
 const CROWD: u64 = 10_000;
 
+/// The rows that set Overlua against other ways to do the work.
+pub fn against_peers() -> impl Iterator<Item = &'static Row> {
+    [from_rust::ROWS, from_lua::ROWS, game_loop::ROWS].into_iter().flatten()
+}
+
+/// The rows that set a large or limited case against a small or free one, as the peer.
+pub fn against_itself() -> impl Iterator<Item = &'static Row> {
+    scale::ROWS.iter()
+}
+
 /// Every row, in the report's order.
 pub fn all() -> impl Iterator<Item = &'static Row> {
-    [from_rust::ROWS, from_lua::ROWS].into_iter().flatten()
+    against_peers().chain(against_itself())
 }
 
 #[cfg(test)]
