@@ -28,7 +28,8 @@ pub(super) fn show(
     value: &Value,
     width: usize,
 ) -> Result<String> {
-    let has_own_text = value.as_table().and_then(|table| table.metatable()).is_some_and(|meta| {
+    let metatable = value.as_table().map(|table| runtime.metatable(table)).transpose()?;
+    let has_own_text = metatable.flatten().is_some_and(|meta| {
         meta.raw_get::<Value>("__tostring").is_ok_and(|function| !function.is_nil())
     });
     let printer = Printer { runtime, world, left: Cell::new(MAX_PARTS) };
