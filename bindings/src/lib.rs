@@ -3,6 +3,73 @@
 //! Register classes in a [`Registry`], put their objects in a [`World`], and attach [`Scripts`].
 //! A Lua function with the name of an `#[overridable]` Rust function then takes its place for
 //! every caller.
+//!
+//! ```
+//! use overlua::prelude::*;
+//!
+//! #[derive(Class)]
+//! struct Actor {
+//!     #[property]
+//!     health: i32,
+//! }
+//!
+//! #[functions]
+//! impl Actor {
+//!     #[overridable]
+//!     fn take_damage(&mut self, amount: i32) -> i32 {
+//!         self.health -= amount;
+//!         self.health
+//!     }
+//! }
+//!
+//! let mut registry = Registry::new();
+//! registry.register::<Actor>()?;
+//! let mut world = World::new(registry);
+//! let scripts = Scripts::builder().attach(&mut world)?;
+//! let hero = world.spawn(Actor { health: 100 })?;
+//!
+//! let text = "
+//!     local M = Class()
+//!     function M:take_damage(amount) return M.Super.take_damage(self, math.min(amount, 5)) end
+//!     return M
+//! ";
+//! let fix = scripts.patch_with::<Actor>(&mut world, Patch::source("damage_cap", text))?;
+//! assert_eq!(world.get_mut(hero)?.take_damage(10)?, 95); // Lua, then the Rust body
+//! fix.restore(&mut world)?;
+//! assert_eq!(world.get_mut(hero)?.take_damage(10)?, 85); // the Rust body alone
+//! # Ok::<(), overlua::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | Use |
+//! |---|---|
+//! | Declare a class | [`Class`](macro@Class), [`functions`], [`interface`]; without macros, [`Describe`] |
+//! | Pass your own values | [`Reflect`](macro@Reflect), [`methods`], [`Serde`], [`Bytes`], [`ClassOf`] |
+//! | Make and use objects | [`World`], [`Spawn`], [`Handle`], [`This`] |
+//! | Override and restore | [`Scripts`], [`Patch`], [`RustLayer`], [`Layer`], [`WorldOverrides`] |
+//! | Decide when objects end | [`Lifetime`], [`Shared`], [`Root`] |
+//! | Notify, or wait | [`Event`], [`Delegate`], [`Latent`], [`Scripts::tick`] |
+//! | Export what is not a class | [`Exports`], [`OpaqueType`], [`Glue`], [`Userdata`] |
+//! | Load mods | [`Scripts::load_mods`], [`Sandbox`] |
+//! | Build a tool | [`Registry`], [`ClassInfo`], [`Value`], [`World::call`] |
+//!
+//! The repository's `docs` folder has a tutorial, guides and the reference for the Lua side.
+//!
+//! # Features
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `lua54` (default), `lua55`, `luajit` | The Lua to build. Choose exactly one. |
+//! | `glam` | `glam`'s vectors and quaternions as reflected types. |
+//! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
+//! | `cli` | The `cli` module: commands for script authors, in a host's own binary. |
+//!
+//! # Stability
+//!
+//! The API is what these pages show. Hidden items serve the macros and Overlua's own crates, and
+//! may change in any release. The API includes types or traits of [`mlua`], `serde`, `indexmap` and
+//! `glam`. Use `mlua` through the re-export, so that the versions match.
 
 extern crate self as overlua;
 
@@ -29,8 +96,17 @@ pub use exports::{Glue, Userdata};
 pub use mlua;
 pub use mods::{ModFailure, ModInfo, ModReport};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
-#[doc(inline)]
-pub use overlua_reflect::*;
+#[doc(hidden)]
+pub use overlua_reflect::__private;
+pub use overlua_reflect::{
+    AnyClass, Arguments, AsyncThis, AsyncWorld, Base, Batch, Boxed, Bytes, Checkpoint, Class,
+    ClassBuilder, ClassInfo, ClassOf, Completer, ConstantInfo, Delegate, Describe, Error,
+    ErrorKind, Event, Exports, FieldInfo, FunctionInfo, Handle, Holder, Inherits, Interface,
+    InterfaceInfo, IntoValue, Kind, Latent, LeakReport, Lifetime, ListenerId, ObjectCounts,
+    ObserverId, Opaque, OpaqueInfo, OpaqueType, ParamInfo, Passing, PropertyInfo, Reflect,
+    Registry, Result, Retention, Root, Serde, Shared, Spawn, This, Tuple, TypeInfo, Value,
+    VariantInfo, World, functions, interface, methods,
+};
 pub use runtime::Printed;
 pub use sandbox::Sandbox;
 pub use scripts::{Patch, Scripts, ScriptsBuilder};

@@ -13,6 +13,36 @@ use crate::stack::{Attachment, LayerKind, position};
 use crate::unit::{Args, UnitId};
 
 /// One installed module or patch. Dropping it changes nothing.
+///
+/// ```
+/// # mod overlua { pub use {overlua_override::*, overlua_reflect::*}; }
+/// use overlua::{Layer, RustLayer};
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[overlua::functions]
+/// # impl Actor {
+/// #     #[overridable]
+/// #     fn armor(&self) -> i32 { 1 }
+/// # }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+/// # let hero = world.spawn(Actor::default())?;
+///
+/// // `Scripts::patch` and `Scripts::bind` return one too.
+/// let layer: Layer = RustLayer::<Actor>::new("plate")
+///     .method("armor", |_, _: &mut (), _| Ok(9))
+///     .install(&mut world)?;
+/// assert_eq!(layer.overrides(&world)[0].to_string(), "Actor.armor by plate");
+///
+/// layer.suspend(&mut world)?;
+/// assert_eq!(world.get_mut(hero)?.armor()?, 1);
+/// layer.resume(&mut world)?;
+/// assert_eq!(world.get_mut(hero)?.armor()?, 9);
+/// layer.restore(&mut world)?;
+/// assert!(!layer.is_installed(&world));
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Layer {
     world: WorldId,

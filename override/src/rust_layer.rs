@@ -22,6 +22,32 @@ use crate::unit::Unit;
 /// A closure gets its arguments as one tuple of owned values: `String` for `&str`, and `V` for
 /// `&V` or `&mut V`. What it leaves in the place of a `&mut V` is written back. Names and types
 /// are checked when the layer is installed.
+///
+/// ```
+/// # mod overlua { pub use {overlua_override::*, overlua_reflect::*}; }
+/// use overlua::{Class, Result, RustLayer, functions};
+///
+/// #[derive(Class)]
+/// struct Shop;
+///
+/// #[functions]
+/// impl Shop {
+///     #[overridable]
+///     fn price(&self, count: i32) -> i32 { count * 10 }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Shop>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let shop = world.spawn(Shop)?;
+/// RustLayer::<Shop>::new("one free")
+///     .method("price", |mut this, (count,): &mut (i32,), next| -> Result<i32> {
+///         next.call(this.world(), &mut (*count - 1,))
+///     })
+///     .install(&mut world)?;
+/// assert_eq!(world.get_mut(shop)?.price(3)?, 20);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[must_use]
 pub struct RustLayer<T> {
     name: String,

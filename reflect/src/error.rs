@@ -66,6 +66,32 @@ impl fmt::Display for ErrorKind {
 /// Any failure in Overlua.
 ///
 /// It prints as its message, followed by the Lua traceback if it has one.
+///
+/// A [`kind`](Self::kind) is stable, and the wording of a message is not.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use std::num::ParseIntError;
+/// use overlua::{Class, ErrorKind, functions};
+///
+/// #[derive(Class)]
+/// struct Lock;
+///
+/// #[functions]
+/// impl Lock {
+///     #[overridable]
+///     fn dial(&self, code: &str) -> Result<u32, ParseIntError> { code.parse() }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Lock>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let lock = world.spawn(Lock)?;
+/// let error = world.get_mut(lock)?.dial("open sesame").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Custom);
+/// assert!(error.downcast_ref::<ParseIntError>().is_some());
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 

@@ -28,7 +28,7 @@ pub use registry::{
 pub use types::{Arguments, Bytes, ClassOf, IntoValue, Reflect, Serde, Tuple, Value};
 pub use world::{Base, Handle, Spawn, This, World};
 pub use world::{
-    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, Observer, Retention, Root,
+    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, ObserverId, Retention, Root,
     Shared,
 };
 

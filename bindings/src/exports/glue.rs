@@ -15,7 +15,7 @@ type Erased = dyn Fn(&Lua, MultiValue) -> mlua::Result<MultiValue> + Send + Sync
 struct Body(Box<Erased>);
 
 /// Adds hand-written `mlua` functions to [`Exports`](crate::Exports) and to an
-/// [`OpaqueType`](crate::OpaqueType).
+/// [`OpaqueType`](crate::OpaqueType). It is sealed.
 pub trait Glue: AddForeign {
     /// Adds a function that takes and gives `mlua`'s own values, such as callbacks and any number
     /// of arguments. It reaches the world with [`Scripts::with_world`].

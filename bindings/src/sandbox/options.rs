@@ -5,12 +5,19 @@ use std::time::Duration;
 /// Which scripts are confined, and their limits. By default mods are, and the host's are not.
 ///
 /// ```
-/// use overlua::{Sandbox, Scripts};
+/// use overlua::Sandbox;
+/// use overlua::prelude::*;
 ///
-/// let sandbox = Sandbox::new().memory(64 << 20).instructions(1_000_000).seed(7);
-/// let builder = Scripts::builder().sandbox(sandbox);
+/// let sandbox = Sandbox::new().host_scripts(true).memory(64 << 20).instructions(100_000);
+/// let mut world = World::new(Registry::new());
+/// let scripts = Scripts::builder().sandbox(sandbox).attach(&mut world)?;
+///
+/// let error = scripts.exec(&mut world, "while true do end").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Limit);
+/// assert!(scripts.eval::<bool>(&mut world, "return io == nil")?);
+/// # Ok::<(), overlua::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Sandbox {
     pub(super) mods: bool,

@@ -21,6 +21,19 @@ use crate::source::{Folder, Source};
 type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 
 /// Sets up the [`Scripts`] of a world.
+///
+/// ```
+/// use overlua::prelude::*;
+///
+/// let mut world = World::new(Registry::new());
+/// let scripts = Scripts::builder()
+///     .root("overrides") // searched first
+///     .root("scripts")
+///     .naming_rule(|class| Some(format!("classes.{}", class.name().to_lowercase())))
+///     .print(|line| eprintln!("[lua] {line}"))
+///     .attach(&mut world)?;
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct ScriptsBuilder {

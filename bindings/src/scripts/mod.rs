@@ -22,6 +22,32 @@ use crate::source;
 ///
 /// This is a handle: clones share everything, and dropping one changes nothing. Each call takes
 /// the world that it was attached to, and refuses any other.
+///
+/// ```
+/// use overlua::MemorySource;
+/// use overlua::prelude::*;
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[overlua::functions]
+/// # impl Actor {
+/// #     #[overridable]
+/// #     fn armor(&self) -> i32 { 1 }
+/// # }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+///
+/// let files = MemorySource::new().with("tough.lua", "return { armor = function() return 5 end }");
+/// let scripts = Scripts::builder().source(files).attach(&mut world)?; // or `.root("scripts")`
+///
+/// let hero = world.spawn(Actor { health: 20 })?;
+/// scripts.bind_object(&mut world, hero, "tough")?;
+/// assert_eq!(world.get_mut(hero)?.armor()?, 5);
+///
+/// scripts.set_global(&mut world, "hero", hero)?;
+/// assert_eq!(scripts.eval::<i32>(&mut world, "return hero.health + hero:armor()")?, 25);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Scripts(pub(crate) Live);
 
@@ -185,6 +211,26 @@ impl Scripts {
     }
 
     /// Lends the world to Lua for a host's own `mlua` calls.
+    ///
+    /// ```
+    /// use overlua::mlua::Function;
+    /// use overlua::prelude::*;
+    /// # #[derive(overlua::Class, Default)]
+    /// # struct Actor { #[property] health: i32 }
+    /// # let mut registry = overlua::Registry::new();
+    /// # registry.register::<Actor>()?;
+    /// # let mut world = overlua::World::new(registry);
+    /// # let scripts = Scripts::builder().attach(&mut world)?;
+    ///
+    /// let hero = world.spawn(Actor { health: 20 })?;
+    /// let value = scripts.to_lua(&world, hero)?;
+    /// scripts.with_lua(&mut world, |lua| {
+    ///     let heal: Function = lua.load("function(actor) actor.health = 50 end").eval()?;
+    ///     heal.call::<()>(value)
+    /// })?;
+    /// assert_eq!(world.get(hero)?.health, 50);
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
     pub fn with_lua<R>(
         &self,
         world: &mut World,

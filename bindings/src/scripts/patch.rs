@@ -7,7 +7,34 @@ use overlua_reflect::{Result, World};
 use crate::runtime::Runtime;
 
 /// What [`Scripts::patch_with`](crate::Scripts::patch_with) lays over a class.
-#[derive(Clone, Debug)]
+///
+/// ```
+/// use overlua::prelude::*;
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[overlua::functions]
+/// # impl Actor {
+/// #     #[overridable]
+/// #     fn armor(&self) -> i32 { 1 }
+/// # }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+/// # let scripts = Scripts::builder().attach(&mut world)?;
+/// # let hero = world.spawn(Actor::default())?;
+///
+/// let text = "
+///     local M = Class()
+///     function M:armor() return M.Super.armor(self) + 4 end
+///     return M
+/// ";
+/// let fix = scripts.patch_with::<Actor>(&mut world, Patch::source("fix-2", text).priority(10))?;
+/// assert_eq!(world.get_mut(hero)?.armor()?, 5);
+/// fix.restore(&mut world)?;
+/// assert_eq!(world.get_mut(hero)?.armor()?, 1);
+/// # Ok::<(), overlua::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Patch {
     name: String,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod allocations;
+mod api;
 mod backends;
 mod batch;
 mod binding;

@@ -18,11 +18,44 @@ use syn::parse_macro_input;
 /// | `#[class(module = "a.b")]` | Binds a Lua module to the class. |
 /// | `#[class(name = "Name")]` | The name for scripts, if not the struct's. |
 /// | `#[class(host_only)]` | Scripts cannot spawn, destroy or reparent its objects. |
+/// | `#[class(lifetime = managed)]` | What ends its objects: `owned` (the default), `counted` or `managed`. |
 /// | `#[class(implements(A, B))]` | It has the functions of these interfaces. |
 /// | `#[base]` on a field | The class derives from the field's class, and derefs to it. |
 /// | `#[property]` on a field | Scripts and tools can read and write it. |
 /// | `#[property(readonly)]` | They can only read it. |
+/// | `#[property(weak)]` | The handles in it do not keep managed objects alive. |
 /// | `#[property(notify)]` | `on_<property>_changed(self, old)` runs after they change it. |
+///
+/// Scripts can spawn a class that implements `Default`.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Registry, World};
+///
+/// #[derive(Class, Default)]
+/// struct Actor {
+///     #[property]
+///     health: i32,
+///     path_cache: Vec<u32>, // scripts do not see it
+/// }
+///
+/// #[derive(Class, Default)]
+/// struct Goblin {
+///     #[base]
+///     actor: Actor,
+///     #[property(readonly)]
+///     clan: String,
+/// }
+///
+/// let mut registry = Registry::new();
+/// registry.register::<Goblin>()?;
+/// let mut world = World::new(registry);
+/// let goblin = world.spawn(Goblin::default())?;
+/// world.set_property(goblin, "health", 30)?;
+/// assert_eq!(world.get(goblin)?.health, 30);
+/// assert!(world.set_property(goblin, "clan", "Redfang").is_err());
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[proc_macro_derive(Class, attributes(class, base, property))]
 pub fn derive_class(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input);
@@ -45,6 +78,45 @@ pub fn derive_class(input: TokenStream) -> TokenStream {
 /// A function takes `&self`, `&mut self`, `this: This<Self>`, or no receiver; without one it may
 /// take `&mut World` first. Calls to overridable methods, and to functions that take `This`, are on
 /// a generated trait named after the class, such as `ActorFunctions`.
+///
+/// A `#[function]` that is an `async fn`, or that returns `Latent<T>`, suspends the script's task
+/// that calls it.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Result, This, functions};
+///
+/// #[derive(Class)]
+/// struct Actor {
+///     #[property]
+///     health: i32,
+/// }
+///
+/// #[functions]
+/// impl Actor {
+///     #[overridable]
+///     fn armor(&self) -> i32 { 1 }
+///
+///     #[overridable]
+///     fn take_damage(mut this: This<Self>, amount: i32) -> Result<i32> {
+///         let dealt = amount - this.armor()?; // reaches an override, if there is one
+///         this.health -= dealt;
+///         Ok(dealt)
+///     }
+///
+///     #[function]
+///     fn heal(&mut self, #[default(10)] amount: i32) { self.health += amount }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let hero = world.spawn(Actor { health: 20 })?;
+/// assert_eq!(world.get_mut(hero)?.take_damage(5)?, 4);
+/// world.call::<()>(hero, "heal", ())?;
+/// assert_eq!(world.get(hero)?.health, 26);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[proc_macro_attribute]
 pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let block = parse_macro_input!(input);
@@ -61,6 +133,34 @@ pub fn functions(arguments: TokenStream, input: TokenStream) -> TokenStream {
 ///
 /// The trait's name becomes a kind of handle, such as `Handle<Flammable>`. Its calls take the world
 /// first, and are on a generated trait named after it, such as `FlammableFunctions`.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Handle, functions, interface};
+///
+/// #[interface]
+/// trait Flammable {
+///     fn ignite(&mut self, heat: i32) -> i32;
+/// }
+///
+/// #[derive(Class)]
+/// #[class(implements(Flammable))]
+/// struct Barrel;
+///
+/// #[functions]
+/// impl Barrel {
+///     #[overridable]
+///     fn ignite(&mut self, heat: i32) -> i32 { heat * 3 }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Barrel>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let barrel = world.spawn(Barrel)?;
+/// let target: Handle<Flammable> = world.downcast(barrel)?;
+/// assert_eq!(target.ignite(&mut world, 2)?, 6);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[proc_macro_attribute]
 pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let item = parse_macro_input!(input);
@@ -81,6 +181,37 @@ pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
 /// | `#[reflect(transparent)]` | A struct with one field crosses as that field. |
 /// | `#[reflect(default)]`, `#[reflect(default = value)]` on a field | A table may leave it out. |
 /// | `#[reflect(skip)]` on a field | Scripts do not see it. Its type needs `Clone` and `Default`. |
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Reflect};
+///
+/// #[derive(Reflect, Debug, PartialEq)]
+/// enum Team { Red, Blue }
+///
+/// #[derive(Reflect)]
+/// struct Item {
+///     weight: u32,
+///     #[reflect(default = 1)]
+///     count: u32,
+/// }
+///
+/// #[derive(Class)]
+/// struct Hero {
+///     #[property]
+///     team: Team,
+///     #[property]
+///     bag: Vec<Item>, // in Lua: hero.bag:Add{ weight = 5 }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Hero>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let hero = world.spawn(Hero { team: Team::Red, bag: Vec::new() })?;
+/// world.set_property(hero, "team", "Blue")?;
+/// assert_eq!(world.get(hero)?.team, Team::Blue);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[proc_macro_derive(Reflect, attributes(reflect))]
 pub fn derive_reflect(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input);
@@ -101,6 +232,28 @@ pub fn derive_reflect(input: TokenStream) -> TokenStream {
 ///
 /// A function takes `&self`, `&mut self`, `self`, or no receiver; without one it may take
 /// `&mut World` first. `&mut self` changes the value in place, and `self` is a copy.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Reflect, Registry, methods};
+///
+/// #[derive(Reflect)]
+/// struct Point { x: i32, y: i32 }
+///
+/// #[methods]
+/// impl Point {
+///     #[constant]
+///     const ORIGIN: Self = Self { x: 0, y: 0 };
+///
+///     #[function] // in Lua: Native.Point(3, -4):steps()
+///     fn steps(&self) -> i32 { self.x.abs() + self.y.abs() }
+/// }
+///
+/// let mut registry = Registry::new();
+/// registry.register_type::<Point>()?;
+/// assert!(registry.type_info("Point")?.functions().any(|function| function.name() == "steps"));
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[proc_macro_attribute]
 pub fn methods(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let block = parse_macro_input!(input);

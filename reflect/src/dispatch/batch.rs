@@ -32,6 +32,23 @@ use crate::world::{Handle, World};
 /// So an object that is destroyed before its turn is skipped, one that is spawned on the way is not
 /// called, a change of layers applies from the next call, and the first error ends the batch. Each
 /// call gets its own copy of an argument that is passed by value.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[overlua::functions]
+/// # impl Actor {
+/// #     #[overridable]
+/// #     fn armor(&self) -> i32 { 1 }
+/// # }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let (hero, squire) = (world.spawn(Actor::default())?, world.spawn(Actor::default())?);
+/// assert_eq!(world.batch::<Actor>().armor()?, [(hero, 1), (squire, 1)]);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[must_use = "a batch does nothing until a method is called on it"]
 pub struct Batch<'w, T> {
     world: &'w mut World,

@@ -17,12 +17,14 @@ use crate::world::World;
 /// Clones share the function, as those of an [`Event`](super::Event) share their listeners.
 ///
 /// ```
-/// # use overlua_reflect::{Delegate, Registry, World};
+/// # use overlua_reflect as overlua;
+/// use overlua::{Delegate, Registry, World};
+///
 /// let mut world = World::new(Registry::new());
 /// let price = Delegate::<(i32,), i32>::new();
 /// price.bind(|_, (base,)| Ok(base * 2));
 /// assert_eq!(price.execute(&mut world, (21,))?, 42);
-/// # Ok::<(), overlua_reflect::Error>(())
+/// # Ok::<(), overlua::Error>(())
 /// ```
 pub struct Delegate<Args = (), R = ()>(Link, PhantomData<fn(Args, R) -> Args>);
 

@@ -18,14 +18,16 @@ use crate::world::World;
 /// event does not keep it alive.
 ///
 /// ```
-/// # use overlua_reflect::{Event, Registry, World};
+/// # use overlua_reflect as overlua;
+/// use overlua::{Event, Registry, World};
+///
 /// let mut world = World::new(Registry::new());
 /// world.insert_resource(0_i32);
 /// let on_score = Event::<(i32,)>::new();
 /// on_score.add(|world, (points,)| Ok(*world.resource_mut::<i32>()? += points));
 /// on_score.broadcast(&mut world, (5,))?;
 /// assert_eq!(*world.resource::<i32>()?, 5);
-/// # Ok::<(), overlua_reflect::Error>(())
+/// # Ok::<(), overlua::Error>(())
 /// ```
 pub struct Event<Args = ()>(Link, PhantomData<fn(Args) -> Args>);
 

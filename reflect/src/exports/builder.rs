@@ -17,7 +17,9 @@ use crate::world::World;
 /// them under `Native`.
 ///
 /// ```
-/// # use overlua_reflect::{Exports, Registry};
+/// # use overlua_reflect as overlua;
+/// use overlua::{Exports, Registry};
+///
 /// let exports = Exports::new()
 ///     .function("mix", &["a", "b"], |_, (a, b): (f64, f64)| Ok((a + b) / 2.0))
 ///     .doc("The number halfway between two others.")
@@ -25,7 +27,7 @@ use crate::world::World;
 /// let mut registry = Registry::new();
 /// registry.export(exports)?;
 /// assert_eq!(registry.functions().next().map(|function| function.name()), Some("mix"));
-/// # Ok::<(), overlua_reflect::Error>(())
+/// # Ok::<(), overlua::Error>(())
 /// ```
 #[derive(Default)]
 #[must_use]

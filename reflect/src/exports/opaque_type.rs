@@ -22,15 +22,16 @@ use crate::world::World;
 /// Its values cross as [`Opaque<T>`], `Rc<T>` or `Arc<T>`.
 ///
 /// ```
-/// # use overlua_reflect::{Opaque, OpaqueType, Registry};
+/// # use overlua_reflect as overlua;
 /// use std::path::PathBuf;
+/// use overlua::{Opaque, OpaqueType, Registry};
 ///
 /// let path = OpaqueType::<PathBuf>::new("Path")
 ///     .function("new", &["text"], |_, (text,): (String,)| Ok(Opaque::new(PathBuf::from(text))))
 ///     .field("is_absolute", |path| path.is_absolute())
 ///     .method_mut("push", &["part"], |path, (part,): (String,)| Ok(path.push(part)));
 /// Registry::new().export_type(path)?;
-/// # Ok::<(), overlua_reflect::Error>(())
+/// # Ok::<(), overlua::Error>(())
 /// ```
 #[must_use]
 pub struct OpaqueType<T> {

@@ -22,6 +22,32 @@ type Boxed<T> = Pin<Box<dyn Future<Output = Result<T>>>>;
 ///
 /// A `#[function]` that returns this, or that is an `async fn`, is latent. It suspends the script's
 /// task that calls it, and the task goes on with the results or the error.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Completer, Latent, functions};
+///
+/// #[derive(Class, Default)]
+/// struct Dialog {
+///     question: Option<Completer<bool>>,
+/// }
+///
+/// #[functions]
+/// impl Dialog {
+///     #[function] // in a task: if dialog:ask() then … end
+///     fn ask(&mut self) -> Latent<bool> {
+///         let (latent, completer) = Latent::pending();
+///         self.question = Some(completer); // the host calls `complete(true)` later
+///         latent
+///     }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Dialog>()?;
+/// # let mut world = overlua::World::new(registry);
+/// assert!(world.registry().class("Dialog")?.function("ask")?.is_latent());
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[must_use]
 pub struct Latent<T>(Box<dyn FnOnce(AsyncWorld) -> Boxed<T>>);
 

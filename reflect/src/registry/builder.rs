@@ -16,6 +16,29 @@ use crate::world::{Handle, Lifetime, This, World};
 ///
 /// Such a class has no base, and at most 64 overridable functions, which Rust calls by name with
 /// [`World::call`]. Derived classes can use it as their base.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{ClassBuilder, Describe};
+///
+/// struct Door { open: bool }
+///
+/// impl Describe for Door {
+///     const CLASS_NAME: &'static str = "Door";
+///
+///     fn members(class: &mut ClassBuilder<Self>) {
+///         class.property("open", |door| &door.open, |door| &mut door.open).readonly();
+///         class.method("knock", &["times"], |_, (times,): (u32,)| Ok(times > 2)).overridable();
+///     }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Door>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let door = world.spawn(Door { open: false })?;
+/// assert!(world.call::<bool>(door, "knock", (3,))?);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub trait Describe: Sized + 'static {
     /// The name that scripts and tools know the class by.
     const CLASS_NAME: &'static str;

@@ -9,7 +9,8 @@ use crate::types::internal::{ClassRef, Type};
 
 /// A type whose values live in a [`World`](crate::World) as objects.
 ///
-/// Derive it, or implement [`Describe`](crate::Describe) to do without macros.
+/// [Derive it](macro@crate::Class), or implement [`Describe`](crate::Describe) to do
+/// without macros.
 ///
 /// # Safety
 /// Dispatch trusts the hidden items, so only the derive may implement this trait.
@@ -63,6 +64,8 @@ pub unsafe trait Derived: Class {}
 
 /// What a [`Handle`](crate::Handle) can refer to: a class, an [`Interface`](crate::Interface), or
 /// [`AnyClass`].
+///
+/// The macros implement it. Its items are hidden and may change, so do not implement it by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a class",
     note = "add `#[derive(Class)]` to `{Self}`"

@@ -15,6 +15,8 @@ use crate::world::{Handle, World};
 /// A named set of functions that unrelated classes implement. `#[interface]` declares one.
 ///
 /// It is a [`Kind`]: a `Handle` of it refers to an object of any class that implements it.
+///
+/// Its other items are hidden and may change, so do not implement it by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an interface",
     note = "declare it as a trait with `#[interface]`"

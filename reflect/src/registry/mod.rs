@@ -49,6 +49,32 @@ pub(crate) mod internal {
 ///
 /// It is cheap to clone and can be shared between threads. Clones are independent: registering
 /// in one does not change another.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Registry};
+///
+/// #[derive(Class)]
+/// struct Actor {
+///     /// Zero is dead.
+///     #[property]
+///     health: i32,
+/// }
+///
+/// #[derive(Class)]
+/// struct Goblin {
+///     #[base]
+///     actor: Actor,
+/// }
+///
+/// let mut registry = Registry::new();
+/// registry.register::<Goblin>()?; // its base comes along
+///
+/// let goblin = registry.class("Goblin")?;
+/// assert_eq!(goblin.base().map(|base| base.name()), Some("Actor"));
+/// assert_eq!(goblin.property("health")?.doc(), "Zero is dead.");
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Registry(Arc<Contents>);
 

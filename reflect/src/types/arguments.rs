@@ -5,12 +5,23 @@ use super::reflect::{Reflect, Reflected};
 use crate::error::Result;
 use crate::world::World;
 
+/// Keeps other crates from implementing the traits that derive from these.
+pub(super) mod sealed {
+    pub trait Value {}
+    impl<T: super::Reflect> Value for T {}
+    impl Value for &str {}
+
+    pub trait Tuple {}
+}
+
 /// A value that a host can hand to scripts: any [`Reflect`] type, or a `&str`.
+///
+/// It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be handed to scripts",
     note = "add `#[derive(Reflect)]` to a struct or enum of yours; refer to an object by `Handle<T>`"
 )]
-pub trait IntoValue {
+pub trait IntoValue: sealed::Value {
     #[doc(hidden)]
     fn to_data(&self) -> Data<'_>;
 
@@ -40,11 +51,13 @@ impl IntoValue for &str {
 }
 
 /// The arguments of a call by name: a tuple of up to twelve [`IntoValue`] types.
+///
+/// It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple of arguments",
     note = "write no arguments as `()` and one as `(value,)`"
 )]
-pub trait Arguments {
+pub trait Arguments: sealed::Tuple {
     #[doc(hidden)]
     fn length(&self) -> usize;
 
@@ -54,6 +67,8 @@ pub trait Arguments {
 
 macro_rules! arguments {
     ($($item:ident $index:tt),*) => {
+        impl<$($item),*> sealed::Tuple for ($($item,)*) {}
+
         impl<$($item: IntoValue),*> Arguments for ($($item,)*) {
             #[inline]
             fn length(&self) -> usize {

@@ -18,6 +18,23 @@ use crate::world::{Handle, Spawn, World};
 /// The class `T` or one of its subclasses, as a value. Scripts give it as `Native.Goblin`.
 ///
 /// `ClassOf` alone is any class. The default of `ClassOf<T>` is `T` itself.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{ClassOf, Spawn};
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[derive(overlua::Class, Default)]
+/// # struct Goblin { #[base] actor: Actor }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Goblin>()?;
+/// # let mut world = overlua::World::new(registry);
+///
+/// let summons = ClassOf::<Actor>::new::<Goblin>();
+/// let minion = summons.spawn(&mut world, Spawn::new())?;
+/// assert_eq!(world.class_of(minion)?.name(), "Goblin");
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub struct ClassOf<T = AnyClass> {
     name: &'static str,
     bound: PhantomData<fn() -> T>,

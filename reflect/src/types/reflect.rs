@@ -11,8 +11,8 @@ use crate::world::Handle;
 
 /// A type that can be a property, a parameter or a result.
 ///
-/// Overlua implements it for the standard types, and `#[derive(Reflect)]` for yours. Its items
-/// are hidden and may change, so do not implement it by hand.
+/// Overlua implements it for the standard types, and [the derive](macro@crate::Reflect) for yours.
+/// Its items are hidden and may change, so do not implement it by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot cross between Rust and scripts",
     label = "not a reflected type",

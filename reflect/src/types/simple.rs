@@ -16,9 +16,27 @@ use crate::error::Result;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bytes(pub Vec<u8>);
 
-impl<T: Into<Vec<u8>>> From<T> for Bytes {
-    fn from(bytes: T) -> Self {
-        Self(bytes.into())
+// One impl for every `Into<Vec<u8>>` would rule out the conversion back.
+macro_rules! bytes_from {
+    ($(<$(const $length:ident)?> $source:ty),*) => {$(
+        impl<$(const $length: usize)?> From<$source> for Bytes {
+            fn from(bytes: $source) -> Self {
+                Self(bytes.into())
+            }
+        }
+    )*};
+}
+bytes_from!(<> Vec<u8>, <> &[u8], <const N> [u8; N], <const N> &[u8; N], <> String, <> &str);
+
+impl From<Bytes> for Vec<u8> {
+    fn from(bytes: Bytes) -> Self {
+        bytes.0
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tuples, which are several values as the results or the arguments of a call.
 
+use super::arguments::sealed;
 use super::data::{Data, Values};
 use super::description::Type;
 use super::parts::{Outline, Parts, PartsMut, Record};
@@ -10,11 +11,13 @@ use crate::dispatch::{Params, Val};
 use crate::error::{ErrorExt, Result};
 
 /// A tuple of up to twelve [`Reflect`] types: the parameters of a function or an event.
+///
+/// It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a tuple of reflected types",
     note = "write no parameters as `()` and one as `(T,)`"
 )]
-pub trait Tuple: Reflect {
+pub trait Tuple: Reflect + sealed::Tuple {
     /// The same types as parameters taken by value.
     #[doc(hidden)]
     type Params: for<'a> Params<Args<'a> = Self>;

@@ -16,6 +16,22 @@ use crate::world::Handle;
 ///
 /// It has the shape that scripts see: a struct is a map of its fields, and a unit variant is its
 /// name. It converts back into any type that the same plain Lua value converts into.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::Value;
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+///
+/// let hero = world.spawn(Actor { health: 7 })?;
+/// assert_eq!(world.get_property::<Value>(hero, "health")?, Value::Int(7));
+/// world.set_property(hero, "health", Value::Float(12.0))?;
+/// assert_eq!(world.get(hero)?.health, 12);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub enum Value {

@@ -15,6 +15,26 @@ pub type WorldId = NonZeroU32;
 ///
 /// It is checked on every use: a dead object or another world gives an error. Handles compare,
 /// hash and sort by object. [`World::downcast`](crate::World::downcast) is the checked downcast.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{ErrorKind, Handle};
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # #[derive(overlua::Class, Default)]
+/// # struct Goblin { #[base] actor: Actor }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Goblin>()?;
+/// # let mut world = overlua::World::new(registry);
+///
+/// let goblin: Handle<Goblin> = world.spawn(Goblin::default())?;
+/// let actor: Handle<Actor> = goblin.upcast();
+/// assert_eq!(world.downcast::<Goblin>(actor)?, goblin);
+///
+/// world.destroy(goblin)?;
+/// assert_eq!(world.get(actor).err().map(|error| error.kind()), Some(ErrorKind::Disposed));
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub struct Handle<T = AnyClass> {
     id: u64,
     slot: u32,

@@ -25,7 +25,7 @@ use rustc_hash::FxHashMap;
 
 pub use handle::Handle;
 pub use lifetime::{
-    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, Observer, Retention, Root,
+    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, ObserverId, Retention, Root,
     Shared,
 };
 pub use spawn::Spawn;
@@ -54,6 +54,34 @@ pub(crate) mod internal {
 /// other world.
 ///
 /// Dropping it drops every object and runs no script hooks.
+///
+/// Unless it says otherwise, a method that takes a [`Handle`] and returns a `Result` fails with
+/// [`Disposed`](crate::ErrorKind::Disposed) for a dead object, and with
+/// [`WrongWorld`](crate::ErrorKind::WrongWorld) for one of another world.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Registry, World};
+///
+/// #[derive(Class)]
+/// struct Actor {
+///     #[property]
+///     health: i32,
+/// }
+///
+/// let mut registry = Registry::new();
+/// registry.register::<Actor>()?;
+/// let mut world = World::new(registry);
+///
+/// let hero = world.spawn(Actor { health: 10 })?;
+/// world.get_mut(hero)?.health += 5;
+/// assert_eq!(world.get_property::<i32>(hero, "health")?, 15);
+/// assert_eq!(world.objects::<Actor>(), [hero]);
+///
+/// world.destroy(hero)?;
+/// assert!(!world.is_alive(hero));
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub struct World {
     id: NonZeroU32,
     store: Store,

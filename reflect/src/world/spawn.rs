@@ -14,6 +14,24 @@ use crate::types::IntoValue;
 use crate::types::internal::Reflected;
 
 /// Options for [`World::spawn_with`].
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::Spawn;
+/// # #[derive(overlua::Class, Default)]
+/// # struct Actor { #[property] health: i32 }
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+///
+/// let rider = world.spawn(Actor::default())?;
+/// let wolf = world.spawn_with(Actor::default(), Spawn::new().parent(rider).tag("mount"))?;
+/// assert_eq!(world.find_child(rider, "mount")?, Some(wolf.erase()));
+///
+/// // In a world with scripts, an object can get a module of its own.
+/// let elite = Spawn::new().module("ai.elite").arg("rage", 3);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct Spawn {

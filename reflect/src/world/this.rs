@@ -16,6 +16,38 @@ use crate::registry::{Class, Inherits};
 /// a script. If the object is destroyed, its fields stay readable here and its calls fail with
 /// [`ErrorKind::Disposed`].
 ///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Class, Handle, Result, This, functions};
+///
+/// #[derive(Class, Default)]
+/// struct Actor {
+///     #[property]
+///     health: i32,
+/// }
+///
+/// #[functions]
+/// impl Actor {
+///     #[overridable]
+///     fn take_damage(&mut self, amount: i32) { self.health -= amount }
+///
+///     #[overridable]
+///     fn drain(mut this: This<Self>, victim: Handle<Actor>) -> Result<()> {
+///         this.world().get_mut(victim)?.take_damage(3)?; // an override may write to `this`
+///         this.health += 3;
+///         Ok(())
+///     }
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Actor>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let (bat, hero) = (world.spawn(Actor::default())?, world.spawn(Actor { health: 10 })?);
+/// world.get_mut(bat)?.drain(hero)?;
+/// assert_eq!((world.get(bat)?.health, world.get(hero)?.health), (3, 7));
+/// # Ok::<(), overlua::Error>(())
+/// ```
+///
 /// # Panics
 /// A deref panics while another world has been swapped into the place of [`world`](Self::world).
 pub struct This<'w, T> {

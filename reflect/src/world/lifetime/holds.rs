@@ -112,6 +112,27 @@ holder! {
     /// [`World::flush`] destroys the object.
     ///
     /// It can be a property, a parameter or a result; scripts see the object.
+    ///
+    /// ```
+    /// # use overlua_reflect as overlua;
+    /// use overlua::{Class, Shared};
+    ///
+    /// #[derive(Class)]
+    /// struct LootTable;
+    ///
+    /// # let mut registry = overlua::Registry::new();
+    /// # registry.register::<LootTable>()?;
+    /// # let mut world = overlua::World::new(registry);
+    /// let loot: Shared<LootTable> = world.spawn_shared(LootTable)?;
+    /// let (table, second) = (loot.handle(), loot.clone());
+    /// drop(loot);
+    /// world.flush()?;
+    /// assert!(world.is_alive(table));
+    /// drop(second);
+    /// world.flush()?;
+    /// assert!(!world.is_alive(table));
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
     Shared
 }
 
@@ -119,6 +140,29 @@ holder! {
     /// Keeps a [managed](Lifetime::Managed) object alive, with everything that it reaches.
     ///
     /// It cannot be a property, where it would root its own cycle: use a [`Handle`] there.
+    ///
+    /// ```
+    /// # use overlua_reflect as overlua;
+    /// use overlua::{Class, Handle, Root};
+    ///
+    /// #[derive(Class, Default)]
+    /// #[class(lifetime = managed)]
+    /// struct Quest {
+    ///     #[property]
+    ///     next: Option<Handle<Quest>>,
+    /// }
+    ///
+    /// # let mut registry = overlua::Registry::new();
+    /// # registry.register::<Quest>()?;
+    /// # let mut world = overlua::World::new(registry);
+    /// let first: Root<Quest> = world.spawn_rooted(Quest::default())?;
+    /// let second = world.spawn(Quest { next: Some(first.handle()) })?;
+    /// world.get_mut(first.handle())?.next = Some(second);
+    /// assert_eq!(world.collect()?, 0);
+    /// drop(first);
+    /// assert_eq!(world.collect()?, 2); // the cycle is freed
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
     Root
 }
 

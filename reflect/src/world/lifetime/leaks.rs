@@ -12,7 +12,7 @@ use crate::world::{Handle, World};
 const EXAMPLES: usize = 3;
 
 /// A moment in a world's life, for [`World::leak_report`]. The default is its beginning.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Checkpoint(u64);
 
 /// The objects that were spawned after a [`Checkpoint`] and that something still holds.

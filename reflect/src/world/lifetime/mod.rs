@@ -23,7 +23,7 @@ pub use holds::{Root, Shared};
 pub use leaks::{Checkpoint, LeakReport};
 pub use marks::Marks;
 pub(super) use observers::Moment;
-pub use observers::Observer;
+pub use observers::ObserverId;
 pub use paths::{Holder, Retention};
 
 use super::{Handle, World};

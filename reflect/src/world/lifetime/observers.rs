@@ -14,7 +14,7 @@ use crate::world::{Handle, World};
 
 /// Names a spawn or destroy observer for [`World::remove_observer`]. Dropping it changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Observer {
+pub struct ObserverId {
     world: WorldId,
     number: u64,
 }
@@ -48,7 +48,7 @@ impl World {
     pub fn observe_spawn<T: Kind>(
         &mut self,
         observer: impl Fn(&mut World, Handle<T>) + 'static,
-    ) -> Observer {
+    ) -> ObserverId {
         self.observe(Moment::Spawn, observer)
     }
 
@@ -59,12 +59,12 @@ impl World {
     pub fn observe_destroy<T: Kind>(
         &mut self,
         observer: impl Fn(&mut World, Handle<T>) + 'static,
-    ) -> Observer {
+    ) -> ObserverId {
         self.observe(Moment::Destroy, observer)
     }
 
     /// Stops an observer at once. Returns whether this world had it.
-    pub fn remove_observer(&mut self, observer: Observer) -> bool {
+    pub fn remove_observer(&mut self, observer: ObserverId) -> bool {
         let entries = &mut self.lifetimes.observers.entries;
         let found = entries.iter().position(|entry| entry.number == observer.number);
         found.filter(|_| observer.world == self.id).map(|index| entries.remove(index)).is_some()
@@ -97,13 +97,13 @@ impl World {
         &mut self,
         moment: Moment,
         observer: impl Fn(&mut World, Handle<T>) + 'static,
-    ) -> Observer {
+    ) -> ObserverId {
         let observers = &mut self.lifetimes.observers;
         observers.issued += 1;
         let number = observers.issued;
         let callback = Rc::new(move |world: &mut World, new: Handle| observer(world, new.retype()));
         observers.entries.push(Entry { number, moment, accepts: T::accepts, callback });
-        Observer { world: self.id, number }
+        ObserverId { world: self.id, number }
     }
 
     #[inline]

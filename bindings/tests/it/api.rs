@@ -1,0 +1,58 @@
+//! The traits of the public types, which a change to a private field could take away.
+
+use std::fmt::{Debug, Display};
+use std::hash::Hash;
+use std::rc::Rc;
+
+use overlua::*;
+
+/// A class that has none of the traits below, which must not matter to a handle.
+#[derive(Class)]
+struct Local {
+    _not_send: Rc<()>,
+}
+
+/// Compiles only if each type has the bounds.
+macro_rules! have {
+    ([$($bound:tt)*] $($type:ty),* $(,)?) => {{
+        fn check<T: $($bound)*>() {}
+        $(check::<$type>();)*
+    }};
+}
+
+const _: fn() = || {
+    have!([Send + Sync + Clone + Debug + 'static] Registry, Error, Value, Patch, Sandbox, Bytes,
+        Override, ModReport, ModInfo, ModFailure, LeakReport, Retention, ObjectCounts);
+    have!([Send + Sync + Debug] ClassInfo, PropertyInfo, FunctionInfo, ParamInfo, ConstantInfo,
+        TypeInfo, FieldInfo, VariantInfo, InterfaceInfo, OpaqueInfo, Completer<i32>);
+    have!([Send + Sync + Copy + Eq + Hash + Debug] Handle, Handle<Local>, ClassOf<Local>, ErrorKind,
+        Lifetime, LayerKind, Passing, Holder, Checkpoint, ListenerId, ObserverId);
+    have!([Clone + Debug] Scripts, Layer, Event, Delegate, Shared<Local>, Root<Local>,
+        Opaque<Local>, Userdata<Local>, AsyncThis<Local>, AsyncWorld, MemorySource, Printed<'static>);
+    have!([Debug] World, This<'static, Local>, Base<'static, 'static, Local>, Batch<'static, Local>,
+        RustLayer<Local>, Next<'static, (), ()>, OpaqueType<Local>, ClassBuilder<Local>,
+        Latent<Local>, Console);
+    have!([Default + Debug] Registry, Spawn, ScriptsBuilder, Sandbox, Exports, MemorySource, Event);
+    have!([Display] ErrorKind, Lifetime, Override, ModReport, LeakReport, Retention);
+    have!([std::error::Error] Error);
+};
+
+#[test]
+fn a_registry_goes_to_another_thread_and_an_error_comes_back() {
+    let mut registry = Registry::new();
+    registry.register::<Local>().unwrap();
+    let shared = &registry;
+    let work = move || {
+        let mut world = World::new(shared.clone());
+        Scripts::builder().attach(&mut world)?.exec(&mut world, "return Native.Locale")
+    };
+    let error = std::thread::scope(|scope| scope.spawn(work).join().unwrap()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::NotFound);
+    assert!(error.message().contains("did you mean `Local`?"), "{error}");
+}
+
+#[test]
+fn bytes_convert_to_and_from_a_vector() {
+    assert_eq!(Vec::from(Bytes::from(b"\xff\0")), [255, 0]);
+    assert_eq!(Bytes::from("ab").as_ref(), b"ab");
+}
