@@ -162,7 +162,7 @@ impl Error {
     }
 
     /// Every failure, in order, of an operation that goes on after one, such as a broadcast.
-    /// A single error lists itself.
+    /// A single error lists itself. One that has passed through a script keeps its first 64.
     pub fn failures(&self) -> &[Error] {
         if self.0.failures.is_empty() { std::slice::from_ref(self) } else { &self.0.failures }
     }
@@ -183,6 +183,9 @@ pub trait ErrorExt: Sized {
     fn disposed(id: u64, class: &str, tag: Option<&str>) -> Self;
     /// `Ok` for no failures, and otherwise one error that holds them all.
     fn gather(failures: Vec<Error>) -> Result<()>;
+    /// Keeps only the failures that the message lists. A script can raise one error many times
+    /// over, which would otherwise multiply them without end.
+    fn abridged(self) -> Self;
     /// Puts one step of a path, such as `.weight` or `[3]`, in front of the message.
     fn within(self, step: impl fmt::Display) -> Self;
     /// Puts `context: ` in front of the message.
@@ -196,6 +199,9 @@ pub trait ErrorExt: Sized {
     /// Keeps a traceback, unless a deeper one is kept.
     fn with_traceback(self, traceback: impl Into<String>) -> Self;
 }
+
+/// How many failures a message lists, and how many an error keeps while a script holds it.
+const MOST_LISTED: usize = 64;
 
 impl ErrorExt for Error {
     #[cold]
@@ -236,13 +242,22 @@ impl ErrorExt for Error {
         let all: Vec<Error> = failures.iter().flat_map(Error::failures).cloned().collect();
         let mut this = all[0].clone();
         this.0.message = format!("{} failures:", all.len());
-        for failure in &all {
+        for failure in all.iter().take(MOST_LISTED) {
             this.0.message += "\n- ";
             this.0.message += failure.message();
+        }
+        if all.len() > MOST_LISTED {
+            this.0.message += &format!("\n- and {} more", all.len() - MOST_LISTED);
         }
         this.0.located = true;
         this.0.failures = all;
         Err(this)
+    }
+
+    fn abridged(mut self) -> Self {
+        self.0.failures.truncate(MOST_LISTED);
+        self.0.failures.shrink_to_fit();
+        self
     }
 
     #[cold]

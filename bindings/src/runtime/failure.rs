@@ -188,7 +188,7 @@ impl Runtime {
     /// An error as scripts catch it.
     pub(crate) fn error_value(&self, error: Error) -> Result<Value> {
         let lua = self.lua.try_upgrade().ok_or_else(out_of_memory)?;
-        lua.create_userdata(Failure(error)).map(Value::UserData).or_error()
+        lua.create_userdata(Failure(error.abridged())).map(Value::UserData).or_error()
     }
 
     /// The error that a raised value stands for.

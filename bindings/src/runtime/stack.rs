@@ -96,7 +96,8 @@ impl Runtime {
         // SAFETY: `exec_raw` protects the call and gives it the metatable, with room for more.
         unsafe {
             let make = |state| {
-                ffi::lua_newuserdata(state, 0);
+                // With no byte of its own, its address could be that of the next allocation.
+                ffi::lua_newuserdata(state, 1);
                 ffi::lua_insert(state, -2);
                 ffi::lua_setmetatable(state, -2);
             };

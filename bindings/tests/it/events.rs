@@ -304,3 +304,16 @@ fn a_copy_of_a_prototype_has_events_of_its_own() {
     let copy = host.world.spawn_copy(gong, Spawn::new()).unwrap();
     assert_eq!((listeners(&host, gong), listeners(&host, copy)), (1, 0));
 }
+
+#[test]
+fn raising_a_broadcasts_error_from_its_listeners_does_not_multiply_it() {
+    let (mut host, gong) = host(&[]);
+    host.exec(
+        "local caught = 'first'
+         gong.on_hit:Add(nil, function() error(caught) end)
+         gong.on_hit:Add(nil, function() error(caught) end)
+         for _ = 1, 12 do caught = select(2, pcall(gong.strike, gong, 1)) end",
+    );
+    let error = says(strike(&mut host, gong, 1), &["128 failures", "and 64 more"]);
+    assert_eq!(error.failures().len(), 128);
+}
