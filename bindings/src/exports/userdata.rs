@@ -118,6 +118,7 @@ impl<T: 'static> Reflect for Userdata<T> {
     }
 }
 
+#[doc(hidden)]
 impl<T> RemoteSource for Userdata<T> {
     fn type_name(&self, _: i32) -> &'static str {
         "userdata"

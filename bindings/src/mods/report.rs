@@ -54,7 +54,7 @@ impl ModInfo {
 
     /// How often its overrides have been called, from Rust or from Lua. Zero without
     /// [`profile_mods`](crate::ScriptsBuilder::profile_mods).
-    pub fn calls(&self) -> u64 {
+    pub fn call_count(&self) -> u64 {
         self.usage.calls
     }
 
@@ -64,7 +64,7 @@ impl ModInfo {
     }
 
     /// How many errors of its layers have reached the host.
-    pub fn failures(&self) -> u64 {
+    pub fn failure_count(&self) -> u64 {
         self.usage.failures
     }
 }

@@ -7,11 +7,11 @@ use crate::world::World;
 
 /// Keeps other crates from implementing the traits that derive from these.
 pub(super) mod sealed {
-    pub trait Value {}
-    impl<T: super::Reflect> Value for T {}
-    impl Value for &str {}
+    pub trait SealedValue {}
+    impl<T: super::Reflect> SealedValue for T {}
+    impl SealedValue for &str {}
 
-    pub trait Tuple {}
+    pub trait SealedTuple {}
 }
 
 /// A value that a host can hand to scripts: any [`Reflect`] type, or a `&str`.
@@ -21,7 +21,7 @@ pub(super) mod sealed {
     message = "`{Self}` cannot be handed to scripts",
     note = "add `#[derive(Reflect)]` to a struct or enum of yours; refer to an object by `Handle<T>`"
 )]
-pub trait IntoValue: sealed::Value {
+pub trait IntoValue: sealed::SealedValue {
     #[doc(hidden)]
     fn to_data(&self) -> Data<'_>;
 
@@ -57,7 +57,7 @@ impl IntoValue for &str {
     message = "`{Self}` is not a tuple of arguments",
     note = "write no arguments as `()` and one as `(value,)`"
 )]
-pub trait Arguments: sealed::Tuple {
+pub trait Arguments: sealed::SealedTuple {
     #[doc(hidden)]
     fn length(&self) -> usize;
 
@@ -67,7 +67,7 @@ pub trait Arguments: sealed::Tuple {
 
 macro_rules! arguments {
     ($($item:ident $index:tt),*) => {
-        impl<$($item),*> sealed::Tuple for ($($item,)*) {}
+        impl<$($item),*> sealed::SealedTuple for ($($item,)*) {}
 
         impl<$($item: IntoValue),*> Arguments for ($($item,)*) {
             #[inline]

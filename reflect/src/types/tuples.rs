@@ -17,7 +17,7 @@ use crate::error::{ErrorExt, Result};
     message = "`{Self}` is not a tuple of reflected types",
     note = "write no parameters as `()` and one as `(T,)`"
 )]
-pub trait Tuple: Reflect + sealed::Tuple {
+pub trait Tuple: Reflect + sealed::SealedTuple {
     /// The same types as parameters taken by value.
     #[doc(hidden)]
     type Params: for<'a> Params<Args<'a> = Self>;

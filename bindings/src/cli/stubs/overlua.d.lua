@@ -124,7 +124,11 @@ function Layer:Restore() end
 ---What `pcall` catches from Rust. It prints and concatenates as its message.
 ---@class overlua.Error
 ---@field kind string Such as `"disposed"` or `"conversion"`.
+---@field message string
 ---@field id integer? The id of the dead object.
+---@field class string? Its class's name.
+---@field tag string? Its tag.
+---@field layer string? The name of the layer at fault.
 
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
 ---@param parent? string The module that this one derives from.

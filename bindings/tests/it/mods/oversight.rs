@@ -70,7 +70,7 @@ fn calls_and_time_are_counted_for_each_mod_only_on_request() {
         game.load_all();
         assert_eq!((game.armor().unwrap(), game.eval::<i32>("return actor:armor()")), (3, 3));
         let [low, top] = &game.scripts.mods()[..] else { panic!("two mods are loaded") };
-        assert_eq!([low.calls(), top.calls()], [if enabled { 2 } else { 0 }; 2]);
+        assert_eq!([low.call_count(), top.call_count()], [if enabled { 2 } else { 0 }; 2]);
         assert_eq!(low.time() >= 2 * NAP, enabled);
         assert!(top.time() < 2 * NAP);
     }
@@ -87,7 +87,7 @@ fn a_layer_is_suspended_after_so_many_failures() {
     let warned = warnings(|| drop(says(game.armor(), &["no"])));
     assert_eq!(warned, ["the layer `bad:patch` is suspended after 3 failures"]);
     assert_eq!(game.armor().unwrap(), 2);
-    assert_eq!(Vec::from_iter(game.scripts.mods().iter().map(|m| m.failures())), [3, 0]);
+    assert_eq!(Vec::from_iter(game.scripts.mods().iter().map(|m| m.failure_count())), [3, 0]);
     game.file("bad/patch.lua", marking("mended", None));
     game.reload("bad").unwrap();
     assert_eq!(game.layers(), "mended Actor");
