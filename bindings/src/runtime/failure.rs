@@ -165,6 +165,10 @@ fn convert(error: mlua::Error) -> Error {
 fn from_text(text: &str) -> Error {
     let kind = match text {
         OUT_OF_MEMORY => ErrorKind::Limit,
+        // Lua's words for an overflow after a check for room has failed, as its collector's can.
+        "error in error handling" => {
+            return Error::new(ErrorKind::Recursion, format!("stack overflow: {text}"));
+        }
         _ if text.contains("stack overflow") => ErrorKind::Recursion,
         _ => ErrorKind::Script,
     };

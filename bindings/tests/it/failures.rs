@@ -232,6 +232,20 @@ fn endless_recursion_through_rust_is_an_error_on_a_small_stack() {
 }
 
 #[test]
+#[cfg(feature = "lua54")]
+fn an_overflow_after_a_failed_check_for_room_is_a_recursion_error_too() {
+    let text = "collectgarbage('stop')
+        local function f() return 1 + f() end
+        local function crowded(...)
+          assert(not coroutine.resume(coroutine.create(table.unpack), {}, 1, 600000))
+          f()
+        end
+        crowded(table.unpack({}, 1, 500000))";
+    let error = Host::new(&[]).fails(text, &["stack overflow", "error in error handling"]);
+    assert_eq!(error.kind(), ErrorKind::Recursion);
+}
+
+#[test]
 fn a_hosts_error_survives_lua_and_its_destructors_run() {
     let (mut host, probe) = probed(
         "function M:echo() local _, problem = pcall(self.fail, self, false) error(problem) end",
