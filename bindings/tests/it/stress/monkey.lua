@@ -1,6 +1,6 @@
 -- Does random things to every value that it can reach, and keeps what comes back.
 
-local seed, foreign = ...
+local seed, foreign, shared = ...
 local unpack = table.unpack or rawget(_G, "unpack")
 
 local function random(count)
@@ -17,6 +17,7 @@ for name in ([[
   Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute
   Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message
   module args properties parent lifetime tag duration iterations callback owner clock
+  Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
   managed counted layer plain __index __newindex __call __len
 ]]):gmatch("%S+") do
   names[#names + 1] = name
@@ -26,11 +27,12 @@ local constants = {
   0, 1, 2, 3, -1, 0.5, 255, 256, 2 ^ 31, 2 ^ 53, -2 ^ 63, 1 / 0, 0 / 0,
   true, false, "", "\255\0", foreign,
   Native, Native.Zoo, Native.Goblin, Spawn, IsValid, Class, require, Timer, Task, Copy, ToTable,
+  Native.Fed, Native.Crate, Native.Cart, Native.worth, Native.mint, Native.apply, shared,
   Timer.Start, Task.Start, Task.Wait, Task.WaitFor, require "layer",
 }
 constants[#constants + 1] = constants[#constants].Super
 local POOL, pool = 40, {}
-local depth, steps, calls, zoos = 0, 0, 0, 0
+local depth, steps, calls, zoos, resumed = 0, 0, 0, 0, 0
 local act
 
 local function keep(_, ...)
@@ -75,7 +77,13 @@ local function zoo()
   object.order = { Variant = "Walk", to = item.at }
   object.on_hit:Add(object, callback)
   keep(true, object.bag, object.bag[random(3)], object[name()])
+  object.fed, object.load = object, Native.Cart()
+  keep(true, object.load, Native.Crate.shared(), Native.mint())
   zoos = zoos + 1
+  keep(true, Task.Start(object, function()
+    callback(object[random(2) == 1 and "fetch" or "stroll"](object))
+    resumed = resumed + 1
+  end))
   return object.places.a, object.order.to, object.on_hit
 end
 
@@ -131,6 +139,12 @@ local actions = {
     return Task.Start(any(), function() callback(Task.Wait(0)) callback(Task.WaitFor(any())) end)
   end,
   function()
+    return Task.Start(any(), function()
+      often(function(value) return value[name()](value, arguments()) end)
+    end)
+  end,
+  function() return Native.apply(callback, arguments()) end,
+  function()
     return Timer.Start { duration = 0.01, iterations = 2, callback = callback, owner = any() }
   end,
 }
@@ -150,5 +164,5 @@ return function(count)
   depth, steps = 0, count
   while steps > 0 do act() end
   steps = count
-  return calls, zoos
+  return calls, zoos, resumed
 end
