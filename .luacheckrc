@@ -8,6 +8,7 @@ files["fixtures"] = {
   read_globals = { "Class", "Native", "Spawn", "IsValid", "Copy", "ToTable", "Timer", "Task" },
 }
 files["benches"] = files["fixtures"]
+files[".ci/user"] = files["fixtures"]
 files["bindings/tests"] = files["fixtures"]
 
 -- Definitions for the language server declare those globals, and use no argument or local.
