@@ -1,5 +1,7 @@
 //! The rows of the ratio table.
 
+#[cfg(feature = "many-classes")]
+mod classes;
 mod from_lua;
 mod from_rust;
 mod game_loop;

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::time::Duration;
 
+use overlua::Sandbox;
 use overlua::prelude::*;
-use overlua::{ClassBuilder, Describe, Sandbox};
 
 use super::from_rust::repeat;
 use crate::game::{Actor, ActorFunctions, Game};
@@ -12,7 +12,7 @@ use crate::measure::{Contender, Row, Who};
 use crate::{Outcome, scaled};
 
 /// The round trip on 1,000 actors in turn, spread evenly among `count` scripted ones.
-fn round_trips(mut game: Game, count: u64) -> Outcome<Contender> {
+pub(super) fn round_trips(mut game: Game, count: u64) -> Outcome<Contender> {
     game.scripts.bind::<Actor>(&mut game.world, "actor")?;
     let actors = game.spawn(count)?;
     let step = actors.len().div_ceil(1000);
@@ -25,50 +25,6 @@ fn round_trips(mut game: Game, count: u64) -> Outcome<Contender> {
 
 fn among_objects(count: u64) -> Outcome<Contender> {
     round_trips(Game::new()?, count)
-}
-
-/// One of many classes that only take up room.
-struct Filler<const ROW: u8, const COLUMN: u8>;
-
-impl<const ROW: u8, const COLUMN: u8> Describe for Filler<ROW, COLUMN> {
-    const CLASS_NAME: &'static str = {
-        let name = &const { [b'F', b'a' + ROW / 10, b'0' + ROW % 10, b'a' + COLUMN] };
-        match str::from_utf8(name) {
-            Ok(name) => name,
-            Err(_) => panic!("the name is ASCII"),
-        }
-    };
-
-    fn members(_: &mut ClassBuilder<Self>) {}
-}
-
-type Register = fn(&mut Registry) -> Result<()>;
-
-/// Registers twenty classes.
-fn twenty<const ROW: u8>(registry: &mut Registry) -> Result<()> {
-    macro_rules! columns {
-        ($($column:literal)*) => { $(registry.register::<Filler<ROW, $column>>()?;)* };
-    }
-    columns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
-    Ok(())
-}
-
-#[cfg(not(debug_assertions))]
-macro_rules! twenties {
-    ($($tens:literal)*) => { &[$(twenties!($tens: 0 1 2 3 4 5 6 7 8 9)),*] };
-    ($tens:literal: $($ones:literal)*) => { &[$(twenty::<{ $tens * 10 + $ones }>),*] };
-}
-
-/// A debug build only checks that the row runs, and is spared compiling 2,000 classes.
-const MANY: &[&[Register]] = cfg_select! {
-    debug_assertions => { &[&[twenty::<0>, twenty::<1>]] }
-    _ => { twenties!(0 1 2 3 4 5 6 7 8 9) }
-};
-
-fn among_classes(groups: &[&[Register]]) -> Outcome<Contender> {
-    let mut registry = Registry::new();
-    groups.iter().copied().flatten().try_for_each(|register| register(&mut registry))?;
-    round_trips(Game::with(registry, Scripts::builder())?, 1000)
 }
 
 fn confined(confined: bool) -> Outcome<Contender> {
@@ -93,7 +49,7 @@ fn idle_tick(timers: u64) -> Outcome<Contender> {
     repeat(move || Ok(scripts.tick(&mut world, Duration::from_micros(1)).map(|()| 3)?))
 }
 
-const fn pair(key: &'static str, title: &'static str) -> Row {
+pub(super) const fn pair(key: &'static str, title: &'static str) -> Row {
     Row { key, title, operations: 1, yields: 3, target: None, contenders: &[] }
 }
 
@@ -105,13 +61,8 @@ pub const ROWS: &[Row] = &[
         ],
         ..pair("objects", "Round trip among 1,000,000 objects, and 1,000")
     },
-    Row {
-        contenders: &[
-            (Who::Overlua, || among_classes(MANY)),
-            (Who::Other, || among_classes(&[&[twenty::<0>]])),
-        ],
-        ..pair("classes", "Round trip among 2,000 classes, and 20")
-    },
+    #[cfg(feature = "many-classes")]
+    super::classes::ROW,
     Row {
         contenders: &[(Who::Overlua, || confined(true)), (Who::Other, || confined(false))],
         ..pair("limits", "Round trip with the sandbox's limits, and without")

@@ -27,15 +27,22 @@ impl ScriptListener {
         (listener as &dyn Any).downcast_ref()
     }
 
+    #[inline(always)]
     fn push(&self, stack: Stack<'_>, world: &World, arguments: &dyn Frame) -> Result<()> {
+        let count = arguments.count();
+        stack.reserve(count + 2)?;
         match &*self.subscription.callback.borrow() {
             Some(callback) => stack.push_anchor(callback)?,
             None => return Err(Error::new(ErrorKind::Disposed, "the listener has ended")),
         }
-        stack.push(world, self.subscription.owner.map_or(Data::Nil, Data::Object))?;
-        for index in 0..arguments.count() {
-            let pushed = stack.push(world, arguments.get(index, world)?);
-            pushed.map_err(|e| e.within(format_args!("argument {} of a listener", index + 1)))?;
+        // SAFETY: there is room for the owner and the arguments.
+        unsafe {
+            stack.push_reserved(world, self.subscription.owner.map_or(Data::Nil, Data::Object))?;
+            for index in 0..count {
+                let pushed = stack.push_reserved(world, arguments.get(index, world)?);
+                pushed
+                    .map_err(|e| e.within(format_args!("argument {} of a listener", index + 1)))?;
+            }
         }
         Ok(())
     }
