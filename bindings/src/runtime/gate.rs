@@ -159,10 +159,22 @@ impl Runtime {
     ) -> c_int {
         // SAFETY: `state` is running this C function.
         let stack = unsafe { Stack::new(self, state) };
-        match catch_unwind(AssertUnwindSafe(|| self.take(state, |world| body(stack, world)))) {
-            Ok(Ok(results)) => return results,
-            Ok(Err(error)) => stack.replace_with_failure(Ok(error)),
-            Err(panic) => stack.replace_with_failure(Err(panic)),
+        {
+            // Kept apart from the count: a `Result` of both is stored in halves and loaded whole,
+            // which stalls the processor.
+            let mut failure = None;
+            let run = || match self.take(state, |world| body(stack, world)) {
+                Ok(results) => results,
+                Err(error) => {
+                    failure = Some(error);
+                    0
+                }
+            };
+            match (catch_unwind(AssertUnwindSafe(run)), failure) {
+                (Ok(results), None) => return results,
+                (Ok(_), Some(error)) => stack.replace_with_failure(Ok(error)),
+                (Err(panic), _) => stack.replace_with_failure(Err(panic)),
+            }
         }
         // SAFETY: the error value is on top, and the jump passes no destructor.
         unsafe { ffi::lua_error(state) }

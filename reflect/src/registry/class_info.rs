@@ -301,8 +301,16 @@ impl ClassInfo {
 
     /// A function of any class in the registry as this class has it, if it does.
     #[inline]
-    pub(crate) fn own_version(&self, function: &FunctionInfo) -> Option<&FunctionInfo> {
+    pub(crate) fn own_version<'a>(
+        &'a self,
+        function: &'a FunctionInfo,
+    ) -> Option<&'a FunctionInfo> {
         let (_, own) = self.functions.get_index(function.index())?;
+        // The caller has had this pointer for longer, so reads through it need not wait.
+        if std::ptr::eq(own, function) {
+            return Some(function);
+        }
+        std::hint::cold_path();
         (own.declaring_index() == function.declaring_index()).then_some(own)
     }
 
