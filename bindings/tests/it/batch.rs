@@ -22,10 +22,13 @@ fn batch(world: &mut World) -> Outcome {
     world.batch::<Actor>().take_damage(5)
 }
 
+/// An error's kind, message and layer.
+type Failure = (ErrorKind, String, Option<String>);
+
 /// Everything that a script or a host could tell two runs apart by.
 #[derive(Debug, PartialEq)]
 struct Seen {
-    outcome: Result<Vec<(u64, i32)>, (ErrorKind, String, Option<String>)>,
+    outcome: Result<Vec<(u64, i32)>, Failure>,
     printed: Vec<String>,
     health: Vec<(u64, i32)>,
 }
