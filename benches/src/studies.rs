@@ -120,8 +120,7 @@ fn memory() -> Outcome<()> {
         spawned.map(|()| report(title, bytes, size_of::<Actor>() + name))?;
     }
     let peer = Peer::new(Who::Wrapper)?;
-    let (bytes, kept) =
-        heap::growth(|| (0..count).map(|_| peer.spawn()).collect::<Outcome<Vec<_>>>());
+    let (bytes, kept) = heap::growth(|| peer.crowd(count));
     kept.map(|_| report("The wrapper peer with a script field", bytes, Peer::OWN_BYTES + name))?;
 
     let Game { mut world, scripts } = Game::new()?;

@@ -96,6 +96,12 @@ properties! {
     name: String = |lua, this| lua.create_string(&this.name);
 }
 
+/// How the host keeps an object. On LuaJIT `mlua` has room for only 8,000 of its own handles.
+#[cfg(feature = "luajit")]
+pub type Kept = mlua::RegistryKey;
+#[cfg(not(feature = "luajit"))]
+pub type Kept = Value;
+
 /// One Lua state with the actor class written in one style.
 pub struct Peer {
     pub lua: Lua,
@@ -141,6 +147,11 @@ impl Peer {
     /// A function of the actors' module. The host keeps it, and looks nothing up for a call.
     pub fn function(&self, name: &str) -> Outcome<Function> {
         Ok(self.module.get(name)?)
+    }
+
+    /// So many new actors, as the host keeps them.
+    pub fn crowd(&self, count: u64) -> Outcome<Vec<Kept>> {
+        (0..count).map(|_| Ok(self.lua.unpack(self.spawn()?)?)).collect()
     }
 
     /// A new actor as scripts see it.

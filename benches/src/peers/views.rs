@@ -3,7 +3,15 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use mlua::{Function, MetaMethod, UserData, UserDataFields, UserDataMethods, Value};
+use mlua::{Function, Lua, MetaMethod, UserData, UserDataFields, UserDataMethods};
+
+use super::handwritten::Kept;
+
+/// A [`Kept`] that can be cloned.
+#[cfg(feature = "luajit")]
+type Owner = Rc<Kept>;
+#[cfg(not(feature = "luajit"))]
+type Owner = Kept;
 
 /// What an actor shares with its views.
 pub struct Parts {
@@ -11,7 +19,7 @@ pub struct Parts {
     pub y: Cell<i32>,
     pub bag: RefCell<Vec<i32>>,
     /// Each listener with its owner. A broadcast keeps the list that it started with.
-    listeners: RefCell<Rc<Vec<(Value, Function)>>>,
+    listeners: RefCell<Rc<Vec<(Owner, Function)>>>,
 }
 
 impl Default for Parts {
@@ -25,6 +33,7 @@ impl Parts {
     pub fn broadcast(&self, amount: i32) -> mlua::Result<()> {
         let (listeners, mut outcome) = (self.listeners.borrow().clone(), Ok(()));
         for (owner, listener) in &*listeners {
+            let owner: &Kept = owner;
             if let Err(error) = listener.call::<()>((owner, amount)) {
                 outcome = outcome.and(Err(error));
             }
@@ -61,12 +70,22 @@ impl UserData for Bag {
     }
 }
 
+/// One handle for a function, however many owners listen with it.
+fn shared(lua: &Lua, function: Function) -> Function {
+    let mut known = lua.remove_app_data::<Vec<Function>>().unwrap_or_default();
+    let found = known.iter().find(|other| **other == function).cloned();
+    known.extend(found.is_none().then(|| function.clone()));
+    lua.set_app_data(known);
+    found.unwrap_or(function)
+}
+
 pub struct OnHit(pub Rc<Parts>);
 
 impl UserData for OnHit {
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods.add_method("Add", |_, this, listener: (Value, Function)| {
-            Rc::make_mut(&mut this.0.listeners.borrow_mut()).push(listener);
+        methods.add_method("Add", |lua, this, (owner, listener): (Kept, Function)| {
+            let entry = (Owner::from(owner), shared(lua, listener));
+            Rc::make_mut(&mut this.0.listeners.borrow_mut()).push(entry);
             Ok(())
         });
         methods.add_method("Broadcast", |_, this, amount| this.0.broadcast(amount));

@@ -85,7 +85,7 @@ fn batch() -> Outcome<Contender> {
 
 fn peer_crowd(style: Who) -> Outcome<Contender> {
     let peer = Peer::new(style)?;
-    let actors = (0..CROWD).map(|_| peer.spawn()).collect::<Outcome<Vec<_>>>()?;
+    let actors = peer.crowd(CROWD)?;
     let function = peer.function("echo")?;
     repeat(move || {
         let (_open, argument) = (&peer, black_box(ARGUMENT));
