@@ -11,6 +11,12 @@ use crate::runtime::{Runtime, Stack, raw};
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
 
+/// A dead object's key among the dead values. As a positive number it could land in the table's
+/// array part, whose size would then follow the highest id.
+fn dead_key(handle: Handle) -> ffi::lua_Number {
+    -(handle.id() as ffi::lua_Number)
+}
+
 impl Stack<'_> {
     /// The object, alive or dead, whose value is at `index`.
     ///
@@ -107,7 +113,7 @@ impl Stack<'_> {
         world.class_of(handle)?;
         let shared = self.runtime.objects.shared();
         let (values, metatable) = (shared.dead_values.index(), shared.dead.index());
-        let id = handle.id() as ffi::lua_Number;
+        let id = dead_key(handle);
         self.reserve(2)?;
         // SAFETY: there is room, both anchors are tables, and only memory can run out.
         let address = unsafe {
@@ -140,7 +146,7 @@ impl Runtime {
             return;
         }
         let shared = self.objects.shared();
-        let (values, id) = (shared.dead_values.index(), handle.id() as ffi::lua_Number);
+        let (values, id) = (shared.dead_values.index(), dead_key(handle));
         let stack = self.stack();
         // SAFETY: there is room, both anchors are tables, and only memory can run out. If it does,
         // a later crossing of the dead handle makes a second value, and nothing worse.
@@ -179,7 +185,7 @@ impl Runtime {
                 self.infallibly(|state| {
                     ffi::lua_rawgeti(state, REGISTRY, objects.shared().dead_values.index());
                     dead.retain(|_, handle| {
-                        ffi::lua_pushnumber(state, handle.id() as ffi::lua_Number);
+                        ffi::lua_pushnumber(state, dead_key(*handle));
                         let exists = ffi::lua_rawget(state, -2) != ffi::LUA_TNIL;
                         ffi::lua_pop(state, 1);
                         exists

@@ -130,9 +130,9 @@ fn dead_owners_leave_no_listeners_and_no_memory_behind() {
         (0..3).for_each(|_| host.scripts.lua().gc_collect().unwrap());
         host.scripts.lua().used_memory()
     };
-    // The first rounds size Lua's own tables, which do not shrink. Lua 5.5 takes three.
-    let baseline = (0..3).map(|_| round()).max().unwrap();
-    assert!(round() < baseline + 20_000);
+    // The first rounds size Lua's own tables, which do not shrink.
+    let sizes = [round(), round(), round(), round()];
+    assert!(sizes[3] < sizes[..3].iter().max().unwrap() + 20_000, "{sizes:?}");
 }
 
 #[test]
