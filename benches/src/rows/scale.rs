@@ -16,9 +16,10 @@ pub(super) fn round_trips(mut game: Game, count: u64) -> Outcome<Contender> {
     game.scripts.bind::<Actor>(&mut game.world, "actor")?;
     let actors = game.spawn(count)?;
     let step = actors.len().div_ceil(1000);
-    let mut visits = actors.into_iter().step_by(step).collect::<Vec<_>>().into_iter().cycle();
+    let visited: Vec<_> = actors.into_iter().step_by(step).collect();
+    let mut visits = (0..visited.len()).cycle();
     repeat(move || {
-        let actor = visits.next().ok_or("there are no actors")?;
+        let actor = visited[visits.next().ok_or("there are no actors")?];
         Ok(game.world.get_mut(actor)?.take_damage(black_box(5))?)
     })
 }
