@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use mlua::Function;
 use overlua_reflect::__private::{
@@ -11,11 +11,12 @@ use overlua_reflect::__private::{
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::face::Face;
-use crate::runtime::{Runtime, Stack, StackValues, Subscription};
+use crate::runtime::{Live, Runtime, Stack, StackValues, Subscription};
 
 /// It and its subscription end together, whichever goes first.
 pub(super) struct ScriptListener {
-    runtime: Weak<Runtime>,
+    /// Closing the runtime ends every listener, so this keeps Lua open no longer than the world.
+    live: Live,
     world: WorldId,
     pub(super) subscription: Rc<Subscription>,
     /// The name of the mod that added it, or `None` for the host.
@@ -67,9 +68,7 @@ impl ScriptListener {
 
 impl Listener for ScriptListener {
     fn call(&self, world: &mut World, _: &dyn Reflected, frame: &mut dyn Frame) -> Result<()> {
-        let Some(live) = self.runtime.upgrade().and_then(|runtime| runtime.live()) else {
-            return Err(Error::new(ErrorKind::WrongWorld, "the listener's world has been dropped"));
-        };
+        let live = &self.live;
         // Both steps of the call use the frame, one after the other.
         let frame = Cell::new(Some(frame));
         let push = |stack: Stack<'_>, world: &World| {
@@ -91,9 +90,7 @@ impl Listener for ScriptListener {
     }
 
     fn removed(&self) {
-        if let Some(runtime) = self.runtime.upgrade() {
-            runtime.end_subscription(&self.subscription);
-        }
+        self.live.runtime.end_subscription(&self.subscription);
     }
 }
 
@@ -107,8 +104,9 @@ impl Face {
         owner: Option<Handle>,
         function: &Function,
     ) -> Result<Rc<ScriptListener>> {
+        let closing = || Error::new(ErrorKind::WrongWorld, "the scripts are being dropped");
         let listener = Rc::new(ScriptListener {
-            runtime: runtime.weak(),
+            live: runtime.live().ok_or_else(closing)?,
             world: world.id(),
             scope: runtime.calling_scope().name.clone(),
             subscription: runtime.subscribe(world, owner, function)?,

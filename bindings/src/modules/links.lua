@@ -2,7 +2,7 @@
 
 ---A quicker `getmetatable` for objects, unless a JIT compiles the standard one.
 ---@type fun(self: any): any
-local token_of = jit and getmetatable or ...
+local token_of = rawget(_G, "jit") and getmetatable or ...
 
 local setmetatable = setmetatable
 

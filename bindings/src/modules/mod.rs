@@ -17,13 +17,16 @@ use indexmap::IndexMap;
 use mlua::{Function, Table};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub(crate) use links::push_callers_link;
 pub(crate) use module::Module;
 
 use crate::runtime::{Anchor, Runtime};
 use crate::source::Source;
+
+/// An ordered map with a quick hash, since each spawn looks up its module and its hooks.
+pub(crate) type ByName<T> = IndexMap<String, T, FxBuildHasher>;
 
 /// The functions of a module that the binder calls itself.
 pub(crate) const HOOKS: &[&str] = &["Initialize", "Deinitialize", "OnReload"];
@@ -35,7 +38,7 @@ pub(crate) struct Scope {
     pub(crate) roots: Vec<Rc<dyn Source>>,
     pub(crate) globals: Table,
     /// The modules that have loaded, by their names within the scope.
-    pub(crate) modules: RefCell<IndexMap<String, Rc<Module>>>,
+    pub(crate) modules: RefCell<ByName<Rc<Module>>>,
     /// If its scripts are confined: the function that makes a value read-only, and its `string`.
     pub(crate) view: OnceCell<Function>,
     pub(crate) strings: OnceCell<Anchor>,

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
-use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
 use overlua_override::__private::{Args, Unit};
 use overlua_reflect::__private::{Data, ErrorExt, Handler};
@@ -29,7 +28,7 @@ pub(crate) struct Module {
     pub(super) value: RefCell<Option<Rc<Anchor>>>,
     pub(super) parent: RefCell<Option<Rc<Module>>>,
     /// The functions in its table when the file returned.
-    pub(super) functions: RefCell<IndexMap<String, Rc<Anchor>>>,
+    pub(super) functions: RefCell<super::ByName<Rc<Anchor>>>,
     pub(super) links: OnceCell<Links>,
     /// The table that holds `Super`, `Overridden`, `Data` and `State` for it.
     pub(super) provided: OnceCell<Anchor>,
@@ -137,7 +136,7 @@ impl Module {
 
     /// Notes the functions that its table has now.
     pub(super) fn read_functions(&self, runtime: &Runtime) -> Result<()> {
-        let mut functions = IndexMap::new();
+        let mut functions = super::ByName::default();
         let fields = if self.table().is_ok() { self.fields()? } else { Vec::new() };
         for (name, value) in fields.into_iter().filter(|(_, value)| value.is_function()) {
             functions.insert(name, Rc::new(runtime.anchor(value)?));

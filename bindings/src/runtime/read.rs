@@ -215,6 +215,13 @@ impl<'a> StackValues<'a> {
         }
     }
 
+    /// One value, if it can be read without the world.
+    #[inline(always)]
+    pub(crate) fn plain(&self, position: usize) -> Option<Data<'_>> {
+        // SAFETY: the index is within the run, which stays on the stack.
+        unsafe { self.stack.plain(self.index(position)?) }
+    }
+
     /// One value as `mlua`'s, or nil past the end.
     pub(crate) fn value(&self, position: usize) -> Result<Value> {
         self.index(position).map_or(Ok(Value::Nil), |index| self.stack.value(index))

@@ -33,6 +33,9 @@ pub(super) fn convert_part(
 /// `view[key] = value`, where `entry` is the key and the value.
 #[inline(always)]
 pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) -> Result<()> {
+    if write_scalar_field(node, entry, world) {
+        return Ok(());
+    }
     let key = match (node.writable(world)?, normal(entry.get(0, world)?)) {
         (Parts::Record(record), key) => match record.outline().find(key) {
             Some(index) => Key::Field(index, record.outline()),
@@ -54,6 +57,23 @@ pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) 
         (Parts::None | Parts::Plain(_), _) => return Err(no_parts(node, world)),
     };
     replace(node, &key, entry.skip(1), world)
+}
+
+/// Sets a named field to a number or a truth value with one walk down the path, if that is what
+/// `entry` asks for and it fits.
+#[inline(always)]
+fn write_scalar_field(node: &Node, entry: StackValues<'_>, world: &mut World) -> bool {
+    if !node.readonly
+        && let Some(name @ Data::Bytes(_)) = entry.plain(0)
+        && let Some(scalar) = scalar(&entry.skip(1), world)
+        && let Ok(value) = node.get_mut(world)
+        && let PartsMut::Record(record) = value.as_parts_mut()
+        && let Some(index) = record.outline().find(name)
+        && let Some(part) = Key::Field(index, record.outline()).find_mut(PartsMut::Record(record))
+    {
+        return part.store_scalar(scalar);
+    }
+    false
 }
 
 /// Replaces a field or an item by the first of `values`.

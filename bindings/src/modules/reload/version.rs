@@ -4,13 +4,12 @@ use std::cell::RefCell;
 use std::ffi::c_void;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
 use overlua_reflect::{Result, World};
 use rustc_hash::FxHashMap;
 
 use super::closures::Closures;
-use crate::modules::Module;
+use crate::modules::{ByName, Module};
 use crate::runtime::{Anchor, OrError, Runtime};
 
 /// Everything about a module that running its file changes.
@@ -20,7 +19,7 @@ pub(in crate::modules) struct Version {
     /// If the value is a table: a copy of its fields, with its metatable as a value of its own.
     contents: Option<(Anchor, Anchor)>,
     parent: Option<Rc<Module>>,
-    functions: IndexMap<String, Rc<Anchor>>,
+    functions: ByName<Rc<Anchor>>,
     has_hooks: bool,
     static_class: Option<usize>,
     text: Rc<str>,
