@@ -59,11 +59,12 @@ pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) 
     replace(node, &key, entry.skip(1), world)
 }
 
-/// Sets a named field to a number or a truth value with one walk down the path, if that is what
-/// `entry` asks for and it fits.
+/// Sets a named field to a number or a truth value in one step, if that is what `entry` asks for
+/// and it fits. A part of another value takes the long way, which checks that it is still there.
 #[inline(always)]
 fn write_scalar_field(node: &Node, entry: StackValues<'_>, world: &mut World) -> bool {
     if !node.readonly
+        && node.is_whole(world)
         && let Some(name @ Data::Bytes(_)) = entry.plain(0)
         && let Some(scalar) = scalar(&entry.skip(1), world)
         && let Ok(value) = node.get_mut(world)

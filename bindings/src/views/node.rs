@@ -133,6 +133,12 @@ impl Node {
         (world.id() == self.world).then(|| unsafe { &*self.place.get() }).ok_or_else(another_world)
     }
 
+    /// Whether it is a property or a copy, and no part of another value.
+    #[inline]
+    pub(super) fn is_whole(&self, world: &World) -> bool {
+        matches!(self.place(world), Ok(Place::Property(..) | Place::Owned(_)))
+    }
+
     fn move_to(&self, world: &mut World, place: Place) {
         if world.id() == self.world {
             // SAFETY: see the invariant. The old place drops after the write is complete.
