@@ -82,14 +82,20 @@ impl Runtime {
         // If the error is a panic from one of `mlua`'s callbacks, taking it as a value resumes it.
         let unwinding =
             move |_: &Lua, _: Value| Ok(runtime.upgrade().is_some_and(|r| r.is_unwinding()));
+        let is_host = mod_name.is_none();
         let write = sink.map(|sink| {
             lua.create_function(move |_, text: LuaString| {
                 sink(Printed { text: &text.to_string_lossy(), mod_name: mod_name.as_deref() });
                 Ok(())
             })
         });
-        let arguments =
-            (globals, lua.create_function(unwinding).or_error()?, write.transpose().or_error()?);
-        self.run_own(include_str!("libraries.lua"), arguments)
+        let (unwinding, write) =
+            (lua.create_function(unwinding).or_error()?, write.transpose().or_error()?);
+        // These are kept for good, as a finalizer could bring one back after `mlua` has freed it.
+        for function in write.iter().chain([&unwinding]).filter(|_| is_host) {
+            let name = format!("overlua {:p}", function.to_pointer());
+            lua.set_named_registry_value(&name, function).or_error()?;
+        }
+        self.run_own(include_str!("libraries.lua"), (globals, unwinding, write))
     }
 }

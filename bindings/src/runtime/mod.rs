@@ -17,6 +17,7 @@ mod libraries;
 mod push;
 pub(crate) mod raw;
 mod read;
+mod revived;
 mod stack;
 #[allow(dead_code)]
 mod subscriptions;

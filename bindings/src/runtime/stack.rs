@@ -35,6 +35,7 @@ impl Fixed {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         backend::prepare_registry(lua)?;
+        super::revived::disarm_errors(lua)?;
         let idle = lua.create_function(|_, ()| Ok(())).or_error()?;
         Ok(Self {
             scratch: lua.create_thread(idle).or_error()?,

@@ -223,3 +223,16 @@ fn a_batch_may_run_while_another_is_about_to_begin() {
     assert_eq!(host.world.batch::<Actor>().armor().unwrap(), [(actor, 7)]);
     assert_eq!(inner.take(), [(actor, 7)]);
 }
+
+#[test]
+#[cfg(not(feature = "luajit"))]
+fn an_error_of_mluas_that_a_finalizer_brings_back_is_no_longer_read() {
+    let mut host = Host::new(&[]);
+    let lua = host.scripts.lua().clone();
+    let fail = lua.create_function(|_, ()| Err::<(), _>(overlua::mlua::Error::runtime("freed")));
+    lua.globals().set("fail", fail.unwrap()).unwrap();
+    host.exec("setmetatable({ select(2, pcall(fail)) }, { __gc = function(t) back = t[1] end })");
+    (0..2).for_each(|_| lua.gc_collect().unwrap());
+    assert!(host.eval::<bool>("return type(back) == 'userdata' and getmetatable(back) == nil"));
+    host.fails("error(back)", &["a script raised a userdata"]);
+}
