@@ -41,6 +41,28 @@ const LOUD: &str = "
     end
     return M";
 
+/// Lets scripts call `host(change)`, for the changes of layers that only a host can make.
+fn lend_changes(host: &Host, goblins: Layer) {
+    let files = host.files.clone();
+    let change = host.scripts.lua().create_function(move |lua, change: String| {
+        Scripts::with_world(lua, |scripts, world| match &*change {
+            "patch" => scripts.patch::<Actor>(world, "loud").map(drop),
+            "rebind" => scripts.bind::<Goblin>(world, "loud").map(drop),
+            "suspend" => goblins.suspend(world),
+            "restore" => goblins.restore(world),
+            "reload" => {
+                files.set("goblin.lua", LOUD);
+                scripts.reload(world, "goblin")
+            }
+            _ => RustLayer::<Goblin>::new("zero")
+                .method("take_damage", |_, _: &mut (i32,), _| Ok(0))
+                .install(world)
+                .map(drop),
+        })
+    });
+    host.scripts.lua().globals().set("host", change.unwrap()).unwrap();
+}
+
 /// Eight actors, `a[1]` to `a[8]`: two scripted goblins, a native knight, a goblin with a module
 /// of its own, two goblins, an actor with a Rust layer, and a goblin. The goblin `a[turn]` runs
 /// `deed` first.
@@ -55,7 +77,8 @@ fn play(turn: u64, deed: &str, run: fn(&mut World) -> Outcome) -> Seen {
          return M"
     );
     let mut host = Host::new(&[("goblin", &goblin), ("loud", LOUD)]);
-    host.bind::<Goblin>("goblin");
+    let layer = host.bind::<Goblin>("goblin");
+    lend_changes(&host, layer);
     let world = &mut host.world;
     for id in 1..=8 {
         match id {
@@ -97,7 +120,23 @@ fn whatever_an_override_does_a_batch_and_a_plain_loop_end_alike() {
         "a[6]:Destroy() Spawn(Native.Goblin)",
         "a[6]:AddLayer('loud') a[3]:AddLayer('loud') self:AddLayer('loud')",
         "a[8].health = a[3]:take_damage(20) + a[7]:take_damage(1)",
+        "a[6]:AddLayer('loud'):Restore() a[8]:AddLayer('loud')",
+        "a[6]:Destroy() Spawn(Native.Goblin, { module = 'loud' })",
+        "a[6]:QueueDestroy() a[8]:SetParent(a[5]) a[5]:Destroy()",
+        "pcall(a[6].heal, a[6], 'x') pcall(error)",
+        "coroutine.wrap(function() a[3]:take_damage(2) a[6]:Destroy() end)()",
+        "host('patch')",
+        "host('rebind')",
+        "host('suspend')",
+        "host('restore')",
+        "host('reload')",
+        "host('rust')",
+        "amount = amount + 1",
         "collectgarbage()",
+        "coroutine.yield()",
+        "error(7)",
+        "do return nil end",
+        "do return 2.5 end",
         "error('no')",
         "self.health = 'x'",
         "do return end",
@@ -140,6 +179,44 @@ fn chosen_objects_are_called_in_their_order_and_a_foreign_one_stops_all() {
     let error = host.world.batch_of([a, foreign]).take_damage(1).unwrap_err();
     assert_eq!((error.kind(), host.printed().len()), (ErrorKind::WrongWorld, 0));
     assert_eq!(host.world.batch::<Knight>().armor().unwrap(), []);
+}
+
+#[test]
+fn a_long_batch_follows_a_change_and_names_a_failure_at_any_turn() {
+    let counting = module(
+        "function M:armor()
+           local id = self:GetId()
+           if id == 300 then all[301]:Destroy() all[302]:AddLayer('flat') end
+           return id == failing and 'x' or id
+         end",
+    );
+    let flat = "return { armor = function() return 0 end }";
+    let mut host = Host::new(&[("counting", &counting), ("flat", flat)]);
+    host.bind::<Actor>("counting");
+    host.exec("all = {} for i = 1, 1000 do all[i] = Spawn(Native.Knight) end");
+    let results = host.world.batch::<Actor>().armor().unwrap();
+    let results: Vec<_> =
+        results.iter().map(|(actor, armor)| (actor.id(), *armor as u64)).collect();
+    let expected =
+        (1..=1000).filter(|id| *id != 301).map(|id| (id, if id == 302 { 0 } else { id }));
+    assert_eq!(results, expected.collect::<Vec<_>>());
+    for failing in [1, 64, 65, 257] {
+        host.exec(&format!("failing = {failing}"));
+        let error = says(host.world.batch::<Actor>().armor(), &["the result must be an i32"]);
+        assert_eq!(error.layer(), Some("counting"));
+    }
+}
+
+#[test]
+fn a_batch_meets_objects_that_lua_has_never_seen_and_gives_any_kind_of_result() {
+    let mut host = Host::new(&[("m", &marking("m", None))]);
+    host.bind::<Actor>("m");
+    let goblin = host.world.spawn(Goblin::default()).unwrap().upcast();
+    let knight = host.world.spawn(Knight::default()).unwrap().upcast();
+    let expected = [(goblin, "m Goblin Actor".into()), (knight, "m Actor".into())];
+    assert_eq!(host.world.batch::<Actor>().trail().unwrap(), expected);
+    host.reload("m", &module("function M:attack(other) return other:GetId() end")).unwrap();
+    assert_eq!(host.world.batch::<Actor>().attack(knight).unwrap(), [(goblin, 2), (knight, 2)]);
 }
 
 #[derive(Class, Default)]

@@ -120,6 +120,11 @@ impl Host {
         self.files.set(path(module), text);
     }
 
+    pub fn reload(&mut self, module: &str, text: &str) -> Result<()> {
+        self.write(module, text);
+        self.scripts.reload(&mut self.world, module)
+    }
+
     /// Spawns a default object, and makes it a global.
     pub fn spawn<T: Class + Default>(&mut self, global: &str) -> Handle<T> {
         let object = self.world.spawn(T::default()).unwrap();
@@ -170,6 +175,11 @@ impl Host {
 
 fn path(module: &str) -> String {
     module.replace('.', "/") + ".lua"
+}
+
+/// A module whose members begin on line 2.
+pub fn module(members: &str) -> String {
+    format!("local M = Class()\n{members}\nreturn M")
 }
 
 /// A module that puts `name` in front of the trail.

@@ -4,22 +4,13 @@ use std::time::Duration;
 
 use overlua::prelude::*;
 
-use crate::host::{Actor, ActorFunctions, Goblin, Host, marking, says};
+use crate::host::{Actor, ActorFunctions, Goblin, Host, marking, module, says};
 
 impl Host {
-    fn reload(&mut self, module: &str, text: &str) -> Result<()> {
-        self.write(module, text);
-        self.scripts.reload(&mut self.world, module)
-    }
-
     fn pass_a_second(&mut self) -> Vec<String> {
         self.scripts.tick(&mut self.world, Duration::from_secs(1)).unwrap();
         self.printed()
     }
-}
-
-fn module(members: &str) -> String {
-    format!("local M = Class()\n{members}\nreturn M")
 }
 
 #[test]
