@@ -62,6 +62,8 @@ fn every_other_use_is_a_disposed_error_with_the_id_and_the_class() {
         "holder.QueueDestroy(dead)",
         "holder.GetChildren(dead)",
         "holder.GetParent(dead)",
+        "dead:GetTag()",
+        "dead:Cast(Native.Actor)",
         "holder.AddLayer(dead, 'plain')",
         "holder:SetParent(dead)",
         "Spawn(Native.Actor, { parent = dead })",

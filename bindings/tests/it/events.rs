@@ -317,3 +317,38 @@ fn raising_a_broadcasts_error_from_its_listeners_does_not_multiply_it() {
     let error = says(strike(&mut host, gong, 1), &["128 failures", "and 64 more"]);
     assert_eq!(error.failures().len(), 128);
 }
+
+#[test]
+fn each_listener_gets_its_own_copy_of_the_arguments() {
+    let (mut host, _) = host(&[]);
+    let event = Event::<(Vec<i32>,)>::new();
+    host.scripts.set_global(&mut host.world, "event", event.clone()).unwrap();
+    host.exec(
+        "for _ = 1, 2 do event:Add(nil, function(_, list) list:Add(0) print(#list, event) end) end",
+    );
+    event.broadcast(&mut host.world, (vec![1],)).unwrap();
+    host.exec("local list = { 1 } event:Broadcast(list) assert(#list == 1)");
+    assert!(
+        matches!(&host.printed()[..], lines @ [_, _, _, _] if lines.iter().all(|l| l.starts_with('2')))
+    );
+}
+
+#[test]
+fn a_listener_cannot_wait_even_if_a_task_broadcasts() {
+    let (mut host, _) = host(&[]);
+    host.exec("gong.on_hit:Add(nil, function() Task.Wait(1) end)");
+    host.fails("Task.Start(nil, function() gong.on_hit:Broadcast(1) end)", &["start a task"]);
+}
+
+#[test]
+fn clearing_an_event_leaves_the_tasks_that_wait_for_it() {
+    let (mut host, gong) = host(&[]);
+    host.exec(
+        "Task.Start(nil, function() print(Task.WaitFor(gong.on_hit)) end) gong.on_hit:Clear()",
+    );
+    let event = host.world.get(gong).unwrap().on_hit.clone();
+    event.clear();
+    assert!(event.is_bound());
+    strike(&mut host, gong, 4).unwrap();
+    assert_eq!((host.printed(), event.is_bound()), (vec!["4".into()], false));
+}

@@ -287,3 +287,58 @@ fn dropping_scripts_or_a_layer_changes_nothing() {
     drop(scripts);
     assert_eq!(world.get_mut(probe).unwrap().echo("".into()).unwrap(), "lua");
 }
+
+#[test]
+fn a_caught_error_has_its_fields_and_reads_as_its_message() {
+    let mut host = Host::new(&[("m", "return { armor = function() error('dent') end }")]);
+    host.exec(
+        "local goblin = Spawn(Native.Goblin, { module = 'm', tag = 'boss' })
+         local _, failed = pcall(goblin.take_damage, goblin, 1)
+         assert(failed.kind == 'script' and failed.layer == 'm' and failed.id == nil)
+         assert(failed.message == 'm.lua:1: dent' and failed .. '!' == tostring(failed) .. '!')
+         assert(('%s'):format(failed) == failed.message)
+         goblin:Destroy()
+         local _, dead = pcall(function() return goblin.health end)
+         assert(dead.class == 'Goblin' and dead.tag == 'boss' and dead.layer == nil)
+         print(failed)",
+    );
+    assert_eq!(host.printed(), ["m.lua:1: dent"]);
+}
+
+#[test]
+fn any_value_that_an_override_raises_is_an_error_of_its_layer() {
+    let printable = "setmetatable({}, { __tostring = function() return 'told' end })";
+    for (value, part) in [("nil", "nil"), ("7", "7"), ("{}", "table"), (printable, "told")] {
+        let (mut host, probe) = probed(&format!("function M:echo() error({value}) end"));
+        let error = says(echo(&mut host, probe, ""), &[part]);
+        assert_eq!((error.kind(), error.layer()), (ErrorKind::Script, Some("m")));
+    }
+}
+
+#[test]
+fn a_hosts_error_keeps_its_type_through_several_crossings() {
+    let (mut host, probe) = probed(
+        "function M:echo(text)
+           if #text == 3 then self:fail(false) end
+           return coroutine.wrap(self.again)(self, text .. 'x')
+         end",
+    );
+    let error = says(echo(&mut host, probe, ""), &["refused 7"]);
+    assert_eq!((error.kind(), error.downcast_ref()), (ErrorKind::Custom, Some(&Refused(7))));
+}
+
+#[test]
+#[cfg(not(feature = "luajit"))] // Its scripts have no finalizers.
+fn a_finalizer_that_runs_between_calls_cannot_touch_an_object() {
+    let (mut host, probe) = probed("");
+    host.exec(
+        "collectgarbage('stop')
+         setmetatable({}, { __gc = function()
+           _, written = pcall(function() probe.level = 1 end)
+           _, called = pcall(function() probe:Destroy() end)
+         end })",
+    );
+    host.scripts.lua().gc_collect().unwrap();
+    host.exec("assert(written.kind == 'wrong_world' and called.kind == 'wrong_world')");
+    assert_eq!(host.world.get(probe).unwrap().level, 0);
+}

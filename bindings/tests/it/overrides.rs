@@ -208,3 +208,57 @@ fn two_worlds_bind_one_class_differently() {
     drop(second);
     assert_eq!(first.trail(ours), "a Actor");
 }
+
+#[test]
+fn binding_again_replaces_the_module_and_leaves_the_old_layer_without_effect() {
+    let mut host = marked(&[("a", None), ("b", None), ("c", None), ("d", None)]);
+    let actor = host.spawn::<Actor>("actor");
+    let class = host.bind::<Actor>("a");
+    let own = host.scripts.bind_object(&mut host.world, actor, "b").unwrap();
+    host.bind::<Actor>("c");
+    host.scripts.bind_object(&mut host.world, actor, "d").unwrap();
+    for old in [class, own] {
+        says(old.suspend(&mut host.world), &["restored or replaced"]);
+        old.restore(&mut host.world).unwrap();
+    }
+    assert_eq!(host.trail(actor), "d c Actor");
+}
+
+#[test]
+fn patches_on_one_object_take_their_places_among_those_of_its_class() {
+    let mut host = marked(&[("low", None), ("p", Some("parent")), ("parent", None), ("q", None)]);
+    let (actor, other) = (host.spawn::<Actor>("actor"), host.spawn::<Actor>("other"));
+    host.exec("actor:AddLayer('p')");
+    host.patch::<Actor>("q");
+    let low = Patch::module("low").priority(-1);
+    let low = host.scripts.patch_object(&mut host.world, actor, low).unwrap();
+    assert_eq!([host.trail(actor), host.trail(other)], ["q p parent low Actor", "q Actor"]);
+    assert_eq!(low.overrides(&host.world).len(), 1);
+    host.fails("actor:AddLayer('p')", &["already on Actor#1"]);
+    host.exec("actor:AddLayer('q')");
+    assert_eq!(host.trail(actor), "q p parent low Actor");
+}
+
+#[test]
+fn a_module_that_overrides_a_function_without_a_receiver_goes_on_no_object() {
+    let mut host = Host::new(&[("m", "return { bounty = function() return 0 end }")]);
+    host.fails("Spawn(Native.Actor):AddLayer('m')", &["only a layer on Actor"]);
+    host.fails("Spawn(Native.Actor, { module = 'm' })", &["only a layer on Actor"]);
+    assert_eq!(Actor::bounty(&mut host.world, 1).unwrap(), 10);
+}
+
+#[test]
+fn worlds_of_one_registry_on_several_threads_have_their_own_layers() {
+    let registry = Host::new(&[]).world.registry().clone();
+    let run = |name: &str| {
+        let mut world = World::new(registry.clone());
+        let scripts = Scripts::builder().attach(&mut world)?;
+        let actor = world.spawn(Actor::default())?;
+        scripts.patch_with::<Actor>(&mut world, Patch::source("fix", marking(name, None)))?;
+        world.get_mut(actor)?.trail()
+    };
+    let trails = std::thread::scope(|scope| {
+        ["a", "b"].map(|name| scope.spawn(move || run(name))).map(|t| t.join().unwrap().unwrap())
+    });
+    assert_eq!(trails, ["a Actor", "b Actor"]);
+}

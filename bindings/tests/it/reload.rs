@@ -164,3 +164,83 @@ fn timers_follow_changed_functions_and_end_with_removed_ones() {
     host.reload("m", &version("new", "")).unwrap();
     assert_eq!(host.pass_a_second(), ["changed new", "private new"]);
 }
+
+#[test]
+fn listeners_and_delegates_follow_changed_functions_and_can_still_be_removed() {
+    let version = |word: &str, more: &str| {
+        module(&format!(
+            "function M:changed() print('{word}') end {more}
+             function M:Initialize()
+               bell:Add(self, M.changed) bell:Add(self, M.removed) hook:Bind(self, self.changed)
+             end"
+        ))
+    };
+    let mut host =
+        Host::new(&[("m", &version("old", "function M:removed() print('removed') end"))]);
+    host.scripts.set_global(&mut host.world, "bell", Event::<()>::new()).unwrap();
+    host.scripts.set_global(&mut host.world, "hook", Delegate::<(), ()>::new()).unwrap();
+    host.bind::<Actor>("m");
+    host.spawn::<Actor>("x");
+    host.reload("m", &version("new", "")).unwrap();
+    host.exec("bell:Add(x, x.changed) bell:Broadcast() hook:Execute()");
+    assert_eq!(host.printed(), ["new", "new"]);
+    host.exec("bell:Remove(x, x.changed) assert(not bell:IsBound())");
+}
+
+#[test]
+fn on_reload_runs_once_for_each_object_that_has_the_module_with_its_data() {
+    let text = module(
+        "function M:Initialize() M.Data(self).id = self:GetId() end
+         function M:OnReload() print(M.Data(self).id) end",
+    );
+    let mut host = Host::new(&[("m", &text), ("child", "return Class('m')")]);
+    host.bind::<Goblin>("m");
+    host.exec(
+        "Spawn(Native.Goblin):AddLayer('m') Spawn(Native.Actor)
+         Spawn(Native.Actor, { module = 'child' }) Spawn(Native.Goblin):Destroy()",
+    );
+    host.reload("m", &text).unwrap();
+    assert_eq!(host.printed(), ["1", "3"]);
+    host.reload("child", "return Class('m')").unwrap();
+    assert_eq!(host.printed(), [""; 0]);
+}
+
+#[test]
+fn a_suspended_patch_comes_back_in_its_new_version_at_its_place() {
+    let mut host = Host::new(&[("a", &marking("a", None)), ("b", &marking("b", None))]);
+    let actor = host.spawn::<Actor>("x");
+    let a = host.patch::<Actor>("a");
+    host.patch::<Actor>("b");
+    a.suspend(&mut host.world).unwrap();
+    host.reload("a", &marking("new", None)).unwrap();
+    assert_eq!(host.trail(actor), "b Actor");
+    a.resume(&mut host.world).unwrap();
+    assert_eq!(host.trail(actor), "b new Actor");
+}
+
+#[test]
+fn a_function_without_a_receiver_comes_and_goes_with_reloads() {
+    let mut host = Host::new(&[("m", &module(""))]);
+    host.bind::<Actor>("m");
+    for (members, bounty) in
+        [("function M.bounty(n) return M.Super.bounty(n) + 1 end", 11), ("", 10)]
+    {
+        host.reload("m", &module(members)).unwrap();
+        assert_eq!(Actor::bounty(&mut host.world, 1).unwrap(), bounty);
+        assert_eq!(host.eval::<i32>("return Native.Goblin.bounty(1)"), bounty);
+    }
+}
+
+#[test]
+fn a_running_task_keeps_its_code_and_calls_the_new_members() {
+    let version = |word: &str| {
+        module(&format!(
+            "function M:word() return '{word}' end
+             function M:brood() Task.Wait(1) print('{word}', self:word()) end"
+        ))
+    };
+    let mut host = Host::new(&[("m", &version("old"))]);
+    host.exec("local x = Spawn(Native.Actor, { module = 'm' }) Task.Start(x, x.brood)");
+    host.reload("m", &version("new")).unwrap();
+    assert_eq!(host.pass_a_second(), ["old\tnew"]);
+}

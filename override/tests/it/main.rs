@@ -170,3 +170,19 @@ fn endless_recursion_is_an_error_that_names_the_layer() {
     layer.restore(&mut world).unwrap();
     assert_eq!(trail(&mut world, actor), "native");
 }
+
+#[test]
+fn objects_with_the_same_layers_share_a_table() {
+    let mut world = world();
+    let [a, b] = [(); 2].map(|()| world.spawn(Goblin::default()).unwrap().erase());
+    let share = |world: &World| {
+        std::rc::Rc::ptr_eq(&world.object(a).unwrap().table(), &world.object(b).unwrap().table())
+    };
+    mark::<Actor>("class").install(&mut world).unwrap();
+    assert!(share(&world));
+    let own = world.downcast::<Goblin>(a).unwrap();
+    let layer = mark::<Goblin>("own").install_on_object(&mut world, own).unwrap();
+    assert!(!share(&world));
+    layer.restore(&mut world).unwrap();
+    assert!(share(&world));
+}

@@ -228,3 +228,26 @@ fn the_table_library_works_on_rust_lists_in_every_sandbox() {
         game.run("a", text).unwrap();
     }
 }
+
+#[test]
+fn a_mod_cannot_take_or_unbind_a_delegate_that_someone_else_has_bound() {
+    let mut game = Game::new();
+    let delegate = overlua::Delegate::<(), i32>::new();
+    game.scripts.clone().set_global(&mut game.world, "hook", delegate.clone()).unwrap();
+    game.run(
+        "a",
+        "hook:Bind(nil, function() return 1 end) hook:Bind(nil, function() return 2 end)",
+    )
+    .unwrap();
+    says(game.run("b", "hook:Unbind() hook:Bind(nil, print)"), &["b:start.lua:1"]);
+    assert_eq!(delegate.execute(&mut game.world, ()).unwrap(), 2);
+    game.exec("hook:Unbind() assert(not hook:IsBound())");
+}
+
+#[test]
+fn a_copy_of_a_read_only_table_is_the_mods_to_change() {
+    let mut game = Game::new();
+    game.exec("config = { deep = { n = 1 } }");
+    game.run("a", "local mine = Copy(config) mine.deep.n = 2 assert(config.deep.n == 1)").unwrap();
+    assert_eq!(game.eval::<i32>("return config.deep.n"), 1);
+}

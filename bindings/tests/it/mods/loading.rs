@@ -202,3 +202,15 @@ fn loading_and_unloading_again_and_again_leaks_no_lua_memory() {
     let (early, late) = (heap_after(5), heap_after(30));
     assert!(late < early + 8_000, "{early} bytes grew to {late}");
 }
+
+#[test]
+fn against_the_hosts_patches_a_mod_has_its_priority_or_that_of_the_mods_below_it() {
+    let mut game = Game::new();
+    game.add_marking("low", r#""priority": -5,"#);
+    game.add_marking("high", r#""priority": 5,"#);
+    game.add_marking("child", r#""priority": -5, "depends": { "high": "1" },"#);
+    game.load_all();
+    game.write("fix", &marking("fix", None));
+    game.patch::<crate::host::Actor>("fix");
+    assert_eq!(game.layers(), "child high fix low Actor");
+}

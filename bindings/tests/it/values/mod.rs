@@ -1,8 +1,11 @@
 //! Structs, enums and containers in Lua.
 
+mod attributes;
 mod calls;
+mod containers;
 mod limits;
 mod model;
+mod scalars;
 mod types;
 mod views;
 

@@ -1,0 +1,66 @@
+//! Calls and properties by name, in a world with scripts.
+
+use overlua::prelude::*;
+
+use crate::host::{Actor, Goblin, Host, marking, module, says};
+
+#[test]
+fn a_call_by_name_reaches_the_top_layer_and_the_suffix_reaches_the_original() {
+    let doubled = module("function M.bounty(level) return M.Super.bounty(level) * 2 end");
+    let mut host = Host::new(&[("m", &marking("m", None)), ("doubled", &doubled)]);
+    host.bind::<Goblin>("m");
+    host.patch::<Actor>("doubled");
+    let goblin = host.spawn::<Goblin>("goblin").erase();
+    let world = &mut host.world;
+    assert_eq!(world.call::<String>(goblin, "trail", ()).unwrap(), "m Goblin Actor");
+    assert_eq!(world.call::<String>(goblin, "trail__Overridden", ()).unwrap(), "Goblin Actor");
+    assert_eq!(world.call::<i32>(goblin, "bounty", (1,)).unwrap(), 20);
+    assert_eq!(world.call_static::<i32>("Knight", "bounty", (1,)).unwrap(), 20);
+    assert_eq!(world.call_static::<i32>("Actor", "bounty__Overridden", (1,)).unwrap(), 10);
+}
+
+#[test]
+fn a_wrong_name_is_an_error_that_suggests_a_near_one() {
+    let mut host = Host::new(&[("m", &module("function M:helper() end"))]);
+    host.bind::<Actor>("m");
+    let goblin = host.spawn::<Goblin>("goblin");
+    host.exec("goblin.note = 1");
+    let Host { world, scripts, .. } = &mut host;
+    for error in [
+        says(world.call::<i32>(goblin, "armour", ()), &["Goblin", "`armor`?"]),
+        says(world.call::<i32>(goblin, "armour__Overridden", ()), &["`armor`?"]),
+        says(world.call::<()>(goblin, "helper", ()), &["helper"]),
+        says(world.get_property::<i32>(goblin, "helth"), &["`health`?"]),
+        says(world.get_property::<i32>(goblin, "note"), &["note"]),
+        says(world.set_property(goblin, "Rage", 1), &["`rage`?"]),
+        says(world.spawn_by_name("Gobin", Spawn::new()), &["`Goblin`?"]),
+        says(scripts.bind_class(world, "Gobin", "m"), &["`Goblin`?"]),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::NotFound, "{error}");
+    }
+}
+
+#[test]
+fn a_dead_or_foreign_object_is_refused_by_every_call_that_takes_one() {
+    let mut host = Host::new(&[("m", &marking("m", None))]);
+    let dead = host.spawn::<Goblin>("dead");
+    host.world.destroy(dead).unwrap();
+    let foreign = Host::new(&[]).spawn::<Goblin>("foreign");
+    host.spawn::<Goblin>("in_the_same_slot");
+    let Host { world, scripts, .. } = &mut host;
+    for (object, kind) in [(dead, ErrorKind::Disposed), (foreign, ErrorKind::WrongWorld)] {
+        for outcome in [
+            world.call::<i32>(object, "armor", ()).map(drop),
+            world.call::<i32>(object, "armor__Overridden", ()).map(drop),
+            world.call::<i32>(object, "bounty", (1,)).map(drop),
+            world.get_property::<i32>(object, "rage").map(drop),
+            world.set_property(object, "rage", 1),
+            world.destroy(object),
+            world.queue_destroy(object),
+            scripts.bind_object(world, object, "m").map(drop),
+            scripts.patch_object(world, object, Patch::module("m")).map(drop),
+        ] {
+            assert_eq!(outcome.unwrap_err().kind(), kind);
+        }
+    }
+}
