@@ -1,5 +1,7 @@
 //! Calls and properties by name, in a world with scripts.
 
+use std::sync::LazyLock;
+
 use overlua::prelude::*;
 
 use crate::host::{Actor, Goblin, Host, marking, module, says};
@@ -63,4 +65,29 @@ fn a_dead_or_foreign_object_is_refused_by_every_call_that_takes_one() {
             assert_eq!(outcome.unwrap_err().kind(), kind);
         }
     }
+}
+
+/// A class without macros, with `N` overridable functions: `f0`, `f1` and so on.
+struct Wide<const N: usize>;
+
+impl<const N: usize> overlua::Describe for Wide<N> {
+    const CLASS_NAME: &'static str = "Wide";
+
+    fn members(class: &mut overlua::ClassBuilder<Self>) {
+        static NAMES: LazyLock<Vec<String>> =
+            LazyLock::new(|| (0..65).map(|index| format!("f{index}")).collect());
+        for (index, name) in NAMES[..N].iter().enumerate() {
+            class.method(name, &[], move |_, ()| Ok(index)).overridable();
+        }
+    }
+}
+
+#[test]
+fn a_class_without_macros_has_up_to_64_functions_that_lua_can_override() {
+    let text = module("function M:f63() return M.Super.f63(self) + self:f1() end");
+    let mut host = Host::with(|r| r.register::<Wide<64>>().map(drop), &[("m", &text)]);
+    let wide = host.world.spawn_with(Wide::<64>, Spawn::new().module("m")).unwrap();
+    assert_eq!(host.world.call::<usize>(wide, "f63", ()).unwrap(), 64);
+    let error = says(Registry::new().register::<Wide<65>>().map(drop), &["Wide", "64"]);
+    assert_eq!(error.kind(), ErrorKind::Registration);
 }

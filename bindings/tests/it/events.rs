@@ -323,14 +323,10 @@ fn each_listener_gets_its_own_copy_of_the_arguments() {
     let (mut host, _) = host(&[]);
     let event = Event::<(Vec<i32>,)>::new();
     host.scripts.set_global(&mut host.world, "event", event.clone()).unwrap();
-    host.exec(
-        "for _ = 1, 2 do event:Add(nil, function(_, list) list:Add(0) print(#list, event) end) end",
-    );
+    host.exec("for _ = 1, 2 do event:Add(nil, function(_, list) list:Add(0) print(#list) end) end");
     event.broadcast(&mut host.world, (vec![1],)).unwrap();
     host.exec("local list = { 1 } event:Broadcast(list) assert(#list == 1)");
-    assert!(
-        matches!(&host.printed()[..], lines @ [_, _, _, _] if lines.iter().all(|l| l.starts_with('2')))
-    );
+    assert_eq!(host.printed(), ["2"; 4]);
 }
 
 #[test]

@@ -253,7 +253,8 @@ fn a_hook_may_change_its_own_object_and_each_hook_still_runs_once() {
             "+a1 +b1 +c1 +d1 -d1 -c1 -b1 -a1",
         ),
         (
-            "function enter_c(self) self:AddLayer('d'):Restore() end function leave_d(self) self:Destroy() end",
+            "function enter_c(self) self:AddLayer('d'):Restore() end
+             function leave_d(self) self:Destroy() end",
             "+a1 +b1 +c1 +d1 -d1 -c1 -b1 -a1",
         ),
     ] {
@@ -329,4 +330,31 @@ fn a_new_object_gets_none_of_the_fields_and_data_of_earlier_ones() {
         host.world.destroy(knight).unwrap();
     }
     assert_eq!(host.printed().len(), 600);
+}
+
+#[test]
+fn modules_end_before_destructors_and_observers_and_begin_before_observers() {
+    let mut host = hooked();
+    let say = |world: &mut World, word: &str| {
+        Scripts::of(world).unwrap().exec(world, &format!("print('{word}')")).unwrap();
+    };
+    host.world.observe_spawn::<Actor>(move |world, _| say(world, "spawned"));
+    host.world.observe_destroy::<Actor>(move |world, _| say(world, "observed"));
+    let goblin = host.spawn_goblin("c").unwrap();
+    host.world.on_destroy(goblin, move |world, _| say(world, "destructor")).unwrap();
+    host.world.destroy(goblin).unwrap();
+    assert_eq!(host.hooks(), "+a1 +b1 +c1 spawned -c1 -b1 -a1 destructor observed");
+}
+
+#[test]
+fn a_suspended_layer_keeps_its_data_and_still_ends_with_its_object() {
+    let mut host = hooked();
+    host.exec(
+        "function enter_c(self, _, M) M.Data(self).n = 7 end
+         function leave_c(self, M) print(M.Data(self).n) end",
+    );
+    let knight = host.spawn::<Knight>("knight");
+    host.patch::<Knight>("c").suspend(&mut host.world).unwrap();
+    host.world.destroy(knight).unwrap();
+    assert_eq!(host.hooks(), "+a1 +c1 -c1 7 -a1");
 }

@@ -88,7 +88,7 @@ fn require_finds_the_standard_libraries_and_preloads_but_searches_no_path() {
 #[test]
 fn class_belongs_once_in_a_modules_file_and_its_parent_must_be_a_table() {
     let mut host = Host::new(&[
-        ("twice", "Class() return Class()"),
+        ("twice", "Class() Class()"),
         ("number", "return 1"),
         ("orphan", "return Class('number')"),
         ("confused", "return Class({})"),

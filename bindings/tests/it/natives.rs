@@ -21,6 +21,14 @@ struct Heir(#[base] King);
 struct Statue;
 
 #[functions]
+impl Statue {
+    #[overridable]
+    fn tax(#[default(4)] rate: i32) -> i32 {
+        rate
+    }
+}
+
+#[functions]
 impl King {
     #[constant]
     const CROWNS: i32 = 3;
@@ -157,4 +165,15 @@ fn a_constant_is_read_from_its_class_or_a_subclass_and_cannot_be_replaced() {
     host.fails("Native.King.CROWNS = 4", &["read-only"]);
     host.fails("king.CROWNS = 4", &["cannot be assigned"]);
     host.fails("king:AddLayer('m')", &["a constant"]);
+}
+
+#[test]
+fn a_module_that_overrides_a_function_without_a_receiver_attaches_to_one_class() {
+    let (mut host, _) = court(&[("m", &module("function M.tax(n) return M.Super.tax(n) + 1 end"))]);
+    host.bind::<Statue>("m");
+    says(host.scripts.bind::<King>(&mut host.world, "m"), &["attaches to one class only"]);
+    assert_eq!(
+        host.eval::<(i32, i32)>("return Native.Statue.tax(), Native.Statue.tax(nil)"),
+        (5, 5)
+    );
 }

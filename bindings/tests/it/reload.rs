@@ -244,3 +244,28 @@ fn a_running_task_keeps_its_code_and_calls_the_new_members() {
     host.reload("m", &version("new")).unwrap();
     assert_eq!(host.pass_a_second(), ["old\tnew"]);
 }
+
+#[test]
+fn a_call_that_reloads_its_own_module_finishes_in_the_old_version() {
+    let old = module("function M:trail() reload() return 'old ' .. self.Super.trail(self) end");
+    let mut host = Host::new(&[("m", &old), ("eager", "reload()")]);
+    let reload = host.scripts.lua().create_function(|lua, ()| {
+        Scripts::with_world(lua, |scripts, world| scripts.reload(world, "m"))
+    });
+    host.scripts.lua().globals().set("reload", reload.unwrap()).unwrap();
+    host.bind::<Actor>("m");
+    let actor = host.spawn::<Actor>("x");
+    host.write("m", &marking("new", None));
+    host.fails("require 'eager'", &["while a file or another reload is running"]);
+    assert_eq!(host.world.get_mut(actor).unwrap().trail().unwrap(), "old Actor");
+    assert_eq!(host.trail(actor), "new Actor");
+}
+
+#[test]
+fn a_patch_from_text_has_no_file_to_reload() {
+    let mut host = Host::new(&[]);
+    let patch = Patch::source("fix", marking("fix", None));
+    host.scripts.patch_with::<Actor>(&mut host.world, patch).unwrap();
+    let error = says(host.scripts.reload(&mut host.world, "fix"), &["`fix`"]);
+    assert_eq!(error.kind(), ErrorKind::NotFound);
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use overlua::prelude::*;
 
-use crate::host::{Actor, Host, marking, module, says};
+use crate::host::{Actor, Host, module, says};
 
 /// Starts a listener, a timer and a task for `OWNER`.
 const BUSY: &str = "

@@ -67,7 +67,8 @@ fn coroutines_that_take_turns_in_different_layers_keep_their_own_links() {
         host.exec(
             "local x, y = Spawn(Native.Goblin), Spawn(Native.Knight)
              x:AddLayer('a') x:AddLayer('b') x:AddLayer('c') y:AddLayer('c') y:AddLayer('b') y:AddLayer('a')
-             local first, second, third = coroutine.wrap(x.trail), coroutine.wrap(y.trail), coroutine.wrap(x.trail)
+             local first, second = coroutine.wrap(x.trail), coroutine.wrap(y.trail)
+             local third = coroutine.wrap(x.trail)
              first(x) second(y) first() third(x) second() first() third() second() third()
              assert(first() == 'c b a Goblin Actor' and second() == 'a b c Actor')
              assert(third() == 'c b a Goblin Actor')",
@@ -150,7 +151,9 @@ fn a_function_that_another_module_borrows_keeps_the_links_of_its_file() {
 
 #[test]
 fn plain_tables_and_patches_from_text_with_the_same_code_have_their_own_links() {
-    let text = "return { armor = function(self) return 10 * self.Super.armor(self) + self.Overridden.armor(self) end }";
+    let text = "return { armor = function(self)
+          return 10 * self.Super.armor(self) + self.Overridden.armor(self)
+        end }";
     let mut host = Host::new(&[("a", text), ("b", text)]);
     host.bind::<Actor>("a");
     host.patch::<Actor>("b");

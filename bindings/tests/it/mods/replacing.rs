@@ -107,3 +107,15 @@ fn one_module_of_a_mod_reloads_in_its_sandbox() {
     game.scripts.clone().reload(&mut game.world, "a:patch").unwrap();
     assert_eq!(game.layers(), "a2 Actor");
 }
+
+#[test]
+fn a_layer_that_the_host_holds_for_a_mods_module_counts_as_restored_after_a_reload() {
+    let mut game = Game::new();
+    game.add_marking("a", "");
+    game.file("a/effect.lua", marking("effect", None));
+    game.load_all();
+    let layer = game.patch::<Actor>("a:effect");
+    game.reload("a").unwrap();
+    assert!(!layer.is_installed(&game.world));
+    assert_eq!(game.layers(), "effect a Actor");
+}

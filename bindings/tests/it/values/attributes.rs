@@ -100,7 +100,10 @@ fn a_mutable_enum_option_or_string_comes_back_as_a_further_result() {
           return M.Super.turn(self, team, goal, name .. '?')
         end";
     let (mut host, trader) = trader(&[("m", &crate::host::module(text))]);
-    host.exec("local team, goal, name = trader:turn('Red', nil, '') assert(team == 'Blue' and goal.x == 0 and name == '!')");
+    host.exec(
+        "local team, goal, name = trader:turn('Red', nil, '')
+         assert(team == 'Blue' and goal.x == 0 and name == '!')",
+    );
     host.bind::<Trader>("m");
     let (mut team, mut goal, mut name) = (Team::Red, Some(Point::ORIGIN), String::new());
     let mut this = host.world.get_mut(trader).unwrap();

@@ -118,5 +118,8 @@ fn assigning_stores_a_copy_and_copy_and_to_table_detach() {
     );
     assert_eq!(host.world.get(hero).unwrap().bag, [Item { weight: 1, marks: vec![1] }]);
     host.world.destroy(hero).unwrap();
-    host.exec("assert(copy[1].marks[1] == 1 and type(plain[1].marks) == 'table' and #other.bag[1].marks == 2)");
+    host.exec(
+        "assert(copy[1].marks[1] == 1 and type(plain[1].marks) == 'table')
+         assert(#other.bag[1].marks == 2)",
+    );
 }
