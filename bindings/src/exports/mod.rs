@@ -7,10 +7,11 @@ mod opaque;
 mod userdata;
 
 use std::any::{Any, TypeId};
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use mlua::Value;
+use once_cell::unsync::OnceCell;
 use overlua_reflect::__private::{ErrorExt, Instance};
 use overlua_reflect::{Error, Result, World};
 use rustc_hash::FxHashMap;

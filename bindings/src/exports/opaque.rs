@@ -155,24 +155,13 @@ impl Runtime {
         self.exported.metatables.borrow_mut().insert(type_id, anchor);
         Ok(metatable)
     }
-
-    fn opaque_values(&self) -> Result<Table> {
-        if let Some(values) = self.exported.values.get() {
-            return self.fetch(values);
-        }
-        let (values, weak) = (self.table()?, self.table()?);
-        weak.raw_set("__mode", "v").or_error()?;
-        values.set_metatable(Some(weak)).or_error()?;
-        let anchor = self.anchor(&values)?;
-        self.exported.values.get_or_init(|| anchor);
-        Ok(values)
-    }
 }
 
 impl Stack<'_> {
     /// An error lacks its subject.
     pub(super) fn push_instance(self, instance: Rc<Instance>) -> Result<()> {
-        let (runtime, values) = (self.runtime, self.runtime.opaque_values()?);
+        let runtime = self.runtime;
+        let values = runtime.weak_table(&runtime.exported.values, "v")?;
         let key = LightUserData(std::ptr::without_provenance_mut(instance.address()));
         let mut value: Value = values.raw_get(key).or_error()?;
         if value.is_nil() {

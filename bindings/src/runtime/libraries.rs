@@ -5,9 +5,10 @@ use std::io::Write;
 use std::rc::Rc;
 
 use mlua::{FromLuaMulti, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value};
+use once_cell::unsync::OnceCell;
 use overlua_reflect::Result;
 
-use super::{OrError, Runtime};
+use super::{Anchor, OrError, Runtime};
 
 /// One line that a script has printed. It displays as the default sink shows it.
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +70,16 @@ impl Runtime {
         arguments: impl IntoLuaMulti,
     ) -> Result<R> {
         self.lua().load(text).set_name("=[overlua]").call(arguments).or_error()
+    }
+
+    /// The table in `cell`, which the first call makes with `mode` as its `__mode`.
+    pub(crate) fn weak_table(&self, cell: &OnceCell<Anchor>, mode: &str) -> Result<Table> {
+        self.fetch(cell.get_or_try_init(|| {
+            let (table, weak) = (self.table()?, self.table()?);
+            weak.raw_set("__mode", mode).or_error()?;
+            table.set_metatable(Some(weak)).or_error()?;
+            self.anchor(table)
+        })?)
     }
 
     /// Guards the standard functions in `globals`, and sends its `print` to `sink`.

@@ -1,11 +1,12 @@
 //! One account for each mod, and whose code is running.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 use std::time::Instant;
 
 use indexmap::IndexMap;
 use mlua::Function;
+use once_cell::unsync::OnceCell;
 use overlua_reflect::Error;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -128,6 +129,11 @@ impl Meter {
 
     pub(super) fn named(&self, name: &[u8]) -> Option<Rc<Account>> {
         self.accounts.borrow().get(name).cloned()
+    }
+
+    /// The account of the mod that a layer's name starts with.
+    pub(super) fn owner_of(&self, layer: &str) -> Option<Rc<Account>> {
+        self.named(layer.split_once(':')?.0.as_bytes())
     }
 
     /// Whose code a chunk is. `None` for C functions and for Overlua's shared Lua, which work for

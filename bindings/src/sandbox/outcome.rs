@@ -55,9 +55,7 @@ impl Runtime {
         if error.layer().is_some() {
             return error;
         }
-        if let Some(account) =
-            layer.split_once(':').and_then(|(m, _)| self.meter.named(m.as_bytes()))
-        {
+        if let Some(account) = self.meter.owner_of(layer) {
             if account.confined
                 && error.kind() == ErrorKind::Limit
                 && error.message() == OUT_OF_MEMORY
@@ -71,9 +69,7 @@ impl Runtime {
     }
 
     fn count_failure(&self, world: &mut World, layer: &str) {
-        if let Some(account) =
-            layer.split_once(':').and_then(|(m, _)| self.meter.named(m.as_bytes()))
-        {
+        if let Some(account) = self.meter.owner_of(layer) {
             account.record(|usage| usage.failures += 1);
         }
         let Some(most) = self.meter.policy.suspend_after else { return };

@@ -12,15 +12,7 @@ use crate::runtime::{OrError, Runtime, Stack};
 impl Runtime {
     /// The table from each view to the table behind it, with weak keys.
     pub(super) fn originals(&self) -> Result<Table> {
-        if let Some(originals) = self.meter.originals.get() {
-            return self.fetch(originals);
-        }
-        let (originals, weak) = (self.table()?, self.table()?);
-        weak.raw_set("__mode", "k")
-            .and_then(|()| originals.set_metatable(Some(weak)))
-            .or_error()?;
-        _ = self.meter.originals.set(self.anchor(&originals)?);
-        Ok(originals)
+        self.weak_table(&self.meter.originals, "k")
     }
 
     /// A value of the scope `from` as the scripts of `to` get it: read-only, if those are confined.
