@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::rc::Rc;
 
-use mlua::{FromLuaMulti, IntoLuaMulti, Lua, LuaOptions, LuaString, StdLib, Table, Value};
+use mlua::{BString, FromLuaMulti, IntoLuaMulti, Lua, LuaOptions, StdLib, Table, Value};
 use once_cell::unsync::OnceCell;
 use overlua_reflect::Result;
 
@@ -93,20 +93,16 @@ impl Runtime {
         // If the error is a panic from one of `mlua`'s callbacks, taking it as a value resumes it.
         let unwinding =
             move |_: &Lua, _: Value| Ok(runtime.upgrade().is_some_and(|r| r.is_unwinding()));
-        let is_host = mod_name.is_none();
         let write = sink.map(|sink| {
-            lua.create_function(move |_, text: LuaString| {
-                sink(Printed { text: &text.to_string_lossy(), mod_name: mod_name.as_deref() });
+            // A finalizer may print while Lua closes, when reading a `LuaString` would panic.
+            lua.create_function(move |_, text: BString| {
+                let text = String::from_utf8_lossy(&text);
+                sink(Printed { text: &text, mod_name: mod_name.as_deref() });
                 Ok(())
             })
         });
         let (unwinding, write) =
             (lua.create_function(unwinding).or_error()?, write.transpose().or_error()?);
-        // These are kept for good, as a finalizer could bring one back after `mlua` has freed it.
-        for function in write.iter().chain([&unwinding]).filter(|_| is_host) {
-            let name = format!("overlua {:p}", function.to_pointer());
-            lua.set_named_registry_value(&name, function).or_error()?;
-        }
         self.run_own(include_str!("libraries.lua"), (globals, unwinding, write))
     }
 }

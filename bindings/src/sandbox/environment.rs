@@ -7,7 +7,7 @@ use mlua::{FromLuaMulti, Function, Lua, Table, Value};
 use overlua_reflect::Result;
 
 use super::meter::{Account, LIBRARY_CHUNK};
-use super::strings::metered_strings;
+use super::strings::{check_open, metered_strings};
 use super::tail_calls::compile_traceable;
 use crate::modules::Scope;
 use crate::runtime::backend::{IS_JIT, new_proxy};
@@ -78,7 +78,8 @@ impl Runtime {
     /// `must_stop(error)` says whether an error that the account's code has caught must go on.
     fn must_stop_function(&self, lua: &Lua, account: &Rc<Account>) -> mlua::Result<Function> {
         let (runtime, account) = (self.weak(), Rc::downgrade(account));
-        lua.create_function(move |_, error: Value| {
+        lua.create_function(move |lua, error: Value| {
+            check_open(lua)?;
             let Some((runtime, account)) = runtime.upgrade().zip(account.upgrade()) else {
                 return Ok(true);
             };
@@ -116,6 +117,7 @@ fn run<R: FromLuaMulti>(lua: &Lua, chunk: &str, text: &str, tools: &Table) -> ml
 /// What stands for `load` on LuaJIT, whose own takes any environment but a table for the real one.
 fn jit_load(lua: &Lua) -> mlua::Result<Function> {
     lua.create_function(|lua, (text, name, _, env): (mlua::LuaString, String, Value, Value)| {
+        check_open(lua)?;
         let env = env.as_table().cloned().map_or_else(|| lua.create_table(), Ok)?;
         match compile_traceable(lua, &name, &text.as_bytes(), env) {
             Err(mlua::Error::SyntaxError { message, .. }) => Ok((None, Some(message))),

@@ -138,6 +138,7 @@ impl ScriptsBuilder {
     /// Defines everything that scripts find in their globals.
     fn install(&self, runtime: &Runtime) -> Result<()> {
         let globals = &runtime.lua().globals();
+        runtime.disarm_functions()?;
         runtime.guard_libraries(globals, self.policy.sink.clone(), None)?;
         runtime.track_coroutines(globals)?;
         objects::install(runtime, globals)?;

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::{Rc, Weak};
 
-use overlua::Serde;
 use overlua::mlua::{Function, Lua, MultiValue};
 use overlua::prelude::*;
+use overlua::{Sandbox, Serde};
 
 use crate::host::{Host, says};
 
@@ -212,7 +213,7 @@ fn a_batch_may_run_while_another_is_about_to_begin() {
     let actor = host.spawn::<Actor>("actor");
     assert_eq!(host.world.batch::<Actor>().armor().unwrap(), [(actor, 7)]);
     // A finalizer can run at the same moment as this hook, but not on demand.
-    let inner = std::rc::Rc::new(RefCell::new(Vec::new()));
+    let inner = Rc::new(RefCell::new(Vec::new()));
     let results = inner.clone();
     let nest = move |lua: &Lua, _: &overlua::mlua::debug::Debug<'_>| {
         lua.remove_hook();
@@ -235,4 +236,135 @@ fn an_error_of_mluas_that_a_finalizer_brings_back_is_no_longer_read() {
     (0..2).for_each(|_| lua.gc_collect().unwrap());
     assert!(host.eval::<bool>("return type(back) == 'userdata' and getmetatable(back) == nil"));
     host.fails("error(back)", &["a script raised a userdata"]);
+}
+
+/// `lose(value, on_revival)` gives an owner of `value` whose finalizer brings it back as `back`.
+const LOSE: &str = "
+    function lose(value, on_revival)
+      local function revive() back = value if on_revival then on_revival() end end
+      if not newproxy then return setmetatable({}, { __gc = revive }) end
+      local proxy = newproxy(true)
+      getmetatable(proxy).__gc = revive
+      return proxy
+    end";
+
+/// A host with a Lua state of its own, since on LuaJIT Overlua's has no way to make a finalizer.
+fn finalizing(sandbox: Sandbox) -> Host {
+    Host::build(|_| Ok(()), |scripts| scripts.lua(Lua::new()).sandbox(sandbox), &[]).unwrap()
+}
+
+fn collect_all(lua: &Lua) {
+    (0..3).for_each(|_| lua.gc_collect().unwrap());
+}
+
+/// A function that runs `body`, and a witness that lives as long as its closure.
+fn witnessed(lua: &Lua, body: impl Fn(&Lua) + 'static) -> (Function, Weak<()>) {
+    let held = Rc::new(());
+    let witness = Rc::downgrade(&held);
+    let function = lua.create_function(move |lua, ()| {
+        let witness = Rc::downgrade(&held);
+        body(lua);
+        Ok(witness.strong_count())
+    });
+    (function.unwrap(), witness)
+}
+
+#[test]
+fn a_hosts_function_that_a_finalizer_brings_back_is_an_error_and_its_closure_drops_in_the_end() {
+    let mut host = finalizing(Sandbox::new());
+    let lua = host.scripts.lua().clone();
+    let (function, witness) = witnessed(&lua, |_| ());
+    lua.globals().set("f", function).unwrap();
+    host.exec(&format!("{LOSE} lose(f) f = nil"));
+    collect_all(&lua);
+    host.fails("back()", &["destructed callback"]);
+    host.exec("lose(back) back = nil");
+    collect_all(&lua);
+    host.fails("back()", &["destructed callback"]);
+    host.exec("back = nil");
+    collect_all(&lua);
+    assert_eq!(witness.strong_count(), 0);
+}
+
+#[test]
+fn a_function_that_is_finalized_during_its_call_keeps_its_closure() {
+    let mut host = finalizing(Sandbox::new());
+    let lua = host.scripts.lua().clone();
+    lua.globals().set("f", witnessed(&lua, collect_all).0).unwrap();
+    // The newest finalizers run first, and a step runs only a few, so `f`'s is still due.
+    let script = "
+        if jit then jit.off() end
+        collectgarbage() collectgarbage('stop')
+        for _ = 1, 10000 do lose(f) end
+        f = nil
+        for _ = 1, 1e6 do if back then break end collectgarbage('step') end";
+    host.exec(&format!("{LOSE} {script}"));
+    assert_eq!(host.eval::<usize>("return back()"), 1);
+    host.fails("back()", &["destructed callback"]);
+}
+
+/// What the statements print when a finalizer runs them as Lua closes.
+fn printed_on_closing(statements: &str, set_up: impl FnOnce(&Scripts, &mut World)) -> String {
+    let printed = Rc::new(RefCell::new(String::new()));
+    let (mut world, sink) = (World::new(Registry::new()), printed.clone());
+    let scripts = Scripts::builder().print(move |line| sink.borrow_mut().push_str(line.text()));
+    let scripts = scripts.lua(Lua::new()).attach(&mut world).unwrap();
+    let keep = format!("{LOSE} function keep() kept = lose(nil, function() {statements} end) end");
+    scripts.exec(&mut world, &keep).unwrap();
+    set_up(&scripts, &mut world);
+    drop((world, scripts));
+    printed.take()
+}
+
+#[test]
+fn a_finalizer_that_runs_as_lua_closes_cannot_call_a_newer_function() {
+    let mut witness = Weak::new();
+    let printed = printed_on_closing("print((pcall(f)))", |scripts, world| {
+        scripts.exec(world, "keep()").unwrap();
+        let function;
+        (function, witness) = witnessed(scripts.lua(), |_| ());
+        scripts.lua().globals().set("f", function).unwrap();
+    });
+    assert_eq!((&*printed, witness.strong_count()), ("false", 0));
+}
+
+/// A mod that calls the host's `hand_over` with these arguments.
+fn handing_mod(arguments: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = r#"{ "name": "m", "version": "1.0.0", "main": "main" }"#;
+    std::fs::write(folder.path().join("mod.json"), manifest).unwrap();
+    std::fs::write(folder.path().join("main.lua"), format!("hand_over({arguments})")).unwrap();
+    folder
+}
+
+#[test]
+fn the_sandboxs_functions_do_not_panic_as_lua_closes() {
+    let folder = handing_mod("string.find, pcall, load");
+    let calls = "pcall(find, 'a', 'a') pcall(try, error, 'a') pcall(compile, '') print('done')";
+    let printed = printed_on_closing(calls, |scripts, world| {
+        scripts.exec(world, "function hand_over(...) find, try, compile = ... keep() end").unwrap();
+        scripts.load_mod(world, folder.path()).unwrap();
+    });
+    assert_eq!(printed, "done");
+}
+
+#[test]
+fn the_functions_of_an_unloaded_mod_that_a_finalizer_brings_back_are_errors() {
+    let folder = handing_mod("print, string.find, math.random");
+    for (confined, calls) in [
+        (false, &["back[1]('text')"][..]),
+        (true, &["back[1]('text')", "back[2]('a', 'a')", "back[3]()"]),
+    ] {
+        let mut host = finalizing(Sandbox::new().mods(confined));
+        host.exec(&format!("{LOSE} function hand_over(...) held = {{ ... }} end"));
+        // The string methods of a mod's first version stay for good.
+        host.scripts.load_mod(&mut host.world, folder.path()).unwrap();
+        host.scripts.reload_mod(&mut host.world, "m").unwrap();
+        host.scripts.unload_mod(&mut host.world, "m").unwrap();
+        collect_all(host.scripts.lua());
+        calls.iter().for_each(|call| host.exec(&call.replace("back", "held")));
+        host.exec("lose(held) held = nil");
+        collect_all(host.scripts.lua());
+        calls.iter().for_each(|call| _ = host.fails(call, &["destructed callback"]));
+    }
 }
