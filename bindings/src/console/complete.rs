@@ -5,7 +5,7 @@ use overlua_override::__private::Group;
 use overlua_reflect::__private::{Data, Parts, Reflected, Values};
 use overlua_reflect::{Handle, Registry, Result, World};
 
-use super::show::is_name;
+use super::show::{is_name, named_fields};
 use crate::modules::Module;
 use crate::runtime::Runtime;
 
@@ -42,7 +42,8 @@ pub(super) fn complete(runtime: &Runtime, world: &mut World, text: &str) -> Comp
         path.rsplit_once('[').map(|(_, rest)| rest).filter(|r| !r.contains(']')).unwrap_or(path);
     let members = match path.strip_suffix(['.', ':']) {
         _ if runtime.check(world).is_err() => Vec::new(),
-        Some(owner) if is_bare && !owner.contains(':') => {
+        // `f[[text]]` is a call.
+        Some(owner) if is_bare && !owner.contains(':') && !owner.contains("[[") => {
             members_at(runtime, world, owner, prefix).unwrap_or_default()
         }
         None if path.is_empty() => fields(&Value::Table(runtime.modules.host.globals.clone())),
@@ -138,13 +139,4 @@ fn of_value(world: &World, value: &dyn Reflected) -> Vec<Member> {
 
 fn fields(value: &Value) -> Vec<Member> {
     named_fields(value).into_iter().map(|(name, value)| (name, value.is_function())).collect()
-}
-
-/// The raw fields of a table whose keys are strings, sorted.
-pub(super) fn named_fields(value: &Value) -> Vec<(String, Value)> {
-    let pairs = value.as_table().into_iter().flat_map(|table| table.pairs::<Value, Value>());
-    let named = pairs.flatten().filter_map(|(k, v)| Some((k.as_string()?.to_string_lossy(), v)));
-    let mut fields: Vec<_> = named.collect();
-    fields.sort_by(|a, b| a.0.cmp(&b.0));
-    fields
 }

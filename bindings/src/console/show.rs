@@ -60,7 +60,7 @@ impl Printer<'_> {
             let shown = self.data(self.world.property(object, index)?.as_data(), 1);
             parts.push((format!("{} = ", property.name()), shown));
         }
-        for (name, field) in super::complete::named_fields(value) {
+        for (name, field) in named_fields(value) {
             let read = |values: &dyn Values| Ok(self.data(values.get(0, self.world)?, 1));
             let shown = self.runtime.with_value(&field, |values| read(values));
             let shown = shown.unwrap_or_else(|error| Shown::Text(format!("<{}>", error.message())));
@@ -195,6 +195,15 @@ impl Shown {
         });
         format!("{open}\n{}{outer}}}", lines.collect::<String>())
     }
+}
+
+/// The raw fields of a table whose keys are strings, sorted.
+pub(super) fn named_fields(value: &Value) -> Vec<(String, Value)> {
+    let pairs = value.as_table().into_iter().flat_map(|table| table.pairs::<Value, Value>());
+    let named = pairs.flatten().filter_map(|(k, v)| Some((k.as_string()?.to_string_lossy(), v)));
+    let mut fields: Vec<_> = named.collect();
+    fields.sort_by(|a, b| a.0.cmp(&b.0));
+    fields
 }
 
 pub(crate) fn is_name(text: &[u8]) -> bool {

@@ -81,5 +81,7 @@ fn completion_finds_globals_members_layers_and_fields_and_calls_nothing() {
         assert_eq!(names(text), "", "{text}");
     }
     assert!(host.eval::<bool>("return goblin:IsValid()"));
+    assert!(console.complete(&mut host.world, "print[[called]].").names().is_empty());
+    assert_eq!(host.printed(), [""; 0]);
     assert_eq!(console.complete(&mut host.world, "'é', goblin.ra").start(), 13);
 }
