@@ -100,10 +100,7 @@ pub(super) fn read(
             }
         }
     }
-    let rank = |patch: &Patch| {
-        let index = patch.scope - first;
-        Some((manifests[index].priority, plan.order.iter().position(|&other| other == index)?))
-    };
+    let rank = |patch: &Patch| plan.order.iter().position(|&index| first + index == patch.scope);
     patches.retain(|patch| rank(patch).is_some());
     patches.sort_by_key(rank);
     Ok(patches)
