@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use overlua::cli::{Cli, Schema};
@@ -167,6 +167,11 @@ fn each_breaking_change_is_listed() {
             int("u8"),
             "Chest.open returned (bool), and now returns (bool, u8)",
         ),
+        (
+            &format!("{open}/results/1"),
+            maybe.clone(),
+            "Chest.open returned (bool), and now returns (bool, Option<u32>)",
+        ),
         (&format!("{open}/params/0"), Value::Null, &format!("{param} `force` is gone")),
         (
             &format!("{open}/params/0/type"),
@@ -213,15 +218,36 @@ fn additions_wider_numbers_and_unknown_keys_break_nothing() {
     }
 }
 
+/// Runs `body`, which is all of the test with this name, as a process of its own that must print
+/// `expected`. A `Cli` writes to the real streams, which the test harness does not capture.
+fn prints(test: &str, expected: &str, body: fn()) {
+    const IS_CHILD: &str = "OVERLUA_TEST_CHILD";
+    if std::env::var_os(IS_CHILD).is_some() {
+        return body();
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    let child = child.args(["--exact", &format!("schema::{test}")]).env(IS_CHILD, "1");
+    let output = child.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(output.status.success() && text.contains(expected), "{text}");
+}
+
 #[test]
 fn check_does_not_pass_for_want_of_scripts() {
-    let cli = Cli::new(registry(), Scripts::builder().root("no such folder"));
-    assert_eq!(cli.run_with(["host", "check"]), ExitCode::FAILURE);
+    prints("check_does_not_pass_for_want_of_scripts", "there is no folder nowhere", || {
+        let cli = Cli::new(registry(), Scripts::builder().root("nowhere"));
+        assert_eq!(cli.run_with(["host", "check"]), ExitCode::FAILURE);
+    });
 }
 
 /// `.ci/run` has the language server check what this leaves behind.
 #[test]
 fn stubs_cover_the_built_in_api_and_describe_a_script_that_runs() {
+    let test = "stubs_cover_the_built_in_api_and_describe_a_script_that_runs";
+    prints(test, "0 errors, 0 warnings", write_and_use_stubs);
+}
+
+fn write_and_use_stubs() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stubs");
     _ = std::fs::remove_dir_all(&folder);
     std::fs::create_dir_all(&folder).unwrap();

@@ -200,8 +200,8 @@ impl Diff<'_> {
             }
         }
         let (before, now) = (old.results.len(), new.results.len());
-        let omissible = |extra: &Type| matches!(extra, Type::Option { .. });
-        if now < before || (old.overridable && !new.results[before..].iter().all(omissible)) {
+        // An override has to give every result, even one that may be nil.
+        if now < before || (old.overridable && now > before) {
             let (before, now) = (Row(&old.results), Row(&new.results));
             return self.note(subject, format_args!("returned {before}, and now returns {now}"));
         }
