@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use overlua_override::__private::{Group, Layers, Target, Unit};
+use overlua_override::__private::{Group, Layers, Target, Unit, UnitId};
 use overlua_reflect::{FunctionInfo, World};
 
 use super::order::are_related;
@@ -61,7 +61,7 @@ impl Runtime {
             return;
         };
         let (stack, name) = (Group::of(&table).stack(), function.name());
-        let Some(place) = stack.place_of(overlua_override::__private::UnitId::of(module)) else {
+        let Some(place) = stack.place_of(UnitId::of(module)) else {
             return;
         };
         let below = stack.links(slot).iter().filter(|link| link.placed.place < place);

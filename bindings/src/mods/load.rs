@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
-use overlua_override::__private::Target;
+use overlua_override::__private::{Layers, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, Result, World};
@@ -126,9 +126,11 @@ impl Runtime {
         let mods = self.mods.with_dependents(name)?;
         let unloaded = mods.iter().map(|mod_| ModInfo::new(self, mod_)).collect();
         let failures = mods.iter().rev().filter_map(|mod_| self.remove_mod(world, mod_).err());
-        Error::gather(failures.collect())?;
-        self.restack(world);
-        Ok(unloaded)
+        let outcome = Error::gather(failures.collect());
+        if self.check(world).is_ok() {
+            self.restack(world);
+        }
+        outcome.map(|()| unloaded)
     }
 
     fn remove_mod(&self, world: &mut World, mod_: &Rc<Mod>) -> Result<()> {
@@ -149,6 +151,6 @@ impl Runtime {
                 || waiting.maker.as_ptr() == Rc::as_ptr(&mod_.scope)
                 || matches!(waiting.origin, Origin::File(id) | Origin::Initialize(id, _) if owns(id))
         });
-        overlua_override::__private::Layers::of(world).sweep();
+        Layers::of(world).sweep();
     }
 }

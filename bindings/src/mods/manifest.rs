@@ -16,7 +16,7 @@ use crate::source::{check_module_name, decode_text};
 pub(crate) const MANIFEST_FILE: &str = "mod.json";
 
 /// The size of the largest manifest, in bytes.
-pub(crate) const MAX_MANIFEST_SIZE: usize = 1 << 20;
+const MAX_MANIFEST_SIZE: usize = 1 << 20;
 
 /// The newest format that is understood. A manifest that states none has format 1 for good, so a
 /// change in the meaning of a key needs a new number, and the old meaning stays readable.

@@ -53,7 +53,7 @@ pub(crate) fn plan(loaded: &[&Manifest], new: &[&Manifest]) -> Plan {
 /// Whether either mod's manifest names the other, directly or through others.
 pub(crate) fn are_related(manifests: &[&Manifest], first: &str, second: &str) -> bool {
     let knows = |name: &str, other: &str| {
-        let (mut seen, mut pending) = (std::collections::BTreeSet::new(), vec![name]);
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![name]);
         while let Some(name) = pending.pop() {
             let manifest = manifests.iter().find(|manifest| manifest.name.as_str() == name);
             if let Some(manifest) = manifest.filter(|_| seen.insert(name)) {
@@ -74,7 +74,7 @@ pub(crate) fn dependency_failed(manifest: &Manifest, dependency: &Name) -> Error
 }
 
 /// Whether a version is in a range. Unlike in Cargo, `*` takes a pre-release too.
-pub(crate) fn satisfies(version: &Version, range: &VersionReq) -> bool {
+fn satisfies(version: &Version, range: &VersionReq) -> bool {
     range.comparators.is_empty() || range.matches(version)
 }
 

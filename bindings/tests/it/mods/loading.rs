@@ -23,6 +23,17 @@ fn the_manifests_decide_the_order() {
 }
 
 #[test]
+fn a_mod_gets_its_own_priority_back_even_if_the_one_below_fails_as_it_unloads() {
+    let mut game = Game::new();
+    game.add("a", r#""priority": 5,"#, "", "return { Deinitialize = function() error('no') end }");
+    game.add_marking("b", r#""after": ["a"],"#);
+    game.load_all();
+    assert_eq!(game.world.overrides()[0].priority(), 5);
+    says(game.unload("a"), &["no"]);
+    assert_eq!(game.world.overrides()[0].priority(), 0);
+}
+
+#[test]
 fn a_mod_that_is_loaded_late_takes_its_own_place() {
     let mut game = Game::new();
     for name in ["c", "a", "b"] {
