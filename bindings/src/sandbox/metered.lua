@@ -71,14 +71,17 @@ for name, metered in next, tools.patterns do
   strings[name] = metered
 end
 
+---@param text string|number
+---@return integer
+local function size_of(text) return type(text) == "string" and #text or LONGEST_NUMBER end
+
 ---@param text string
 ---@param count integer
 ---@param separator string?
 ---@return string
 function strings.rep(text, count, separator)
   local times = amount(count, 0)
-  local size = type(text) == "string" and #text or LONGEST_NUMBER
-  if type(separator) == "string" then size = size + #separator end
+  local size = size_of(text) + size_of(separator or "")
   if times * size > LARGE_STRING then charge(0, times * size) end
   spend(times / 4)
   return (rep(text, count, separator))

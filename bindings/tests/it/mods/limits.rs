@@ -166,6 +166,7 @@ fn endless_allocation_is_stopped_and_named() {
         "local text = 'x' while true do text = text .. text end",
         "local text = 'x' while true do pcall(function() text = text .. text end) end",
         "return #('x'):rep(1e8)",
+        "return #(''):rep(2e5, 123456789012)",
         "local s = ('x'):rep(1e6) local t = s..s..s..s..s..s..s..s..s..s..s..s return #t",
         "local s = ('x'):rep(3000) return #s:gsub('.', s)",
     ];
