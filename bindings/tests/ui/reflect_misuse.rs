@@ -43,4 +43,21 @@ impl Sliced {
     fn fill(&self, _items: &mut [i32]) {}
 }
 
+#[derive(Reflect)]
+#[reflect(name = "two words")]
+struct Misnamed;
+
+#[derive(Reflect)]
+#[reflect(transparent, name = "Unseen")]
+struct Renamed(i32);
+
+#[derive(Reflect)]
+struct Marked;
+
+#[methods]
+impl Marked {
+    #[function(name = "length")]
+    fn size(&self) {}
+}
+
 fn main() {}

@@ -178,7 +178,7 @@ pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
 /// | `#[reflect(operators(add, mul(f32), rmul(f32), neg, ord))]` | Gives scripts `Self + Self`, `Self * f32`, `f32 * Self`, `-Self`, and `<` and `<=`. `sub`, `div` and `rem` work like `add`. |
 /// | `#[reflect(display)]` | `tostring` uses its `Display`. |
 /// | `#[reflect(default)]` on a struct | Its `Default` supplies the fields that a table leaves out. |
-/// | `#[reflect(transparent)]` | A struct with one field crosses as that field. |
+/// | `#[reflect(transparent)]` | A struct with one field crosses as that field. It takes no other option. |
 /// | `#[reflect(default)]`, `#[reflect(default = value)]` on a field | A table may leave it out. |
 /// | `#[reflect(skip)]` on a field | Scripts do not see it. Its type needs `Clone` and `Default`. |
 ///

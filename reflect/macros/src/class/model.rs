@@ -67,9 +67,7 @@ impl ClassModel {
                 if option.path.is_ident("module") {
                     self.module = Some(option.value()?.parse()?);
                 } else if option.path.is_ident("name") {
-                    let name: LitStr = option.value()?.parse()?;
-                    let invalid = |_| Error::new(name.span(), "a class name must be an identifier");
-                    self.name = attributes::script_name(&name.parse().map_err(invalid)?);
+                    self.name = attributes::given_name(&option.value()?.parse()?, "class")?;
                 } else if option.path.is_ident("host_only") {
                     self.host_only = true;
                 } else if option.path.is_ident("implements") {

@@ -75,13 +75,6 @@ fn slot(function: &Function, index: &TokenStream, root: &TokenStream) -> TokenSt
     }
 }
 
-pub fn into_result(call: TokenStream, function: &Function, root: &TokenStream) -> TokenStream {
-    match function.signature.fallible {
-        true => quote!(#call.map_err(#root::__private::failure)),
-        false => quote!(::core::result::Result::Ok(#call)),
-    }
-}
-
 fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
     let Function { ident, body, signature, doc, cfg, .. } = function;
     let (markers, result, idents) =
@@ -92,11 +85,12 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
         Receiver::World => quote!(__world,),
         Receiver::None => quote!(),
     };
-    let call = into_result(quote!(Self::#body(#receiver #(#idents),*)), function, root);
+    let call = signature.checked(quote!(Self::#body(#receiver #(#idents),*)), root);
     let (call, result, latent) = match &function.latent {
         Some(latent) => {
-            let results = &latent.results;
-            (latent.body(function, call, root), quote!(()), quote!(__spec.latent::<#results>();))
+            let (results, body) =
+                (&latent.results, latent.body(ident, body, signature, call, root));
+            (body, quote!(()), quote!(__spec.latent::<#results>();))
         }
         None => (call, quote!(#result), quote!()),
     };
@@ -105,23 +99,10 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
         let slot = quote_spanned!(ident.span()=> #base::#slot);
         quote!(unsafe { __spec.replace::<Self, #base, #markers, #result>(#slot, __body) };)
     } else {
-        let name = attributes::script_name(ident);
-        let names = signature.params.iter().map(|param| &param.name);
-        let defaults = signature.params.iter().enumerate().filter_map(|(index, param)| {
-            let value = param.owned_default()?;
-            Some(quote!((#index, || ::std::boxed::Box::new(#value))))
-        });
-        let has_receiver = signature.receiver.is_object();
         let overridable = matches!(function.role, Role::Overridable);
+        let declared = signature.declared(ident, doc, overridable, root);
         quote! {
-            let __declared = #root::__private::Declared {
-                name: #name,
-                doc: #doc,
-                params: &[#(#names),*],
-                defaults: &[#(#defaults),*],
-                receiver: #has_receiver,
-                overridable: #overridable,
-            };
+            let __declared = #declared;
             unsafe { __spec.function::<#markers, #result>(__declared, __body) };
         }
     };
@@ -158,11 +139,10 @@ fn calls_trait(block: &Block, root: &TokenStream) -> Option<TokenStream> {
                 let slot = slot_name(function);
                 quote!(#receiver::__dispatch(self, <#owner>::#slot, (#(#idents,)*)))
             }
-            Role::Plain if signature.receiver == Receiver::This => into_result(
-                quote!(<#owner>::#body(#receiver::__this(self)?, #(#idents),*)),
-                function,
-                root,
-            ),
+            Role::Plain if signature.receiver == Receiver::This => {
+                let call = quote!(<#owner>::#body(#receiver::__this(self)?, #(#idents),*));
+                signature.checked(call, root)
+            }
             _ => return None,
         };
         let types = signature.params.iter().map(|param| &param.ty);

@@ -4,7 +4,6 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Error, FnArg, Ident, Result, Type};
 
-use super::model::{Function, Role};
 use super::signature::{Receiver, Signature, is_named, plain, wrapped};
 use crate::attributes;
 
@@ -22,11 +21,12 @@ enum Form {
     AsyncWorld,
 }
 
-/// Reads any function's signature, and tells how it is latent if it is.
+/// Reads any function's signature, and tells how it is latent if it is. A latent function
+/// cannot be `dispatched`: overridable, or an override.
 pub fn parse(
     item: &mut syn::Signature,
     owner: &Type,
-    role: &Role,
+    dispatched: bool,
 ) -> Result<(Signature, Option<Latent>)> {
     let asyncness = item.asyncness.take();
     let form = match item.inputs.first() {
@@ -61,16 +61,19 @@ pub fn parse(
         (Form::Token, Some(results)) => results.clone(),
         _ => signature.result.clone(),
     };
-    refuse_misuse(&item.ident, &signature, form, role)?;
+    refuse_misuse(&item.ident, &signature, form, dispatched)?;
     Ok((signature, Some(Latent { results, form })))
 }
 
-fn refuse_misuse(ident: &Ident, signature: &Signature, form: Form, role: &Role) -> Result<()> {
-    if !matches!(role, Role::Plain) {
+fn refuse_misuse(ident: &Ident, signature: &Signature, form: Form, dispatched: bool) -> Result<()> {
+    if dispatched {
         let message = "a latent function cannot be overridden; mark it `#[function]`";
         return Err(Error::new_spanned(ident, message));
     }
-    let is_refused = |ty: &Type| matches!(plain(ty), Type::Reference(r) if form != Form::Token || r.mutability.is_some());
+    let is_refused = |ty: &Type| match plain(ty) {
+        Type::Reference(reference) => form != Form::Token || reference.mutability.is_some(),
+        _ => false,
+    };
     match signature.params.iter().find(|param| is_refused(&param.ty)) {
         Some(param) => Err(Error::new_spanned(
             &param.ty,
@@ -81,10 +84,17 @@ fn refuse_misuse(ident: &Ident, signature: &Signature, form: Form, role: &Role) 
 }
 
 impl Latent {
-    /// The native body. `call` is what the body would be if the function were not latent.
-    pub fn body(&self, function: &Function, call: TokenStream, root: &TokenStream) -> TokenStream {
-        let (body, idents) = (&function.body, function.signature.idents());
-        let name = attributes::script_name(&function.ident);
+    /// The native body of the function `ident`, which is named `body` in its block. `call` is what
+    /// it would be if the function were not latent.
+    pub fn body(
+        &self,
+        ident: &Ident,
+        body: &Ident,
+        signature: &Signature,
+        call: TokenStream,
+        root: &TokenStream,
+    ) -> TokenStream {
+        let (name, idents) = (attributes::script_name(ident), signature.idents());
         let (handle, context) = match self.form {
             Form::AsyncThis => (
                 quote!(let __handle = unsafe { __site.this::<Self>(__world) }.handle();),
@@ -93,8 +103,7 @@ impl Latent {
             Form::AsyncWorld => (quote!(), quote!(__access,)),
             Form::Async | Form::Token => (quote!(), quote!()),
         };
-        let awaited = quote!(Self::#body(#context #(#idents),*).await);
-        let awaited = super::emit::into_result(awaited, function, root);
+        let awaited = signature.checked(quote!(Self::#body(#context #(#idents),*).await), root);
         let latent = match self.form {
             Form::Token => quote!(#call?),
             _ => quote!(#root::Latent::new(move |__access| async move { #awaited })),

@@ -64,24 +64,18 @@ impl Block {
             match member {
                 ImplItem::Fn(function) => functions.extend(Function::parse(function, &owner)?),
                 ImplItem::Const(constant) => {
-                    let marks = attributes::take(&mut constant.attrs, &["constant"]);
-                    if !marks.is_empty() {
-                        constants.push(Constant {
-                            ident: constant.ident.clone(),
-                            doc: attributes::doc(&constant.attrs),
-                            cfg: cfg(&constant.attrs),
-                        });
-                    }
+                    let is_marked = attributes::take_mark(&mut constant.attrs, "constant")?;
+                    constants.extend(is_marked.then(|| Constant {
+                        ident: constant.ident.clone(),
+                        doc: attributes::doc(&constant.attrs),
+                        cfg: attributes::cfg(&constant.attrs),
+                    }));
                 }
                 _ => {}
             }
         }
         Ok(Self { class: class.ident.clone(), item, functions, constants })
     }
-}
-
-fn cfg(all: &[Attribute]) -> Vec<Attribute> {
-    attributes::named(all, "cfg").into_iter().cloned().collect()
 }
 
 impl Function {
@@ -99,7 +93,8 @@ impl Function {
             let message = format!("`{ident}` is reserved for `This`; rename the function");
             return Err(Error::new_spanned(ident, message));
         }
-        let (signature, latent) = latent::parse(&mut item.sig, owner, &role)?;
+        let dispatched = !matches!(role, Role::Plain);
+        let (signature, latent) = latent::parse(&mut item.sig, owner, dispatched)?;
         if matches!(role, Role::Overrides(_)) && !signature.receiver.is_object() {
             let message = "a subclass can override only a function with a receiver; \
                            take `&self`, `&mut self` or `this: This<Self>`";
@@ -111,12 +106,12 @@ impl Function {
             visibility: item.vis.clone(),
             doc: attributes::doc(&item.attrs),
             outward: Vec::new(),
-            cfg: cfg(&item.attrs),
+            cfg: attributes::cfg(&item.attrs),
             role,
             signature,
             latent,
         };
-        if !matches!(function.role, Role::Plain) || function.signature.receiver == Receiver::This {
+        if dispatched || function.signature.receiver == Receiver::This {
             function.hide_body(item);
         }
         Ok(Some(function))
@@ -139,9 +134,7 @@ impl Role {
             let base = mark.parse_args().map_err(|_| Error::new_spanned(mark, message))?;
             return Ok(Self::Overrides(base));
         }
-        if mark.meta.require_path_only().is_err() {
-            return Err(Error::new_spanned(mark, "this attribute takes no arguments"));
-        }
+        attributes::refuse_arguments(mark)?;
         Ok(if mark.path().is_ident("function") { Self::Plain } else { Self::Overridable })
     }
 }

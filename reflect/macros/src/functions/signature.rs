@@ -34,7 +34,7 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// The result, without a `Result` around it.
     pub result: Type,
-    pub fallible: bool,
+    fallible: bool,
 }
 
 pub struct Param {
@@ -98,6 +98,40 @@ impl Signature {
     pub fn idents(&self) -> Vec<&Ident> {
         self.params.iter().map(|param| &param.ident).collect()
     }
+
+    /// What the registry is told of the function `ident`, apart from its types.
+    pub fn declared(
+        &self,
+        ident: &Ident,
+        doc: &str,
+        overridable: bool,
+        root: &TokenStream,
+    ) -> TokenStream {
+        let (name, receiver) = (attributes::script_name(ident), self.receiver.is_object());
+        let params = self.params.iter().map(|param| &param.name);
+        let defaults = self.params.iter().enumerate().filter_map(|(index, param)| {
+            let value = param.owned_default()?;
+            Some(quote!((#index, || ::std::boxed::Box::new(#value))))
+        });
+        quote! {
+            #root::__private::Declared {
+                name: #name,
+                doc: #doc,
+                params: &[#(#params),*],
+                defaults: &[#(#defaults),*],
+                receiver: #receiver,
+                overridable: #overridable,
+            }
+        }
+    }
+
+    /// Makes a call of the function give Overlua's `Result`.
+    pub fn checked(&self, call: TokenStream, root: &TokenStream) -> TokenStream {
+        match self.fallible {
+            true => quote!(#call.map_err(#root::__private::failure)),
+            false => quote!(::core::result::Result::Ok(#call)),
+        }
+    }
 }
 
 impl Param {
@@ -148,7 +182,7 @@ impl Param {
     }
 
     /// The default argument, as a value of the type that arguments are converted into.
-    pub fn owned_default(&self) -> Option<TokenStream> {
+    fn owned_default(&self) -> Option<TokenStream> {
         let value = self.default.as_ref()?;
         let ty = match plain(&self.ty) {
             Type::Reference(reference) => &reference.elem,

@@ -53,20 +53,12 @@ pub fn emit(interface: &Interface) -> TokenStream {
 
 fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
     let Function { ident, attributes: all, signature } = function;
-    let (name, doc) = (attributes::script_name(ident), attributes::doc(all));
     let (markers, result) = (signature.markers(root), &signature.result);
-    let names = signature.params.iter().map(|param| &param.name);
-    let cfg = attributes::named(all, "cfg");
+    let (cfg, declared) =
+        (attributes::cfg(all), signature.declared(ident, &attributes::doc(all), true, root));
     quote! {
         #(#cfg)*
-        info.add_function::<#markers, #result>(#root::__private::Declared {
-            name: #name,
-            doc: #doc,
-            params: &[#(#names),*],
-            defaults: &[],
-            receiver: true,
-            overridable: true,
-        });
+        info.add_function::<#markers, #result>(#declared);
     }
 }
 

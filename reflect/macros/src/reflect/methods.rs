@@ -40,10 +40,9 @@ impl Methods {
                     members.extend(Member::function(function, &item.self_ty)?)
                 }
                 ImplItem::Const(constant) => {
-                    let marks = attributes::take(&mut constant.attrs, &["constant"]);
-                    members.extend(
-                        marks.first().map(|_| Member::new(&constant.ident, &constant.attrs)),
-                    );
+                    let is_marked = attributes::take_mark(&mut constant.attrs, "constant")?;
+                    members
+                        .extend(is_marked.then(|| Member::new(&constant.ident, &constant.attrs)));
                 }
                 _ => {}
             }
@@ -78,14 +77,8 @@ impl Methods {
 
 impl Member {
     fn new(ident: &Ident, all: &[Attribute]) -> Self {
-        let cfg = attributes::named(all, "cfg").into_iter().cloned().collect();
-        Self {
-            ident: ident.clone(),
-            doc: attributes::doc(all),
-            cfg,
-            signature: None,
-            consumes: false,
-        }
+        let (doc, cfg) = (attributes::doc(all), attributes::cfg(all));
+        Self { ident: ident.clone(), doc, cfg, signature: None, consumes: false }
     }
 
     fn function(item: &mut ImplItemFn, owner: &Type) -> Result<Option<Self>> {
@@ -93,7 +86,7 @@ impl Member {
             let message = "only the functions of a class can be overridden; use `#[function]`";
             return Err(Error::new_spanned(mark, message));
         }
-        if attributes::take(&mut item.attrs, &["function"]).is_empty() {
+        if !attributes::take_mark(&mut item.attrs, "function")? {
             return Ok(None);
         }
         let mut member = Self::new(&item.sig.ident, &item.attrs);
@@ -136,26 +129,10 @@ impl Member {
             Receiver::World => quote!(__world,),
             _ => quote!(),
         };
-        let call = quote!(Self::#ident(#receiver #(#idents),*));
-        let call = match signature.fallible {
-            true => quote!(#call.map_err(#private::failure)),
-            false => quote!(::core::result::Result::Ok(#call)),
-        };
-        let names = signature.params.iter().map(|param| &param.name);
-        let defaults = signature.params.iter().enumerate().filter_map(|(index, param)| {
-            let value = param.owned_default()?;
-            Some(quote!((#index, || ::std::boxed::Box::new(#value))))
-        });
-        let has_receiver = signature.receiver.is_object();
+        let call = signature.checked(quote!(Self::#ident(#receiver #(#idents),*)), root);
+        let declared = signature.declared(ident, doc, false, root);
         quote! {
-            let __declared = #private::Declared {
-                name: #name,
-                doc: #doc,
-                params: &[#(#names),*],
-                defaults: &[#(#defaults),*],
-                receiver: #has_receiver,
-                overridable: false,
-            };
+            let __declared = #declared;
             __info.add_function::<#markers, #result>(__declared, |__world, __subject, __function, __frame| {
                 #private::call_with::<#markers, #result>(
                     __world, __function, __frame, |__world, (#(#idents,)*)| #call,

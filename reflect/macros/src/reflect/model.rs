@@ -3,7 +3,7 @@
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, LitStr, Member, Result, Token, Type,
+    Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, Member, Result, Token, Type,
     parenthesized, parse_quote,
 };
 
@@ -85,9 +85,12 @@ impl TypeModel {
             default: false,
             transparent: false,
         };
-        options(&input.attrs, |option| model.option(&option))?;
-        let alone = !model.display && !model.default && model.operators.is_empty();
-        if model.transparent && !alone {
+        let mut count = 0;
+        options(&input.attrs, |option| {
+            count += 1;
+            model.option(&option)
+        })?;
+        if model.transparent && (count > 1 || model.variants[0].fields[0].default.is_some()) {
             let message =
                 "a `transparent` struct crosses as its field, so it takes no other option";
             return Err(Error::new_spanned(&input.ident, message));
@@ -98,7 +101,7 @@ impl TypeModel {
     fn option(&mut self, option: &ParseNestedMeta<'_>) -> Result<()> {
         let is = |name| option.path.is_ident(name);
         if is("name") {
-            self.name = option.value()?.parse::<LitStr>()?.value();
+            self.name = attributes::given_name(&option.value()?.parse()?, "type")?;
         } else if is("display") {
             self.display = true;
         } else if is("default") {
