@@ -261,7 +261,6 @@ impl Scripts {
     }
 
     /// Converts a value from a host's own `mlua` calls.
-    #[allow(clippy::wrong_self_convention)]
     pub fn from_lua<V: Reflect>(&self, world: &World, value: &mlua::Value) -> Result<V> {
         self.runtime().check(world)?;
         self.runtime().read(world, value).map_err(|error| error.within("the value"))

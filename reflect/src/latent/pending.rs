@@ -34,10 +34,10 @@ impl LatentCall {
     pub fn finish<T: Reflect>(world: &mut World, latent: Latent<T>) -> Result<()> {
         let access = AsyncWorld::new();
         let given = access.clone();
-        let future =
-            Box::pin(
-                async move { Ok(Box::new(Results(latent.0(given).await?)) as Box<dyn Values>) },
-            );
+        let future = Box::pin(async move {
+            let results = Results(latent.0(given).await?);
+            Ok(Box::new(results) as Box<dyn Values>)
+        });
         world.insert_resource(Self(Some(Pending { future, access })));
         Ok(())
     }

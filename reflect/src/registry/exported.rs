@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::interface::{InterfaceInfo, InterfaceRef};
-use super::{ConstantInfo, Contents, FunctionInfo, Registry};
-use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
+use super::{ConstantInfo, Contents, FunctionInfo, Registry, named};
+use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::exports::internal::Members;
 use crate::exports::{Exports, OpaqueInfo, OpaqueType, is_identifier};
 use crate::types::internal::Type;
@@ -110,8 +110,7 @@ impl Registry {
 
     /// The opaque type with this name.
     pub fn opaque_type(&self, name: &str) -> Result<&OpaqueInfo> {
-        let all = &self.0.exported.name2opaque;
-        all.get(name).map(Arc::as_ref).ok_or_else(|| lacks("opaque type", name, all))
+        named(&self.0.exported.name2opaque, "opaque type", name).map(Arc::as_ref)
     }
 
     /// The interfaces, in the order of registration.
@@ -121,8 +120,7 @@ impl Registry {
 
     /// The interface with this name.
     pub fn interface(&self, name: &str) -> Result<&InterfaceInfo> {
-        let all = &self.0.name2interfaces;
-        all.get(name).map(Arc::as_ref).ok_or_else(|| lacks("interface", name, all))
+        named(&self.0.name2interfaces, "interface", name).map(Arc::as_ref)
     }
 
     /// The export of a Rust type, as a `Type::Opaque` names it.
@@ -143,11 +141,6 @@ impl Registry {
         let types = self.0.name2interfaces.keys().chain(self.0.exported.name2opaque.keys());
         types.copied().chain(self.0.exported.free.names())
     }
-}
-
-fn lacks<V>(what: &str, name: &str, all: &IndexMap<&'static str, V>) -> Error {
-    let hint = did_you_mean(name, all.keys().copied());
-    Error::new(ErrorKind::NotFound, format!("there is no {what} `{name}`{hint}"))
 }
 
 impl Contents {

@@ -128,10 +128,7 @@ impl Registry {
 
     /// The struct or enum with this name.
     pub fn type_info(&self, name: &str) -> Result<&TypeInfo> {
-        self.0.name2types.get(name).map(|(_, info)| info.as_ref()).ok_or_else(|| {
-            let hint = did_you_mean(name, self.0.name2types.keys().copied());
-            Error::new(ErrorKind::NotFound, format!("there is no struct or enum `{name}`{hint}"))
-        })
+        named(&self.0.name2types, "struct or enum", name).map(|(_, info)| info.as_ref())
     }
 
     /// Every struct and enum, in the order of registration.
@@ -147,10 +144,7 @@ impl Registry {
 
     /// The class with this name.
     pub fn class(&self, name: &str) -> Result<&ClassInfo> {
-        self.0.name2classes.get(name).map(Arc::as_ref).ok_or_else(|| {
-            let hint = did_you_mean(name, self.0.name2classes.keys().copied());
-            Error::new(ErrorKind::NotFound, format!("there is no class `{name}`{hint}"))
-        })
+        named(&self.0.name2classes, "class", name).map(Arc::as_ref)
     }
 
     /// The class of the Rust type `T`.
@@ -173,6 +167,14 @@ impl Registry {
     pub fn class_at(&self, index: usize) -> &Arc<ClassInfo> {
         &self.0.name2classes[index]
     }
+}
+
+/// The entry with this name. `what` says in an error what the entries are.
+fn named<'a, V>(all: &'a IndexMap<&'static str, V>, what: &str, name: &str) -> Result<&'a V> {
+    all.get(name).ok_or_else(|| {
+        let hint = did_you_mean(name, all.keys().copied());
+        Error::new(ErrorKind::NotFound, format!("there is no {what} `{name}`{hint}"))
+    })
 }
 
 #[cold]

@@ -33,7 +33,7 @@ const fn outline(len: usize) -> Outline {
 
 macro_rules! tuple {
     ($($item:ident $index:tt),*) => {
-        #[allow(unused_variables, clippy::unused_unit, clippy::let_unit_value)]
+        #[allow(unused_variables, clippy::unused_unit)]
         impl<$($item: Reflect),*> Reflect for ($($item,)*) {
             const WIDTH: usize = <[usize]>::len(&[$($index),*]);
 
