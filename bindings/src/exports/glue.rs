@@ -16,6 +16,19 @@ struct Body(Box<Erased>);
 
 /// Adds hand-written `mlua` functions to [`Exports`](crate::Exports) and to an
 /// [`OpaqueType`](crate::OpaqueType). It is sealed.
+///
+/// ```
+/// use overlua::mlua::Variadic;
+/// use overlua::prelude::*;
+///
+/// let sum = |_: &_, numbers: Variadic<i64>| Ok(numbers.iter().sum::<i64>());
+/// let mut registry = Registry::new();
+/// registry.export(Exports::new().glue("sum", &[("...", "integer")], &["integer"], sum))?;
+/// let mut world = World::new(registry);
+/// let scripts = Scripts::builder().attach(&mut world)?;
+/// assert_eq!(scripts.eval::<i64>(&mut world, "return Native.sum(1, 2, 3)")?, 6);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub trait Glue: AddForeign {
     /// Adds a function that takes and gives `mlua`'s own values, such as callbacks and any number
     /// of arguments. It reaches the world with [`Scripts::with_world`].

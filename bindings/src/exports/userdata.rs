@@ -17,6 +17,21 @@ use crate::runtime::{OrError, Stack};
 ///
 /// It keeps its own methods and its identity. It belongs to one Lua state, which it does not keep
 /// open.
+///
+/// ```
+/// use overlua::prelude::*;
+/// use overlua::{Userdata, mlua};
+///
+/// struct Coin(i32);
+/// impl mlua::UserData for Coin {}
+///
+/// let mut world = World::new(Registry::new());
+/// let scripts = Scripts::builder().attach(&mut world)?;
+/// scripts.set_global(&mut world, "coin", Userdata::new(scripts.lua(), Coin(5))?)?;
+/// let coin: Userdata<Coin> = scripts.eval(&mut world, "return coin")?;
+/// assert_eq!(coin.borrow()?.0, 5);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub struct Userdata<T>(Rc<Held>, PhantomData<fn(T) -> T>);
 
 pub(super) struct Held {

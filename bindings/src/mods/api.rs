@@ -11,6 +11,17 @@ impl Scripts {
     /// Loads the mod in each folder of `directory`, in an order that depends only on the
     /// manifests. A mod that fails stops only itself and its dependents, and the report says why.
     ///
+    /// ```no_run
+    /// use overlua::prelude::*;
+    ///
+    /// let mut world = World::new(Registry::new());
+    /// let scripts = Scripts::builder().root("scripts").attach(&mut world)?;
+    /// for failure in scripts.load_mods(&mut world, "mods")?.failed() {
+    ///     eprintln!("{failure}");
+    /// }
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// `directory` cannot be read.
     pub fn load_mods(&self, world: &mut World, directory: impl AsRef<Path>) -> Result<ModReport> {

@@ -20,6 +20,24 @@ pub(crate) use name::{check_module_name, module_name_of};
 /// A root of scripts, such as an archive or files embedded in the program.
 ///
 /// Paths are relative to the root and use `/`. They never hold a `.` or `..` step.
+///
+/// ```
+/// use overlua::Source;
+/// use overlua::prelude::*;
+///
+/// struct Embedded;
+///
+/// impl Source for Embedded {
+///     fn read(&self, path: &str) -> std::io::Result<Option<Vec<u8>>> {
+///         Ok((path == "rules/limits.lua").then(|| "return { lives = 3 }".into()))
+///     }
+/// }
+///
+/// let mut world = World::new(Registry::new());
+/// let scripts = Scripts::builder().source(Embedded).attach(&mut world)?;
+/// assert_eq!(scripts.eval::<i32>(&mut world, "return require('rules.limits').lives")?, 3);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub trait Source: 'static {
     /// The bytes of a file, or `None` if this root does not have it.
     ///

@@ -42,6 +42,18 @@ impl Scripts {
     /// Timers and tasks run in the order in which they fall due, and among equals in the order in
     /// which they were started. A wait that begins in a tick lasts at least until the next one.
     ///
+    /// ```
+    /// use std::time::Duration;
+    /// use overlua::prelude::*;
+    ///
+    /// let mut world = World::new(Registry::new());
+    /// let scripts = Scripts::builder().attach(&mut world)?;
+    /// scripts.exec(&mut world, "Task.Start(nil, function() Task.Wait(2) woken = true end)")?;
+    /// scripts.tick(&mut world, Duration::from_secs(2))?;
+    /// assert!(scripts.get_global::<bool>(&world, "woken")?);
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// A script, a layer or a tick is running, and nothing is done. Or scripts fail: the tick is
     /// then complete, and [`Error::failures`] lists every failure.

@@ -18,6 +18,16 @@ use crate::world::World;
 ///
 /// As a parameter it also takes a value that is behind an `Rc` or `Arc`, and one whose type has
 /// `T` as a `Super`.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::Opaque;
+///
+/// let queue = Opaque::new(vec![1]);
+/// queue.clone().borrow_mut()?.push(2);
+/// assert_eq!(*queue.borrow()?, [1, 2]);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 pub struct Opaque<T> {
     instance: Rc<Instance>,
     /// From the instance's own type up to `T`.

@@ -63,6 +63,26 @@ impl fmt::Debug for AsyncWorld {
 }
 
 /// The receiver of an `async fn`. The object may die at any `await`.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{AsyncThis, Class, Result, functions};
+///
+/// #[derive(Class)]
+/// struct Player {
+///     score: i32,
+/// }
+///
+/// #[functions]
+/// impl Player {
+///     #[function] // in a task: player:refresh()
+///     async fn refresh(this: AsyncThis<Self>) -> Result<()> {
+///         let score = fetch_score().await;
+///         this.with(|mut player| Ok(player.score = score))
+///     }
+/// }
+/// # async fn fetch_score() -> i32 { 7 }
+/// ```
 pub struct AsyncThis<T> {
     world: AsyncWorld,
     handle: Handle<T>,

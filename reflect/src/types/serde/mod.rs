@@ -22,6 +22,26 @@ use crate::error::{Error, ErrorExt, Result};
 /// Carries a serde type across as a plain table, for types that cannot derive [`Reflect`].
 ///
 /// Scripts get a copy, not a view: to change a property of this type, they assign it whole.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use std::net::IpAddr;
+/// use overlua::{Class, Serde};
+///
+/// #[derive(Class)]
+/// struct Server {
+///     #[property]
+///     address: Serde<IpAddr>,
+/// }
+///
+/// # let mut registry = overlua::Registry::new();
+/// # registry.register::<Server>()?;
+/// # let mut world = overlua::World::new(registry);
+/// let server = world.spawn(Server { address: Serde([192, 0, 2, 1].into()) })?;
+/// world.set_property(server, "address", "::1")?;
+/// assert!(world.get(server)?.address.is_loopback());
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Serde<T>(pub T);
 

@@ -12,6 +12,18 @@ use crate::world::World;
 ///
 /// Like any class, it is registered by `registry.register::<Boxed<i32>>()`, or along with a class
 /// that mentions it.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// use overlua::{Boxed, Registry, World};
+///
+/// let mut registry = Registry::new();
+/// registry.register::<Boxed<i32>>()?;
+/// let mut world = World::new(registry);
+/// let count = world.boxed(3)?;
+/// assert_eq!(world.get(count.handle())?.value, 3);
+/// # Ok::<(), overlua::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Boxed<V> {
