@@ -4,11 +4,9 @@
 //! Then it swaps the tables, and lets the new units enter. Hooks may do anything in between, so
 //! each step looks at the world afresh, and the ledgers' idle marks keep every hook to one run.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
-use overlua_reflect::__private::{ErrorExt, Hooks, Object, Table};
+use overlua_reflect::__private::{ErrorExt, Fallout, Hooks, Object, Table};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::FxHashMap;
 
@@ -53,29 +51,22 @@ struct Difference {
 /// One change in progress. A panic in a hook counts as a failure, and resumes at the end.
 pub(crate) struct Run<'a> {
     layers: &'a Layers,
-    failures: Vec<Error>,
-    panic: Option<Box<dyn Any + Send>>,
+    out: Fallout,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(layers: &'a Layers) -> Self {
-        Self { layers, failures: Vec::new(), panic: None }
+        Self { layers, out: Fallout::default() }
     }
 
+    #[inline]
     pub(crate) fn finish(self) -> Result<()> {
-        match self.panic {
-            Some(panic) => resume_unwind(panic),
-            None => Error::gather(self.failures),
-        }
+        self.out.finish()
     }
 
+    #[inline]
     fn hook(&mut self, unit: &dyn Unit, hook: impl FnOnce() -> Result<()>) -> bool {
-        match catch_unwind(AssertUnwindSafe(hook)) {
-            Ok(Ok(())) => return true,
-            Ok(Err(error)) => self.failures.push(error.in_layer(unit.name())),
-            Err(panic) => self.panic = self.panic.take().or(Some(panic)),
-        }
-        false
+        self.out.attempt(|| hook().map_err(|error| error.in_layer(unit.name())))
     }
 
     fn set_idle(&self, object: Handle, unit: &dyn Unit, idle: bool) -> bool {
@@ -103,6 +94,18 @@ impl<'a> Run<'a> {
         if dying || !has(world, object, unit) || !self.set_idle(object, &**unit, false) {
             return true;
         }
+        self.begin(world, object, unit, args)
+    }
+
+    /// Lets a unit enter that is attached, and not marked idle.
+    #[inline]
+    fn begin(
+        &mut self,
+        world: &mut World,
+        object: Handle,
+        unit: &Rc<dyn Unit>,
+        args: Args,
+    ) -> bool {
         let entered = self.hook(&**unit, || unit.enter(world, object, args));
         if !entered && has(world, object, unit) {
             self.set_idle(object, &**unit, true);
@@ -186,7 +189,7 @@ impl<'a> Run<'a> {
         self.layers.departing.borrow_mut().truncate(outer);
         let Some(differences) = differences else {
             let message = "the world was swapped for another during a change of layers";
-            self.failures.push(Error::new(ErrorKind::WrongWorld, message));
+            self.out.fail(Error::new(ErrorKind::WrongWorld, message));
             return true;
         };
         for Difference { object, leaving, joining } in &differences {
@@ -305,7 +308,7 @@ impl Layers {
             }
             Target::Object(object) => {
                 if let Ok(object) = world.object(object) {
-                    self.assign(world, object, list);
+                    self.move_to(object, self.table_for(world, object.class().index(), &list));
                 }
             }
         }
@@ -322,26 +325,30 @@ impl Layers {
 
 impl Hooks for Layers {
     fn spawned(&self, world: &mut World, object: Handle, options: &Spawn) -> Result<()> {
-        let table = world.object(object)?.table();
-        let stack = Group::of(&table).stack();
-        if !stack.attached().iter().any(|unit| unit.has_hooks()) {
+        let found = world.object(object)?;
+        let (class, stack) = (found.class().index(), Group::of(&found.table()).stack());
+        let units = stack.attached();
+        if !units.iter().any(|unit| unit.has_enter_hook()) {
             return Ok(());
         }
-        let mut run = Run::new(self);
-        stack.attached().iter().for_each(|unit| _ = run.set_idle(object, &**unit, true));
-        for unit in stack.attached().iter().rev() {
-            let entry = (table.class().index(), UnitId::of(&**unit));
-            let departing = self.departing.borrow().contains(&entry);
-            if !departing && !run.enter(world, object, unit, options.payload()) {
-                break;
-            }
+        let stays = |unit: &dyn Unit| !self.departing.borrow().contains(&(class, UnitId::of(unit)));
+        // The lowest unit enters before any other code runs, so it needs no mark.
+        let (first, waiting) = match units.split_last() {
+            Some((lowest, rest)) if stays(&**lowest) && !found.is_dying() => (Some(lowest), rest),
+            _ => (None, units),
+        };
+        let (mut run, args) = (Run::new(self), options.payload());
+        waiting.iter().for_each(|unit| _ = run.set_idle(object, &**unit, true));
+        if first.is_none_or(|unit| run.begin(world, object, unit, args)) {
+            let mut upward = waiting.iter().rev();
+            upward.all(|unit| !stays(&**unit) || run.enter(world, object, unit, args));
         }
         run.finish()
     }
 
     fn destroying(&self, world: &mut World, object: Handle) -> Result<()> {
         let stack = Group::of(&world.object(object)?.table()).stack();
-        if !stack.attached().iter().any(|unit| unit.has_hooks()) {
+        if !stack.attached().iter().any(|unit| unit.has_leave_hook()) {
             return Ok(());
         }
         let mut run = Run::new(self);

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::ledger::Ledger;
 use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack, position};
@@ -25,7 +26,7 @@ pub enum Target {
 pub trait Watcher {
     /// The table's stack has been replaced.
     fn rebuilt(&self, table: &Table);
-    /// The object now points at another table.
+    /// An object that has a script value now points at another table.
     fn moved(&self, object: &Object);
 }
 
@@ -40,9 +41,16 @@ pub struct Group {
 
 impl Group {
     /// The group of a table.
+    #[inline]
     pub fn of(table: &Table) -> &Group {
         let group = table.extension().get_or_init(|| Rc::new(Group::default()));
         group.downcast_ref().expect("only this crate extends tables")
+    }
+
+    /// The group of a table, if it has ever needed one.
+    #[inline]
+    pub fn existing(table: &Table) -> Option<&Group> {
+        table.extension().get()?.downcast_ref()
     }
 
     /// What is attached to the objects themselves.
@@ -50,18 +58,27 @@ impl Group {
         &self.own
     }
 
+    /// Whether `unit` defines the function in a slot, and only the native body lies below it.
+    #[inline]
+    pub fn is_lowest(&self, slot: usize, unit: UnitId) -> bool {
+        let stack = self.stack.borrow();
+        stack.links(slot).last().is_some_and(|link| UnitId::of(&*link.placed.unit) == unit)
+    }
+
     /// The layers as they are now.
+    #[inline]
     pub fn stack(&self) -> Rc<Stack> {
         self.stack.borrow().clone()
     }
 
     /// What the script runtime keeps for these objects.
+    #[inline]
     pub fn script(&self) -> &RefCell<Option<Rc<dyn Any>>> {
         &self.script
     }
 }
 
-type TableKey = (usize, Vec<AttachmentKey>);
+type TableKey = (usize, SmallVec<[AttachmentKey; 2]>);
 
 /// Every layer of one world. Any change rebuilds the affected tables from what remains, so the
 /// order of removal never matters.
@@ -125,7 +142,10 @@ impl Layers {
     }
 
     pub(crate) fn forget(&self, object: Handle) {
-        self.ledgers.borrow_mut().remove(&Target::Object(object));
+        let mut ledgers = self.ledgers.borrow_mut();
+        if !ledgers.is_empty() {
+            ledgers.remove(&Target::Object(object));
+        }
     }
 
     /// What is attached to exactly this class or object.
@@ -207,22 +227,17 @@ impl Layers {
         }
     }
 
-    /// Points an object at the table for `own`, which it shares with others that have the same.
-    pub(crate) fn assign(&self, world: &World, object: &Object, own: Vec<Attachment>) {
-        let class = object.class().index();
-        let table = if own.is_empty() {
-            world.class_table(class)
-        } else {
-            let key = (class, own.iter().map(Attachment::key).collect());
-            let known = self.tables.borrow().get(&key).cloned();
-            known.unwrap_or_else(|| self.add_table(world, key, own))
-        };
-        object.set_table(table);
-        if let Some(watcher) = self.watcher() {
-            watcher.moved(object);
+    /// The table that the objects of a class share if they have `own`.
+    pub(crate) fn table_for(&self, world: &World, class: usize, own: &[Attachment]) -> Rc<Table> {
+        if own.is_empty() {
+            return world.class_table(class);
         }
+        let key = (class, own.iter().map(Attachment::key).collect());
+        let known = self.tables.borrow().get(&key).cloned();
+        known.unwrap_or_else(|| self.add_table(world, key, own.to_vec()))
     }
 
+    #[cold]
     fn add_table(&self, world: &World, key: TableKey, own: Vec<Attachment>) -> Rc<Table> {
         if self.tables.borrow().len() >= self.sweep_at.get() {
             self.sweep();
@@ -234,11 +249,20 @@ impl Layers {
         table
     }
 
-    /// Binds a module to an object that is being spawned. The spawn runs its hooks.
-    pub fn bind_at_spawn(&self, world: &World, object: Handle, unit: Rc<dyn Unit>) -> Result<()> {
-        let own = vec![Attachment::new(unit, LayerKind::ObjectModule, 0)];
-        self.assign(world, world.object(object)?, own);
-        Ok(())
+    /// The table of the objects of a class that have this module, and no other layer of their own.
+    pub fn table_with_module(&self, world: &World, class: usize, unit: Rc<dyn Unit>) -> Rc<Table> {
+        self.table_for(world, class, &[Attachment::new(unit, LayerKind::ObjectModule, 0)])
+    }
+
+    /// Points an object at another of this world's tables, and runs no hook.
+    #[inline]
+    pub fn move_to(&self, object: &Object, table: Rc<Table>) {
+        object.set_table(table);
+        if object.script().get() != 0
+            && let Some(watcher) = self.watcher()
+        {
+            watcher.moved(object);
+        }
     }
 
     /// Where a unit lies for `target`, or lay until it was removed or suspended.

@@ -2,6 +2,8 @@
 
 use std::rc::{Rc, Weak};
 
+use smallvec::SmallVec;
+
 use crate::stack::{Attachment, LayerKind, Place};
 use crate::unit::{Unit, UnitId, chain};
 
@@ -19,7 +21,7 @@ pub(crate) struct Ledger {
     /// Where removed and suspended units lay, for their calls that are still running.
     ghosts: Vec<Ghost>,
     /// Units that are attached to an object, but have not entered it or have left it.
-    idle: Vec<UnitId>,
+    idle: SmallVec<[UnitId; 4]>,
 }
 
 impl Ledger {

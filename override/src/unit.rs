@@ -29,8 +29,13 @@ pub trait Unit: Any {
     /// What runs in place of an overridable function, if this unit defines it.
     fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>>;
 
-    /// Whether `enter` or `leave` runs any script.
-    fn has_hooks(&self) -> bool {
+    /// Whether `enter` runs any script. A spawn need not call it otherwise.
+    fn has_enter_hook(&self) -> bool {
+        false
+    }
+
+    /// Whether `leave` runs any script. Destroying an object need not call it otherwise.
+    fn has_leave_hook(&self) -> bool {
         false
     }
 
@@ -54,8 +59,20 @@ pub struct UnitId(usize);
 
 impl UnitId {
     /// The id of a unit that lives in an `Rc`.
+    #[inline]
     pub fn of(unit: &dyn Unit) -> Self {
         Self(std::ptr::from_ref(unit).addr())
+    }
+
+    /// The id as a number.
+    pub fn get(self) -> usize {
+        self.0
+    }
+
+    /// The id that [`get`](Self::get) gave this number for.
+    #[inline]
+    pub fn at(number: usize) -> Self {
+        Self(number)
     }
 }
 

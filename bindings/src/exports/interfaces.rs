@@ -4,7 +4,7 @@ use mlua::Value;
 use overlua_reflect::__private::{Data, ErrorExt, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, InterfaceInfo, Result, World};
 
-use crate::objects::read_only;
+use crate::objects::{Forward, read_only};
 use crate::runtime::{Call, Runtime};
 
 impl Runtime {
@@ -35,8 +35,8 @@ impl Runtime {
                 && class.implements(name)
             {
                 let own = class.function(function.name())?;
-                call.give_value(runtime.class_function(world, class.index(), own)?)?;
-                return call.give(world, runtime.refresh(world.object(object)?)?);
+                let target = runtime.class_function(class.index(), own)?;
+                return Ok(Forward { target, like: Some(object) });
             }
             let error = receiver.mismatch(format_args!("an object that implements {name}"), world);
             Err(error.within("`self`").context(&function))

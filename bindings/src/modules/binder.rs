@@ -156,19 +156,39 @@ impl Runtime {
         Ok(())
     }
 
-    /// Like [`prepare`](Self::prepare) for a new object, and free after the first time.
-    pub(crate) fn prepare_for_spawn(
+    /// Binds the module that the host names to an object that is being spawned. The spawn runs its
+    /// hooks.
+    #[inline]
+    pub(crate) fn bind_at_spawn(
         &self,
-        world: &World,
+        world: &mut World,
+        layers: &Layers,
         object: Handle,
-        module: &Rc<Module>,
+        name: &str,
     ) -> Result<()> {
+        self.check(world)?;
+        let module = match self.modules.settled(name) {
+            Some(module) => module,
+            None => self.require(world, &self.modules.host, name)?,
+        };
         module.check_loaded()?;
         let class = world.class_of(object)?.index();
-        if !module.fits.borrow().contains(&class) {
-            self.prepare(world, Target::Object(object), module, LayerKind::ObjectModule)?;
-            module.fits.borrow_mut().push(class);
-        }
+        let known =
+            module.fits.borrow().iter().find(|fit| fit.0 == class).map(|fit| fit.1.upgrade());
+        let table = match known {
+            Some(Some(table)) => table,
+            _ => {
+                if known.is_none() {
+                    self.prepare(world, Target::Object(object), &module, LayerKind::ObjectModule)?;
+                }
+                let table = layers.table_with_module(world, class, module.clone());
+                let mut fits = module.fits.borrow_mut();
+                fits.retain(|fit| fit.0 != class);
+                fits.push((class, Rc::downgrade(&table)));
+                table
+            }
+        };
+        layers.move_to(world.object(object)?, table);
         Ok(())
     }
 

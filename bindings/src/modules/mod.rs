@@ -1,12 +1,17 @@
 //! Lua modules: loading them, checking them against classes, and running them as layers.
 
+mod batch;
 pub(crate) mod binder;
+mod callers;
 mod defaults;
 mod direct;
 mod handler;
+mod hooks;
 mod links;
 mod loader;
+mod lowest;
 mod module;
+mod original;
 mod reload;
 mod table;
 
@@ -19,13 +24,13 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub(crate) use links::push_callers_link;
+pub(crate) use callers::push_callers_link;
 pub(crate) use module::Module;
 
 use crate::runtime::{Anchor, Runtime};
 use crate::source::Source;
 
-/// An ordered map with a quick hash, since each spawn looks up its module and its hooks.
+/// An ordered map with a quick hash, since each spawn looks up its module.
 pub(crate) type ByName<T> = IndexMap<String, T, FxBuildHasher>;
 
 /// The functions of a module that the binder calls itself.
@@ -80,11 +85,10 @@ pub(crate) struct Modules {
     by_chunk: RefCell<FxHashMap<Box<[u8]>, Weak<Module>>>,
     /// The patches that were given as text, by name, with that text.
     texts: RefCell<FxHashMap<String, (Rc<Module>, String)>>,
-    /// The function from `links.lua`.
-    make_forwarder: OnceCell<Function>,
+    callers: callers::Callers,
     /// The function from `defaults.lua`.
     wrap_with_defaults: OnceCell<Function>,
-    batches: direct::Batches,
+    batches: batch::Batches,
 }
 
 impl Modules {
@@ -96,9 +100,9 @@ impl Modules {
             files_run: Cell::new(0),
             by_chunk: RefCell::default(),
             texts: RefCell::default(),
-            make_forwarder: OnceCell::new(),
+            callers: Default::default(),
             wrap_with_defaults: OnceCell::new(),
-            batches: direct::Batches::default(),
+            batches: batch::Batches::default(),
         }
     }
 
@@ -106,6 +110,13 @@ impl Modules {
     #[inline]
     pub(crate) fn by_chunk(&self, chunk: &[u8]) -> Option<Rc<Module>> {
         self.by_chunk.borrow().get(chunk)?.upgrade()
+    }
+
+    /// A module of the host's that has loaded, while no file is running and none is due to.
+    #[inline]
+    fn settled(&self, name: &str) -> Option<Rc<Module>> {
+        let is_calm = self.loading.borrow().is_empty() && self.reloading.borrow().is_none();
+        self.host.modules.borrow().get(name).filter(|_| is_calm).cloned()
     }
 
     /// Makes the chunk names of a scope's modules stand for them, and not for another version's.
@@ -124,8 +135,6 @@ impl Modules {
 
 /// Defines `Class` and `require` in the host's globals.
 pub(crate) fn install(runtime: &Runtime) -> Result<()> {
-    let make_forwarder = links::forwarder_maker(runtime)?;
-    runtime.modules.make_forwarder.get_or_init(|| make_forwarder);
     let wrap = runtime.run_own(include_str!("defaults.lua"), ())?;
     runtime.modules.wrap_with_defaults.get_or_init(|| wrap);
     runtime.install_loader(&runtime.modules.host)

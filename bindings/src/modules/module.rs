@@ -6,13 +6,14 @@ use std::rc::{Rc, Weak};
 
 use mlua::{Function, Table, Value};
 use overlua_override::__private::{Args, Unit};
-use overlua_reflect::__private::{Data, ErrorExt, Handler};
+use overlua_reflect::__private::{ErrorExt, Handler, Table as DispatchTable};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
 
 use super::handler::LuaHandler;
+use super::hooks::Hooks;
 use super::links::Links;
 use super::{HOOKS, Scope};
-use crate::runtime::{Anchor, Live, OrError, Origin, Runtime, Stack};
+use crate::runtime::{Anchor, Live, OrError, Runtime};
 
 /// A file that has run, or is running.
 pub(crate) struct Module {
@@ -44,9 +45,9 @@ pub(crate) struct Module {
     pub(super) bound: Cell<bool>,
     /// How many classes it is attached to.
     pub(super) classes: Cell<usize>,
-    pub(super) has_hooks: Cell<bool>,
-    /// The classes that it has been checked against for a spawn.
-    pub(super) fits: RefCell<Vec<usize>>,
+    pub(super) hooks: RefCell<Hooks>,
+    /// The classes that it has been checked against for a spawn, and the tables of such objects.
+    pub(super) fits: RefCell<Vec<(usize, Weak<DispatchTable>)>>,
 }
 
 impl Module {
@@ -69,7 +70,7 @@ impl Module {
             static_class: Cell::new(None),
             bound: Cell::new(false),
             classes: Cell::new(0),
-            has_hooks: Cell::new(false),
+            hooks: RefCell::default(),
             fits: RefCell::default(),
         })
     }
@@ -88,6 +89,7 @@ impl Module {
         self.bound.get()
     }
 
+    #[inline]
     pub(super) fn live(&self) -> Result<Live> {
         let gone = || Error::new(ErrorKind::WrongWorld, "the module's scripts have been dropped");
         self.runtime.upgrade().and_then(|runtime| runtime.live()).ok_or_else(gone)
@@ -135,14 +137,16 @@ impl Module {
     }
 
     /// Notes the functions that its table has now.
-    pub(super) fn read_functions(&self, runtime: &Runtime) -> Result<()> {
+    pub(super) fn read_functions(self: &Rc<Self>, runtime: &Runtime) -> Result<()> {
         let mut functions = super::ByName::default();
         let fields = if self.table().is_ok() { self.fields()? } else { Vec::new() };
-        for (name, value) in fields.into_iter().filter(|(_, value)| value.is_function()) {
-            functions.insert(name, Rc::new(runtime.anchor(value)?));
+        for (name, value) in fields {
+            let Value::Function(function) = value else { continue };
+            let anchor = Rc::new(runtime.anchor(&function)?);
+            runtime.modules.callers.add(self, &function, &anchor);
+            functions.insert(name, anchor);
         }
-        self.has_hooks
-            .set(["Initialize", "Deinitialize"].iter().any(|hook| functions.contains_key(*hook)));
+        self.hooks.replace(Hooks::among(runtime, &functions)?);
         self.functions.replace(functions);
         Ok(())
     }
@@ -163,42 +167,14 @@ impl Module {
     }
 
     /// Refuses a module that is, or inherits from, one of a mod that has been unloaded.
-    pub(super) fn check_loaded(self: &Rc<Self>) -> Result<()> {
-        self.lineage().filter(|link| link.owner.is_some()).try_for_each(|link| {
-            link.scope.upgrade().ok_or_else(super::loader::unloaded)?.check_loaded()
-        })
-    }
-
-    /// Runs one of its hooks on an object, if it has that hook.
-    pub(crate) fn run_hook(
-        &self,
-        world: &mut World,
-        object: Handle,
-        name: &str,
-        push_more: impl FnOnce(Stack<'_>) -> Result<()>,
-    ) -> Result<()> {
-        let Some(hook) = self.anchored_function(name) else { return Ok(()) };
-        let push = |stack: Stack<'_>, world: &World| {
-            stack.push_anchor(&hook)?;
-            stack.push(world, Data::Object(object))?;
-            push_more(stack)
+    #[inline]
+    pub(super) fn check_loaded(&self) -> Result<()> {
+        let check = |link: &Self| match link.owner {
+            Some(_) => link.scope.upgrade().ok_or_else(super::loader::unloaded)?.check_loaded(),
+            None => Ok(()),
         };
-        self.live()?
-            .runtime
-            .enter(world, push, |_, _| Ok(()))
-            .map_err(|error| error.in_layer(&self.name))
-    }
-
-    /// Takes back what the module has on an object: its data, and what waits in its functions.
-    fn release(&self, runtime: &Runtime, object: Handle) -> Result<()> {
-        runtime.end_subscriptions_of(object, |waiting| waiting.module == Some(self.id));
-        self.drop_data(runtime, object)
-    }
-
-    fn drop_data(&self, runtime: &Runtime, object: Handle) -> Result<()> {
-        runtime
-            .kept_table(object)?
-            .map_or(Ok(()), |kept| kept.raw_set(self.id, Value::Nil).or_error())
+        check(self)?;
+        self.parent.borrow().iter().flat_map(Self::lineage).try_for_each(|link| check(&link))
     }
 }
 
@@ -226,8 +202,12 @@ impl Unit for Module {
         }))
     }
 
-    fn has_hooks(&self) -> bool {
-        self.has_hooks.get()
+    fn has_enter_hook(&self) -> bool {
+        self.hooks.borrow().has_initialize()
+    }
+
+    fn has_leave_hook(&self) -> bool {
+        self.hooks.borrow().has_deinitialize()
     }
 
     fn on_class(&self, attached: bool) {
@@ -238,27 +218,10 @@ impl Unit for Module {
     }
 
     fn enter(&self, world: &mut World, object: Handle, args: Args<'_>) -> Result<()> {
-        let Live { runtime, lua: _open } = self.live()?;
-        // A call that outlived an earlier stay may have made new data.
-        self.drop_data(&runtime, object)?;
-        let (first, origin) = (runtime.next_number(), Origin::Initialize(self.id, object));
-        let push_args = |stack: Stack<'_>| match args.and_then(|args| args.downcast_ref::<Value>())
-        {
-            Some(args) => stack.push_value(args),
-            None => stack.push_value(runtime.table()?),
-        };
-        let outcome = runtime
-            .subscriptions
-            .within(origin, || self.run_hook(world, object, "Initialize", push_args));
-        outcome.inspect_err(|_| {
-            runtime.end_subscriptions_since(first, |waiting| waiting.origin == origin);
-            _ = self.release(&runtime, object);
-        })
+        self.initialize(world, object, args.and_then(|args| args.downcast_ref()))
     }
 
     fn leave(&self, world: &mut World, object: Handle) -> Result<()> {
-        let Live { runtime, lua: _open } = self.live()?;
-        let outcome = self.run_hook(world, object, "Deinitialize", |_| Ok(()));
-        outcome.and(self.release(&runtime, object))
+        self.deinitialize(world, object)
     }
 }

@@ -5,24 +5,24 @@
 //! | Value | The name is |
 //! |---|---|
 //! | a function | that function |
-//! | a light userdata | the property with that index |
+//! | a marker | the property with that index, or `Super` or `Overridden` |
 //! | a table | a field of that table, such as a module's data |
-//! | a boolean | `Super` if true, and `Overridden` if false |
 
 use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
-use mlua::{Function, LightUserData, Table, Value};
+use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
+use super::favourite;
+use crate::modules::push_callers_link;
 use crate::runtime::raw::{self, Found, Peek};
 use crate::runtime::{Call, OrError, Runtime, Stack, StackValues, no_receiver};
 
-/// What stands for a property in a table of members.
-pub(super) fn property_marker(index: usize) -> Value {
-    Value::LightUserData(LightUserData(std::ptr::without_provenance_mut(index)))
-}
+/// The markers of `Super` and `Overridden`, which no class has so many properties to reach.
+pub(super) const SUPER: usize = u32::MAX as usize;
+pub(super) const OVERRIDDEN: usize = SUPER - 1;
 
 pub(super) fn index_function(runtime: &Runtime, members: Table) -> Result<Function> {
     // SAFETY: these are the upvalues that `index` expects.
@@ -35,39 +35,93 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
     // SAFETY: the upvalues are a table and the runtime, and a C function has room. The indexes of
     // missing arguments are acceptable, and read as nil.
     unsafe {
-        match raw::look_up(state, 1, 2) {
+        if Runtime::from_upvalue(state, 2).objects.samples.is_due() {
+            return read_sample(state);
+        }
+        read(state, raw::look_up(state, 1, 2), None)
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C-unwind" fn read_sample(state: *mut lua_State) -> c_int {
+    // SAFETY: as in `index`, whose last step this is.
+    unsafe {
+        let found = raw::look_up(state, 1, 2);
+        favourite::sample(state, Runtime::from_upvalue(state, 2), found == Found::Function);
+        read(state, found, None)
+    }
+}
+
+/// Gives the member that a look-up of the second argument has found. Without an `object`, the first
+/// argument is the object.
+///
+/// # Safety
+/// The running C function has the upvalues of [`index`], and this is its last step. That goes for
+/// the functions below as well.
+#[inline(always)]
+pub(super) unsafe fn read(state: *mut lua_State, found: Found, object: Option<&Handle>) -> c_int {
+    // SAFETY: as the caller promises.
+    unsafe {
+        match found {
             Found::Function => 1,
-            Found::Marker(property) => read_scalar(state, property),
+            Found::Marker(marker) => {
+                let stack = Stack::new(Runtime::from_upvalue(state, 2), state);
+                match read_scalar(
+                    stack,
+                    marker,
+                    object.copied().or_else(|| stack.recent_handle_at(1)),
+                ) {
+                    true => 1,
+                    false => read_marked(state, marker, object),
+                }
+            }
             Found::Nothing => 0,
-            Found::Other => read_other(state),
+            Found::Other => read_other(state, object),
         }
     }
 }
 
-/// # Safety
-/// Only [`index`] calls this, as its last step. That goes for the next two as well.
-#[inline(never)]
-unsafe extern "C-unwind" fn read_scalar(state: *mut lua_State, property: usize) -> c_int {
+#[inline(always)]
+unsafe fn read_scalar(stack: Stack<'_>, property: usize, object: Option<Handle>) -> bool {
     // SAFETY: as in `index`. Reading a scalar runs no other code, and cannot panic.
     unsafe {
-        let runtime = Runtime::from_upvalue(state, 2);
-        let stack = Stack::new(runtime, state);
-        if let Some(object) = stack.live_handle_at(1)
-            && let Some(value) = runtime.glimpse().and_then(|world| world.scalar(object, property))
-            && stack.push_scalar(&value)
-        {
-            return 1;
-        }
-        read_property(state, property)
+        let value = object.and_then(|object| stack.runtime.glimpse()?.scalar(object, property));
+        value.is_some_and(|value| stack.push_scalar(&value))
     }
 }
 
 #[inline(never)]
-unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize) -> c_int {
+unsafe extern "C-unwind" fn read_marked(
+    state: *mut lua_State,
+    marker: usize,
+    object: Option<&Handle>,
+) -> c_int {
     // SAFETY: as in `index`.
     unsafe {
+        let stack = Stack::new(Runtime::from_upvalue(state, 2), state);
+        if let SUPER | OVERRIDDEN = marker {
+            return push_callers_link(state, stack.runtime, marker == SUPER);
+        }
+        let is_unknown = object.is_none() && stack.recent_handle_at(1).is_none();
+        if is_unknown && read_scalar(stack, marker, stack.live_handle_at(1)) {
+            return 1;
+        }
+        read_property(state, marker, object)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn read_property(
+    state: *mut lua_State,
+    property: usize,
+    object: Option<&Handle>,
+) -> c_int {
+    // SAFETY: as in `index`.
+    unsafe {
+        let object = object.copied();
         Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
-            let object = receiver(stack, world)?;
+            let object = object.map_or_else(|| receiver(stack, world), Ok)?;
             let pushed = match world.property(object, property)?.as_data() {
                 Data::Rust(value) => stack.push_property(world, object, property, value),
                 data => stack.push_reserved(world, data),
@@ -79,22 +133,18 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
 }
 
 #[inline(never)]
-unsafe extern "C-unwind" fn read_other(state: *mut lua_State) -> c_int {
+unsafe extern "C-unwind" fn read_other(state: *mut lua_State, object: Option<&Handle>) -> c_int {
     // SAFETY: as in `index`, and raw reads do not raise.
     unsafe {
         ffi::lua_pushvalue(state, 2);
         match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
-            ffi::LUA_TLIGHTUSERDATA => read_property(state, ffi::lua_touserdata(state, -1).addr()),
+            ffi::LUA_TLIGHTUSERDATA => {
+                read_marked(state, ffi::lua_touserdata(state, -1).addr(), object)
+            }
             ffi::LUA_TTABLE => {
                 ffi::lua_pushvalue(state, 2);
                 ffi::lua_rawget(state, -2);
                 1
-            }
-            ffi::LUA_TBOOLEAN => {
-                let is_super = ffi::lua_toboolean(state, -1) != 0;
-                Runtime::from_upvalue(state, 2).crossing(state, |stack, _| {
-                    crate::modules::push_callers_link(stack, is_super).map(|()| 1)
-                })
             }
             _ => 1,
         }
@@ -116,7 +166,7 @@ pub(super) fn assign_function(runtime: &Runtime, class: &ClassInfo) -> Result<Fu
     }
     let known = runtime.table()?;
     for (index, property) in class.properties().enumerate() {
-        known.raw_set(property.name(), property_marker(index)).or_error()?;
+        known.raw_set(property.name(), raw::marker(index)).or_error()?;
     }
     // SAFETY: these are the upvalues that `assign` expects.
     let function =

@@ -22,6 +22,13 @@ impl Addresses {
         self.recent.get().1
     }
 
+    /// The object, if it was the latest to be asked for. Unlike `get`, this makes no call.
+    #[inline(always)]
+    pub(super) fn recent(&self, address: usize) -> Option<Handle> {
+        let (latest, object) = self.recent.get();
+        object.filter(|_| latest == address)
+    }
+
     #[cold]
     #[inline(never)]
     fn fetch(&self, address: usize) {

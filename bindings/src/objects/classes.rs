@@ -3,12 +3,14 @@
 use std::cell::{Cell, OnceCell};
 
 use mlua::{Table, Value};
-use overlua_override::__private::{Group, Target};
+use overlua_override::__private::{Group, Layers, Target};
 use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Result, World};
 
-use super::access::property_marker;
-use crate::runtime::{Anchor, Call, OrError, Runtime};
+use super::Forward;
+use super::access::{OVERRIDDEN, SUPER};
+use crate::modules::Module;
+use crate::runtime::{Anchor, Call, OrError, Runtime, raw};
 
 /// The Lua values of one class, each made on first use.
 #[derive(Default)]
@@ -16,6 +18,8 @@ pub(super) struct ClassValues {
     value: OnceCell<Anchor>,
     /// The names that have been read from the class's value.
     cache: OnceCell<Anchor>,
+    /// A value that gives the top layer of each function without a receiver, and its cache.
+    tops: OnceCell<(Anchor, Anchor)>,
     /// The members that its objects have whatever their layers are.
     reflected: OnceCell<Anchor>,
     pub(super) assign: OnceCell<Anchor>,
@@ -109,6 +113,22 @@ pub(super) fn is_within(
         .is_child_of(world.registry().class_at(class_argument(call, position, subject, world)?)))
 }
 
+/// What Lua calls for the function with this index, if a module is its topmost layer.
+pub(super) fn top_module_function(
+    world: &World,
+    target: Target,
+    index: usize,
+) -> Result<Option<mlua::Function>> {
+    let table = Layers::table_of(world, target)?;
+    let function = table.class().function_at(index);
+    if function.slot().is_none_or(|slot| !table.is_overridden(slot)) {
+        return Ok(None);
+    }
+    let stack = Group::of(&table).stack();
+    let top = function.slot().and_then(|slot| Module::of(&stack.links(slot).first()?.placed.unit));
+    top.map_or(Ok(None), |module| module.entry(function))
+}
+
 impl Runtime {
     pub(crate) fn class_value(&self, world: &World, class: usize) -> Result<&Anchor> {
         self.check(world)?;
@@ -128,21 +148,16 @@ impl Runtime {
 
     /// The class's layers have changed, so its functions may be others now.
     pub(super) fn forget_class_members(&self, class: usize) {
-        if let Some(cache) = self.objects.classes[class].cache.get() {
-            // SAFETY: the anchor is a table, and clearing it neither raises nor allocates.
-            unsafe {
-                self.infallibly(|state| {
-                    mlua::ffi::lua_rawgeti(state, mlua::ffi::LUA_REGISTRYINDEX, cache.index());
-                    super::identity::clear_table(state);
-                });
-            }
+        let ClassValues { cache, tops, .. } = &self.objects.classes[class];
+        for cache in cache.get().into_iter().chain(tops.get().map(|(_, cache)| cache)) {
+            self.clear_table(cache);
         }
     }
 
     fn class_member(&self, world: &World, index: usize, name: &str) -> Result<Value> {
         let class = self.registry.class_at(index);
         if let Some(function) = class.find_function(name) {
-            return self.class_function(world, index, function).map(Value::Function);
+            return self.class_function(index, function).map(Value::Function);
         }
         if let Some(constant) = class.constants().find(|constant| constant.name() == name) {
             return self
@@ -177,43 +192,47 @@ impl Runtime {
     /// pass as they are and the call may yield.
     pub(crate) fn class_function(
         &self,
-        world: &World,
         class: usize,
         function: &FunctionInfo,
     ) -> Result<mlua::Function> {
         let native = self.native_function(class, function.index(), Reach::Top)?;
-        let Some(slot) = function.slot() else { return Ok(native) };
-        let index = function.index();
-        let top = move |world: &World, target: Target| -> Result<Option<mlua::Function>> {
-            let table = overlua_override::__private::Layers::table_of(world, target)?;
-            let stack = Group::of(&table).stack();
-            let module = stack
-                .links(slot)
-                .first()
-                .and_then(|link| crate::modules::Module::of(&link.placed.unit));
-            Ok(module
-                .map(|module| module.entry(table.class().function_at(index)))
-                .transpose()?
-                .flatten())
-        };
-        if !function.has_receiver() {
-            return Ok(top(world, Target::Class(function.declaring_index()))?.unwrap_or(native));
+        let (declaring, index) = (function.declaring_index(), function.index());
+        if function.slot().is_none() {
+            return Ok(native);
         }
-        let (declaring, native) = (function.declaring_index(), self.anchor(native)?);
+        if !function.has_receiver() {
+            return self.follower(self.top_functions(declaring)?, function.name());
+        }
+        let native = self.anchor(native)?;
         self.forwarder(move |call, world| match call.get(0, world)? {
             Data::Object(object)
                 if world
                     .class_of(object)?
                     .is_child_of(call.runtime.registry.class_at(declaring)) =>
             {
-                match top(world, Target::Object(object))? {
-                    Some(function) => call.give_value(function)?,
-                    None => call.stack.push_anchor(&native)?,
-                }
-                call.give(world, call.runtime.refresh(world.object(object)?)?)
+                let top = top_module_function(world, Target::Object(object), index)?;
+                let target = top.map_or_else(|| call.runtime.fetch(&native), Ok)?;
+                Ok(Forward { target, like: Some(object) })
             }
-            _ => call.stack.push_anchor(&native),
+            _ => Ok(Forward { target: call.runtime.fetch(&native)?, like: None }),
         })
+    }
+
+    fn top_functions(&self, class: usize) -> Result<Value> {
+        let tops = &self.objects.classes[class].tops;
+        if let Some((value, _)) = tops.get() {
+            return self.fetch(value);
+        }
+        let find = move |runtime: &Runtime, world: &mut World, name: &str| {
+            let index = runtime.registry.class_at(class).function(name)?.index();
+            let top = top_module_function(world, Target::Class(class), index)?;
+            let native = || runtime.native_function(class, index, Reach::Top);
+            top.map_or_else(native, Ok).map(Value::Function)
+        };
+        let (value, cache) = read_only(self, self.registry.class_at(class).name(), find)?;
+        let anchors = (self.anchor(&value)?, self.anchor(cache)?);
+        tops.get_or_init(|| anchors);
+        Ok(value)
     }
 
     /// The members that a class's objects have whatever their layers are.
@@ -225,10 +244,10 @@ impl Runtime {
         let members = self.table()?;
         let methods = &self.objects.shared().methods;
         methods.for_each(|key: Value, value: Value| members.raw_set(key, value)).or_error()?;
-        members.raw_set("Super", true).or_error()?;
-        members.raw_set("Overridden", false).or_error()?;
+        members.raw_set("Super", raw::marker(SUPER)).or_error()?;
+        members.raw_set("Overridden", raw::marker(OVERRIDDEN)).or_error()?;
         for (index, property) in class.properties().enumerate() {
-            members.raw_set(property.name(), property_marker(index)).or_error()?;
+            members.raw_set(property.name(), raw::marker(index)).or_error()?;
         }
         for function in class.functions() {
             let native = self.native_function(class.index(), function.index(), Reach::Top)?;

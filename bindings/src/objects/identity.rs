@@ -1,6 +1,6 @@
-//! One Lua value for each object, from its first crossing until after its death.
+//! One Lua value for each object, from its first crossing until its death.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::c_int;
 
 use mlua::ffi;
@@ -11,10 +11,16 @@ use crate::runtime::{Runtime, Stack, raw};
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
 
-/// A dead object's key among the dead values. As a positive number it could land in the table's
-/// array part, whose size would then follow the highest id.
-fn dead_key(handle: Handle) -> ffi::lua_Number {
-    -(handle.id() as ffi::lua_Number)
+/// How many values are made in one protected call, which costs more than a table does.
+const BATCH: usize = 16;
+
+/// Places in Lua's registry for the values of objects to come.
+#[derive(Default)]
+pub(super) struct Spares {
+    /// Each holds an empty table that no script has seen.
+    blank: RefCell<Vec<c_int>>,
+    /// Each holds `false`, since its object has died.
+    vacant: RefCell<Vec<c_int>>,
 }
 
 impl Stack<'_> {
@@ -38,21 +44,22 @@ impl Stack<'_> {
         self.runtime.objects.live.get(unsafe { raw::table_address(self.state(), index) })
     }
 
-    #[inline(never)]
-    unsafe fn dead_handle_at(self, index: c_int) -> Option<Handle> {
+    /// The same for the object that has crossed last, which is the quickest to find.
+    ///
+    /// # Safety
+    /// As for [`handle_at`](Self::handle_at).
+    #[inline(always)]
+    pub(crate) unsafe fn recent_handle_at(self, index: c_int) -> Option<Handle> {
         // SAFETY: the index is acceptable.
-        let address = unsafe { raw::table_address(self.state(), index) };
-        let objects = &self.runtime.objects;
-        let handle = objects.dead.borrow().get(&address).copied()?;
-        self.reserve(2).ok()?;
-        let _mark = self.mark();
-        // SAFETY: there is room, and none of these raises.
-        let is_dead = unsafe {
-            ffi::lua_rawgeti(self.state(), REGISTRY, objects.shared().dead.index());
-            ffi::lua_getmetatable(self.state(), index) != 0
-                && ffi::lua_rawequal(self.state(), -1, -2) != 0
-        };
-        is_dead.then_some(handle)
+        self.runtime.objects.live.recent(unsafe { raw::table_address(self.state(), index) })
+    }
+
+    /// Pushes an object, alive or dead.
+    #[inline]
+    pub(crate) fn push_handle(self, world: &World, handle: Handle) -> Result<()> {
+        self.reserve(1)?;
+        // SAFETY: there is room.
+        unsafe { self.push_object(world, handle) }
     }
 
     /// # Safety
@@ -72,145 +79,115 @@ impl Stack<'_> {
     /// The stack has room for one more value, and the object is alive in this runtime's `world`.
     #[inline(always)]
     pub(crate) unsafe fn push_live(self, world: &World, object: &Header) -> Result<()> {
-        let anchor = object.script().get();
-        if anchor == 0 {
-            return self.push_new(object, object.handle(world.id()));
+        // SAFETY: as the caller promises.
+        match unsafe { self.push_seen(world, object) } {
+            true => Ok(()),
+            false => self.push_new(object, object.handle(world.id())),
         }
-        // SAFETY: there is room, and the anchor is a table.
-        let address = unsafe { self.runtime.registry_table().push_table(self.state(), anchor) };
-        self.runtime.objects.live.expect(address, object.handle(world.id()));
-        Ok(())
     }
 
-    #[cold]
+    /// The same for an object that has its value already. It declines any other.
+    ///
+    /// # Safety
+    /// As for [`push_live`](Self::push_live).
+    #[inline(always)]
+    pub(crate) unsafe fn push_seen(self, world: &World, object: &Header) -> bool {
+        let anchor = object.script().get();
+        if anchor != 0 {
+            // SAFETY: there is room, and the anchor is a table.
+            let address = unsafe { self.runtime.registry_table().push_table(self.state(), anchor) };
+            self.runtime.objects.live.expect(address, object.handle(world.id()));
+        }
+        anchor != 0
+    }
+
     #[inline(never)]
     fn push_new(self, object: &Header, handle: Handle) -> Result<()> {
-        let objects = &self.runtime.objects;
-        let shape = self.runtime.existing_shape(&object.table());
-        let metatable =
-            shape.as_ref().map_or(&objects.shared().stale, |shape| &shape.metatable).index();
-        let anchor = Cell::new(0);
+        let (objects, state) = (&self.runtime.objects, self.state());
         self.reserve(2)?;
-        // SAFETY: there is room, the metatable is a table, and only memory can run out. A
-        // finalizer that runs meanwhile cannot reach the world, so it cannot get here first.
+        let blank = objects.spares.blank.borrow_mut().pop();
+        let anchor = blank.map_or_else(|| self.make_blanks(), Ok)?;
+        // SAFETY: there is room, both are tables, and setting a metatable does not raise.
         let address = unsafe {
-            self.protect(0, |state| {
-                ffi::lua_createtable(state, 0, 0);
-                ffi::lua_rawgeti(state, REGISTRY, metatable);
-                ffi::lua_setmetatable(state, -2);
-                ffi::lua_pushvalue(state, -1);
-                anchor.set(ffi::luaL_ref(state, REGISTRY));
-            })?;
-            ffi::lua_topointer(self.state(), -1).addr()
+            let address = self.runtime.registry_table().push_table(state, anchor);
+            self.runtime.push_metatable(state, object);
+            ffi::lua_setmetatable(state, -2);
+            address
         };
-        object.script().set(anchor.get());
+        object.script().set(anchor);
         objects.live.insert(address, handle);
         Ok(())
     }
 
+    /// Makes blank tables, and takes one. The stack has room for two more values.
     #[cold]
-    fn push_dead(self, world: &World, handle: Handle) -> Result<()> {
-        world.class_of(handle)?;
-        let shared = self.runtime.objects.shared();
-        let (values, metatable) = (shared.dead_values.index(), shared.dead.index());
-        let id = dead_key(handle);
-        self.reserve(2)?;
-        // SAFETY: there is room, both anchors are tables, and only memory can run out.
-        let address = unsafe {
+    fn make_blanks(self) -> Result<c_int> {
+        let Spares { blank, vacant } = &self.runtime.objects.spares;
+        // SAFETY: there is room, only memory can run out, and nothing is borrowed when it does. A
+        // finalizer that runs meanwhile cannot reach the world, so it takes no table.
+        unsafe {
             self.protect(0, |state| {
-                ffi::lua_rawgeti(state, REGISTRY, values);
-                ffi::lua_pushnumber(state, id);
-                if ffi::lua_rawget(state, 1) == ffi::LUA_TNIL {
-                    ffi::lua_pop(state, 1);
-                    ffi::lua_createtable(state, 0, 0);
-                    ffi::lua_rawgeti(state, REGISTRY, metatable);
-                    ffi::lua_setmetatable(state, 2);
-                    ffi::lua_pushnumber(state, id);
-                    ffi::lua_pushvalue(state, 2);
-                    ffi::lua_rawset(state, 1);
+                for _ in 0..BATCH {
+                    // Nearly every object that Lua sees gets a field.
+                    ffi::lua_createtable(state, 0, 1);
+                    let reused = vacant.borrow_mut().pop();
+                    let anchor = match reused {
+                        Some(anchor) => {
+                            ffi::lua_rawseti(state, REGISTRY, anchor.into());
+                            anchor
+                        }
+                        None => ffi::luaL_ref(state, REGISTRY),
+                    };
+                    blank.borrow_mut().push(anchor);
                 }
-                ffi::lua_remove(state, 1);
             })?;
-            ffi::lua_topointer(self.state(), -1).addr()
-        };
-        self.runtime.remember_dead(address, handle);
-        Ok(())
+        }
+        let mut blank = blank.borrow_mut();
+        // Objects that cross one after the other then lie in that order.
+        blank.reverse();
+        Ok(blank.pop().expect("a batch is not empty"))
     }
 }
 
 impl Runtime {
+    /// Reads a little of each object's value. The processor then fetches them all at once, rather
+    /// than wait for each when a script comes to it.
+    ///
+    /// # Safety
+    /// The objects are alive in this runtime's world.
+    #[inline(never)]
+    pub(crate) unsafe fn fetch_ahead<'a>(&self, objects: impl Iterator<Item = &'a Object>) {
+        let registry = self.registry_table();
+        for object in objects.filter(|object| object.script().get() != 0) {
+            // SAFETY: the anchor is a table, as in `push_live`.
+            unsafe { registry.touch_table(object.script().get()) };
+        }
+    }
+
     /// Empties the value of an object that has left the world, and lets go of it.
     pub(crate) fn bury(&self, object: &Object, handle: Handle) {
         let anchor = object.script().replace(0);
         if anchor == 0 {
             return;
         }
-        let shared = self.objects.shared();
-        let (values, id) = (shared.dead_values.index(), dead_key(handle));
-        let stack = self.stack();
-        // SAFETY: there is room, both anchors are tables, and only memory can run out. If it does,
-        // a later crossing of the dead handle makes a second value, and nothing worse.
-        _ = stack.reserve(2).and_then(|()| unsafe {
-            stack.protect(0, |state| {
-                ffi::lua_rawgeti(state, REGISTRY, values);
-                ffi::lua_pushnumber(state, id);
-                ffi::lua_rawgeti(state, REGISTRY, anchor.into());
-                ffi::lua_rawset(state, 1);
-                ffi::lua_settop(state, 0);
-            })
-        });
-        let mut address = 0;
-        // SAFETY: the anchor is a table. Clearing fields that exist is allowed during a traversal,
-        // and allocates nothing.
+        let objects = &self.objects;
+        self.make_room_for_grave();
+        // SAFETY: the anchor is a table. Every write is to an entry that exists, so none allocates.
         unsafe {
             self.infallibly(|state| {
-                ffi::lua_rawgeti(state, REGISTRY, anchor.into());
-                address = ffi::lua_topointer(state, -1).addr();
-                clear_table(state);
-                ffi::lua_rawgeti(state, REGISTRY, shared.dead.index());
-                ffi::lua_setmetatable(state, -2);
-                ffi::luaL_unref(state, REGISTRY, anchor);
+                let address = self.registry_table().push_table(state, anchor);
+                raw::clear_table(state);
+                objects.live.remove(address);
+                self.add_grave(state, address, handle);
+                let mut vacant = objects.spares.vacant.borrow_mut();
+                if vacant.len() < BATCH {
+                    raw::push_bool(state, false);
+                    ffi::lua_rawseti(state, REGISTRY, anchor.into());
+                    vacant.push(anchor);
+                } else {
+                    ffi::luaL_unref(state, REGISTRY, anchor);
+                }
             });
-        }
-        self.objects.live.remove(address);
-        self.remember_dead(address, handle);
-    }
-
-    fn remember_dead(&self, address: usize, handle: Handle) {
-        let objects = &self.objects;
-        let mut dead = objects.dead.borrow_mut();
-        if dead.len() >= objects.sweep_dead_at.get() {
-            // SAFETY: the anchor is a table, and raw reads neither raise nor allocate.
-            unsafe {
-                self.infallibly(|state| {
-                    ffi::lua_rawgeti(state, REGISTRY, objects.shared().dead_values.index());
-                    dead.retain(|_, handle| {
-                        ffi::lua_pushnumber(state, dead_key(*handle));
-                        let exists = ffi::lua_rawget(state, -2) != ffi::LUA_TNIL;
-                        ffi::lua_pop(state, 1);
-                        exists
-                    });
-                });
-            }
-            objects.sweep_dead_at.set((dead.len() * 2).max(256));
-        }
-        dead.insert(address, handle);
-    }
-}
-
-/// Removes every field of the table on top, without raising or allocating.
-///
-/// # Safety
-/// There is a table on top, and room for three more values.
-pub(super) unsafe fn clear_table(state: *mut ffi::lua_State) {
-    // SAFETY: clearing fields that exist is allowed during a traversal.
-    unsafe {
-        ffi::lua_pushnil(state);
-        while ffi::lua_next(state, -2) != 0 {
-            ffi::lua_pop(state, 1);
-            ffi::lua_pushvalue(state, -1);
-            ffi::lua_pushnil(state);
-            ffi::lua_rawset(state, -4);
         }
     }
 }

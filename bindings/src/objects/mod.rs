@@ -7,6 +7,9 @@ mod access;
 mod addresses;
 mod classes;
 mod compiled;
+mod favourite;
+mod forward;
+mod graves;
 mod identity;
 mod methods;
 mod natives;
@@ -18,11 +21,12 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Weak;
 
 use mlua::Table;
-use overlua_reflect::{Handle, Registry, Result};
+use overlua_reflect::{Registry, Result};
 use rustc_hash::FxHashMap;
 
 pub(crate) use classes::{read_only, read_only_with};
-pub(crate) use natives::{call_direct, call_native, call_with_frame};
+pub(crate) use forward::Forward;
+pub(crate) use natives::{TO_LUA, call_direct, call_native, call_with_frame};
 pub(crate) use spawn::fields;
 
 use crate::runtime::{Anchor, OrError, Runtime};
@@ -32,10 +36,11 @@ pub(crate) struct Objects {
     /// The live objects that have a Lua value, by its address. Each value is anchored at the
     /// registry index in its object's header.
     live: addresses::Addresses,
-    /// The dead ones. An entry outlasts its value, so it counts only for a table that has the
-    /// dead metatable.
-    dead: RefCell<FxHashMap<usize, Handle>>,
-    sweep_dead_at: Cell<usize>,
+    spares: identity::Spares,
+    graves: graves::Graves,
+    samples: favourite::Samples,
+    /// How many forwarders have been made.
+    forwarders: Cell<usize>,
     shared: OnceCell<Shared>,
     compiled: compiled::Compiled,
     classes: Box<[classes::ClassValues]>,
@@ -53,8 +58,10 @@ struct Shared {
     /// The `__index` of that metatable.
     stale_index: Anchor,
     dead: Anchor,
-    /// The values of dead objects by id, held weakly, so that each stays one value.
-    dead_values: Anchor,
+    /// The metatable of a table whose values are weak.
+    weak_values: Anchor,
+    /// The two functions of `forward.lua`.
+    makers: (mlua::Function, mlua::Function),
     tostring: mlua::Function,
 }
 
@@ -62,8 +69,10 @@ impl Objects {
     pub(crate) fn new(registry: &Registry) -> Self {
         Self {
             live: addresses::Addresses::default(),
-            dead: RefCell::default(),
-            sweep_dead_at: Cell::new(0),
+            spares: Default::default(),
+            graves: Default::default(),
+            samples: Default::default(),
+            forwarders: Cell::new(0),
             shared: OnceCell::new(),
             compiled: Default::default(),
             classes: registry.classes().map(|_| classes::ClassValues::default()).collect(),
@@ -72,6 +81,7 @@ impl Objects {
         }
     }
 
+    #[inline]
     fn shared(&self) -> &Shared {
         self.shared.get().expect("`install` runs before any object crosses")
     }
@@ -103,14 +113,14 @@ pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
         metatable.raw_set("__tostring", &tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
     }
-    let (dead_values, weak) = (runtime.table()?, runtime.table()?);
+    let weak = runtime.table()?;
     weak.raw_set("__mode", "v").or_error()?;
-    dead_values.set_metatable(Some(weak)).or_error()?;
     let shared = Shared {
         stale_index: runtime.anchor(stale.raw_get::<mlua::Value>("__index").or_error()?)?,
         stale: runtime.anchor(stale)?,
         dead: runtime.anchor(dead)?,
-        dead_values: runtime.anchor(dead_values)?,
+        makers: forward::makers(runtime)?,
+        weak_values: runtime.anchor(weak)?,
         methods: methods.clone(),
         tostring,
     };

@@ -3,25 +3,41 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
+use mlua::Function;
 use mlua::ffi::lua_State;
-use mlua::{Function, LightUserData, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Frame, Give, Reach, Values};
+use overlua_override::__private::Target;
+use overlua_reflect::__private::{Answer, Data, ErrorExt, Frame, Give, Reach, Values};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
-use crate::runtime::{Runtime, Stack, StackValues, no_receiver, raw};
+use super::classes::top_module_function;
+use crate::runtime::backend::{self, IS_JIT};
+use crate::runtime::{Anchor, Runtime, Stack, StackValues, no_receiver, raw};
 use crate::views::{changes_in_place, check_in_place, write_in_place};
 
 /// A Lua caller's arguments. Its reply is pushed above them.
 struct LuaFrame<'a> {
     arguments: StackValues<'a>,
     function: &'a FunctionInfo,
-    pushed: c_int,
+    /// The top of the stack before the reply.
+    base: c_int,
+    /// The reply, if it came from within a call into Lua, which drops what is pushed during it.
+    kept: Vec<Anchor>,
+    count: c_int,
 }
 
 impl<'a> LuaFrame<'a> {
     #[inline]
     fn new(arguments: StackValues<'a>, function: &'a FunctionInfo) -> Self {
-        Self { arguments: arguments.trimmed(function.params().len()), function, pushed: 0 }
+        let (base, arguments) = (arguments.stack.top(), arguments.trimmed(function.params().len()));
+        Self { arguments, function, base, kept: Vec::new(), count: 0 }
+    }
+
+    /// Leaves the reply on top of the stack, and gives the number of its values.
+    #[inline]
+    fn finish(self) -> Result<c_int> {
+        let stack = self.arguments.stack;
+        self.kept.iter().try_for_each(|value| stack.push_anchor(value))?;
+        Ok(self.count)
     }
 
     /// Gives each `&mut` parameter back: in place, or as a result after the function's own.
@@ -31,7 +47,6 @@ impl<'a> LuaFrame<'a> {
             if param.passing() == Passing::Mut && !changes_in_place(param) {
                 let pushed = self.arguments.stack.push(world, changed.get(index, world)?);
                 pushed.map_err(|error| error.within(format_args!("`{}`", param.name())))?;
-                self.pushed += 1;
             }
         }
         write_in_place(&self.arguments, self.function, changed, world)
@@ -57,13 +72,20 @@ impl Frame for LuaFrame<'_> {
         results: &dyn Values,
         changed: &dyn Values,
     ) -> Result<()> {
-        let count = self.function.results().len();
-        for index in 0..count {
-            let pushed = self.arguments.stack.push(world, results.get(index, world)?);
+        let (stack, below) = (self.arguments.stack, self.arguments.stack.top());
+        for index in 0..self.function.results().len() {
+            let pushed = stack.push(world, results.get(index, world)?);
             pushed.map_err(|error| error.within("the result"))?;
         }
-        self.pushed = count as c_int;
-        if self.function.writes_back() { self.write_back(world, changed) } else { Ok(()) }
+        if self.function.writes_back() {
+            self.write_back(world, changed)?;
+        }
+        self.count = stack.top() - below;
+        if below != self.base {
+            self.kept =
+                (below + 1..=stack.top()).map(|at| stack.anchor(at)).collect::<Result<_>>()?;
+        }
+        Ok(())
     }
 }
 
@@ -73,7 +95,8 @@ pub(crate) fn call_with_frame(
     function: &FunctionInfo,
     call: impl FnOnce(&mut dyn Frame) -> Result<()>,
 ) -> Result<()> {
-    call(&mut LuaFrame::new(arguments, function))
+    let mut frame = LuaFrame::new(arguments, function);
+    call(&mut frame).and_then(|()| frame.finish()).map(drop)
 }
 
 /// Calls `function` with all values on `stack`, of which the first is the receiver if it takes
@@ -101,34 +124,37 @@ pub(crate) fn call_direct(
 ) -> Option<Result<c_int>> {
     const MOST_ARGUMENTS: usize = 6;
     let mut arguments = [const { MaybeUninit::uninit() }; MOST_ARGUMENTS];
-    let arguments = arguments.get_mut(..(stack.top() as usize).wrapping_sub(1))?;
+    let arguments = arguments.get_mut(..(stack.top() as u32).wrapping_sub(1) as usize)?;
     // SAFETY: the receiver and the arguments stay on the stack, and the loop sets every item.
     let (object, arguments) = unsafe {
         for (index, argument) in (2..).zip(&mut *arguments) {
-            argument.write(stack.plain(index)?);
+            match raw::integer(stack.state(), index) {
+                Some(value) => argument.write(Data::Int(value)),
+                None => argument.write(stack.plain(index)?),
+            };
         }
         (stack.live_handle_at(1)?, arguments.assume_init_ref())
     };
-    let outcome =
-        world.invoke_direct(object, function, reach, arguments, &Results { stack, function })?;
-    Some(outcome.map(|()| function.results().len() as c_int))
+    let results = Results { stack, function };
+    match world.invoke_direct(object, function, reach, arguments, &results) {
+        // SAFETY: a C function starts with room.
+        Answer::Integer(value) if unsafe { stack.push_scalar(&Data::Int(value)) } => Some(Ok(1)),
+        Answer::Integer(value) => Some(results.give(world, &Data::Int(value)).map(|()| 1)),
+        Answer::Given(count) => Some(Ok(count as c_int)),
+        Answer::Failed(error) => Some(Err(error)),
+        Answer::Declined => None,
+    }
 }
 
-/// The stack of a C function that has pushed nothing yet, so that it has room for any results.
 struct Results<'a> {
     stack: Stack<'a>,
     function: &'a FunctionInfo,
 }
 
 impl Give for Results<'_> {
-    fn any(&self, world: &World, result: &Data<'_>) -> Result<()> {
+    fn give(&self, world: &World, result: &Data<'_>) -> Result<()> {
         let pushed = self.stack.push(world, *result);
         pushed.map_err(|error| error.within("the result").context(self.function))
-    }
-
-    fn integer(&self, result: i64) -> bool {
-        // SAFETY: a C function starts with room for more values than a tuple has.
-        unsafe { self.stack.push_scalar(&Data::Int(result)) }
     }
 }
 
@@ -154,7 +180,7 @@ fn call_general(
     };
     let mut frame = LuaFrame::new(values.skip(1), function);
     match world.invoke(object, function.index(), reach, &mut frame) {
-        Ok(()) => Ok(frame.pushed),
+        Ok(()) => frame.finish(),
         Err(error) => Err(with_colon_hint(error, values, function)),
     }
 }
@@ -168,7 +194,7 @@ fn call_static(
 ) -> Result<c_int> {
     let mut frame = LuaFrame::new(values, function);
     match world.invoke_static(function.declaring_index(), function.index(), reach, &mut frame) {
-        Ok(()) => Ok(frame.pushed),
+        Ok(()) => frame.finish(),
         Err(error)
             if error.kind() == ErrorKind::Conversion
                 && values.count() == function.params().len() + 1
@@ -217,9 +243,8 @@ impl Runtime {
         if self.registry.class_at(class).function_at(function).is_latent() {
             return self.latent_function(class, function);
         }
-        let function = std::ptr::from_ref(self.registry.class_at(class).function_at(function));
-        let upvalues =
-            [self.as_upvalue(), Value::LightUserData(LightUserData(function.cast_mut().cast()))];
+        let function = self.registry.class_at(class).function_at(function);
+        let upvalues = [self.as_upvalue(), raw::pointer(function)];
         // SAFETY: these are the upvalues that `native` expects. The runtime keeps its registry.
         unsafe {
             self.c_closure(
@@ -234,9 +259,40 @@ unsafe extern "C-unwind" fn native<const TOP: bool>(state: *mut lua_State) -> c_
     // SAFETY: the upvalues are the runtime and a function in its registry.
     unsafe {
         let function = &*raw::pointer_upvalue(state, 2).cast::<FunctionInfo>();
-        Runtime::from_upvalue(state, 1).crossing(state, |stack, world| {
+        let results = Runtime::from_upvalue(state, 1).crossing(state, |stack, world| {
             let reach = if TOP { Reach::Top } else { Reach::Native };
-            call_native(world, stack, function, reach)
-        })
+            match call_direct(world, stack, function, reach) {
+                Some(outcome) => outcome,
+                None if TOP && push_lua_layer(world, stack, function)? => Ok(TO_LUA),
+                None => call_general(world, StackValues::above(stack, 0), function, reach),
+            }
+        });
+        if TOP && results == TO_LUA { backend::finish_with_call(state) } else { results }
     }
+}
+
+/// In place of a number of results: the call is for the function on top of the stack to take.
+pub(crate) const TO_LUA: c_int = -1;
+
+/// Pushes the Lua override that a call reaches, if a script has kept the native function from before
+/// there was one. Called from here, it gets its values as they are, and may yield. LuaJIT allows no
+/// yield and bounds no nesting, so there the call goes through the world.
+#[inline(never)]
+fn push_lua_layer(world: &World, stack: Stack<'_>, function: &FunctionInfo) -> Result<bool> {
+    if IS_JIT || function.slot().is_none() {
+        return Ok(false);
+    }
+    let declaring = function.declaring_index();
+    // SAFETY: the first index is always acceptable in a C function.
+    let target = match unsafe { stack.live_handle_at(1) } {
+        _ if !function.has_receiver() => Target::Class(declaring),
+        Some(object)
+            if world.class_of(object)?.is_child_of(world.registry().class_at(declaring)) =>
+        {
+            Target::Object(object)
+        }
+        _ => return Ok(false),
+    };
+    let Some(top) = top_module_function(world, target, function.index())? else { return Ok(false) };
+    stack.push_value(top).map(|()| true)
 }

@@ -1,57 +1,109 @@
 //! The metatable that objects with the same layers share.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
-use mlua::{Table, Value, ffi};
+use mlua::ffi::{self, lua_State};
+use mlua::{Table, Value};
 use overlua_override::__private::{Group, Watcher};
-use overlua_reflect::__private::{Object, Table as DispatchTable};
+use overlua_reflect::__private::{Header, Object, Table as DispatchTable};
 use overlua_reflect::Result;
+use rustc_hash::FxHashMap;
 
 use super::access;
+use super::favourite::Favourite;
 use crate::modules::Module;
+use crate::runtime::raw::Held;
 use crate::runtime::{Anchor, OrError, Runtime};
-
-const REGISTRY: std::ffi::c_int = ffi::LUA_REGISTRYINDEX;
 
 /// The metatable of one dispatch table's objects.
 ///
 /// A change of layers only marks it stale, which cannot fail. The next use fills it again.
-pub(crate) struct Shape {
-    pub(super) metatable: Anchor,
-    /// What `getmetatable` gives for its objects while their layers stay as they are, which lets
-    /// Lua cache a `Super`. Zero while it is stale.
-    token: Cell<u64>,
+pub(super) struct Shape {
+    metatable: Anchor,
+    /// Its stamp is zero while this is stale, and otherwise a number that no table has had before.
+    /// `getmetatable` gives it for the objects, which lets LuaJIT cache a `Super`.
+    table: Weak<DispatchTable>,
+    /// What each forwarder has resolved to, by its id. No entry goes while the stamp stays.
+    targets: RefCell<FxHashMap<usize, Anchor>>,
+    pub(super) favourite: RefCell<Option<Favourite>>,
     runtime: *const Runtime,
 }
 
-impl Runtime {
-    pub(super) fn existing_shape(&self, table: &DispatchTable) -> Option<Rc<Shape>> {
-        self.shape_in(Group::of(table))
+impl Shape {
+    /// What a forwarder has resolved to. It never panics.
+    pub(super) fn target(&self, forwarder: usize) -> Option<Held> {
+        self.targets.try_borrow().ok()?.get(&forwarder).map(Anchor::held)
     }
+}
 
-    fn shape_in(&self, group: &Group) -> Option<Rc<Shape>> {
-        let shape = group.script().borrow().clone()?.downcast::<Shape>().ok()?;
+impl Runtime {
+    fn existing_shape(&self, table: &DispatchTable) -> Option<Rc<Shape>> {
+        let shape = Group::of(table).script().borrow().clone()?.downcast::<Shape>().ok()?;
         std::ptr::eq(shape.runtime, self).then_some(shape)
     }
 
-    /// Brings a live object's metatable up to date, and returns its token.
-    pub(crate) fn refresh(&self, object: &Object) -> Result<u64> {
-        let table = object.table();
-        let shape = self.existing_shape(&table).map_or_else(|| self.new_shape(&table), Ok)?;
-        if shape.token.get() == 0 {
-            let (metatable, token): (Table, _) =
-                (self.fetch(&shape.metatable)?, self.next_number());
-            let index = access::index_function(self, self.members(&table)?)?;
-            metatable.raw_set("__index", index).or_error()?;
-            metatable.raw_set("__metatable", token).or_error()?;
-            shape.token.set(token);
-        }
-        self.set_metatable(object, &shape.metatable);
-        Ok(shape.token.get())
+    /// Shows `visit` a table's shape, if it has one. It never panics.
+    #[inline(always)]
+    pub(super) fn with_shape<R>(
+        &self,
+        table: &DispatchTable,
+        visit: impl FnOnce(&Shape) -> R,
+    ) -> Option<R> {
+        let script = Group::existing(table)?.script().try_borrow().ok()?;
+        let shape = script.as_deref()?.downcast_ref::<Shape>()?;
+        std::ptr::eq(shape.runtime, self).then(|| visit(shape))
     }
 
-    fn new_shape(&self, table: &DispatchTable) -> Result<Rc<Shape>> {
+    /// Pushes the metatable of an object's shape, or the one that will make that shape.
+    ///
+    /// # Safety
+    /// `state` is a thread of this runtime, with room for one more value.
+    #[inline]
+    pub(super) unsafe fn push_metatable(&self, state: *mut lua_State, object: &Header) {
+        // SAFETY: as the caller promises.
+        let push = |metatable: &Anchor| unsafe { metatable.push_on(state) };
+        (self.with_shape(&object.table(), |shape| push(&shape.metatable)))
+            .unwrap_or_else(|| push(&self.objects.shared().stale));
+    }
+
+    /// Brings a live object's metatable up to date.
+    pub(super) fn refresh(&self, object: &Object) -> Result<Rc<Shape>> {
+        let table = object.table();
+        let shape = self.existing_shape(&table).map_or_else(|| self.new_shape(&table), Ok)?;
+        if table.stamp().get() == 0 {
+            let (metatable, stamp): (Table, _) =
+                (self.fetch(&shape.metatable)?, self.next_number());
+            let members = self.members(&table)?;
+            let index = access::index_function(self, members.clone())?;
+            let favourite = Favourite::new(self, &metatable, &members, stamp)?;
+            metatable.raw_set("__index", index).or_error()?;
+            metatable.raw_set("__metatable", stamp).or_error()?;
+            shape.favourite.replace(favourite);
+            table.stamp().set(stamp);
+        }
+        self.set_metatable(object);
+        Ok(shape)
+    }
+
+    /// Gives an object's table a stamp, unless memory has run out.
+    pub(crate) fn stamp(&self, object: &Object) {
+        if object.stamp() == 0 {
+            _ = self.refresh(object);
+        }
+    }
+
+    /// Notes what a forwarder has resolved to, for a shape that is up to date.
+    pub(super) fn remember(&self, shape: &Shape, forwarder: usize, target: Anchor) {
+        /// Forwarders come and go, and leave their targets behind.
+        const MOST_TARGETS: usize = 4096;
+        if shape.targets.borrow().len() == MOST_TARGETS {
+            return self.mark_stale(shape);
+        }
+        shape.targets.borrow_mut().entry(forwarder).or_insert(target);
+    }
+
+    fn new_shape(&self, table: &Rc<DispatchTable>) -> Result<Rc<Shape>> {
         let (shared, metatable) = (self.objects.shared(), self.table()?);
         metatable.raw_set("__index", self.fetch::<Value>(&shared.stale_index)?).or_error()?;
         metatable
@@ -62,7 +114,9 @@ impl Runtime {
         metatable.raw_set("__name", table.class().name()).or_error()?;
         let shape = Rc::new(Shape {
             metatable: self.anchor(metatable)?,
-            token: Cell::new(0),
+            table: Rc::downgrade(table),
+            targets: RefCell::default(),
+            favourite: RefCell::default(),
             runtime: self,
         });
         Group::of(table).script().replace(Some(shape.clone()));
@@ -76,7 +130,8 @@ impl Runtime {
 
     /// Every name that the objects of a table have, as [`access`] reads them.
     fn members(&self, table: &DispatchTable) -> Result<Table> {
-        let (members, stack) = (self.table()?, Group::of(table).stack());
+        let (members, stack) =
+            (self.sparse_table(table.class().member_names().count())?, Group::of(table).stack());
         let modules = stack.active().iter().rev().filter_map(|placed| Module::of(&placed.unit));
         for module in modules {
             let source = module.table()?;
@@ -96,14 +151,20 @@ impl Runtime {
         Ok(members)
     }
 
-    fn set_metatable(&self, object: &Object, metatable: &Anchor) {
+    /// A table with room to spare for so many names, so that few of them collide.
+    fn sparse_table(&self, names: usize) -> Result<Table> {
+        self.lua().create_table_with_capacity(0, 2 * names + 32).or_error()
+    }
+
+    /// Gives an object's value, if it has one, the metatable that goes with its table.
+    pub(super) fn set_metatable(&self, object: &Object) {
         let anchor = object.script().get();
         if anchor != 0 && self.is_open() {
             // SAFETY: both are tables, and setting a metatable neither raises nor allocates.
             unsafe {
                 self.infallibly(|state| {
-                    ffi::lua_rawgeti(state, REGISTRY, anchor.into());
-                    ffi::lua_rawgeti(state, REGISTRY, metatable.index());
+                    self.registry_table().push_table(state, anchor);
+                    self.push_metatable(state, object);
                     ffi::lua_setmetatable(state, -2);
                 });
             }
@@ -111,37 +172,52 @@ impl Runtime {
     }
 
     fn mark_stale(&self, shape: &Shape) {
-        if shape.token.replace(0) == 0 {
+        if shape.table.upgrade().is_none_or(|table| table.stamp().replace(0) == 0) {
             return;
         }
-        let stale_index = self.objects.shared().stale_index.index();
-        // SAFETY: the metatable is a table. The traversal writes only to fields that exist, and
-        // reads only keys that are strings, so it neither raises nor allocates.
-        unsafe {
-            self.infallibly(|state| {
-                ffi::lua_rawgeti(state, REGISTRY, shape.metatable.index());
-                ffi::lua_pushnil(state);
-                while ffi::lua_next(state, -2) != 0 {
-                    ffi::lua_pop(state, 1);
-                    if ffi::lua_type(state, -1) != ffi::LUA_TSTRING {
-                        continue;
-                    }
-                    let key = std::ffi::CStr::from_ptr(ffi::lua_tostring(state, -1));
-                    if key == c"__index" {
-                        ffi::lua_pushvalue(state, -1);
-                        ffi::lua_rawgeti(state, REGISTRY, stale_index);
-                        ffi::lua_rawset(state, -4);
-                    } else if key == c"__metatable" {
-                        ffi::lua_pushvalue(state, -1);
-                        ffi::lua_pushboolean(state, 0);
-                        ffi::lua_rawset(state, -4);
-                    }
-                }
-            });
+        shape.targets.take();
+        let favourite = shape.favourite.take();
+        for metatable in favourite.iter().map(|f| &f.metatable).chain([&shape.metatable]) {
+            // SAFETY: the anchor is a table.
+            unsafe {
+                self.infallibly(|state| {
+                    metatable.push_on(state);
+                    self.make_stale(state);
+                });
+            }
         }
     }
 
-    /// Has every object look up its members again, since a module has gained one.
+    /// Has the objects of the metatable on top look up their own again. This neither raises nor
+    /// allocates.
+    ///
+    /// # Safety
+    /// `state` is a thread of this runtime, with a table on top and room for three more values.
+    unsafe fn make_stale(&self, state: *mut lua_State) {
+        // SAFETY: the traversal writes only to fields that exist, and reads only keys that are
+        // strings.
+        unsafe {
+            ffi::lua_pushnil(state);
+            while ffi::lua_next(state, -2) != 0 {
+                ffi::lua_pop(state, 1);
+                if ffi::lua_type(state, -1) != ffi::LUA_TSTRING {
+                    continue;
+                }
+                let key = std::ffi::CStr::from_ptr(ffi::lua_tostring(state, -1));
+                if key == c"__index" {
+                    ffi::lua_pushvalue(state, -1);
+                    self.objects.shared().stale_index.push_on(state);
+                    ffi::lua_rawset(state, -4);
+                } else if key == c"__metatable" {
+                    ffi::lua_pushvalue(state, -1);
+                    ffi::lua_pushboolean(state, 0);
+                    ffi::lua_rawset(state, -4);
+                }
+            }
+        }
+    }
+
+    /// Has every object look up its members again, as when a module has gained one.
     pub(crate) fn mark_all_stale(&self) {
         let shapes = self.objects.shapes.borrow();
         shapes.iter().filter_map(|shape| shape.upgrade()).for_each(|shape| self.mark_stale(&shape));
@@ -154,15 +230,10 @@ impl Watcher for Runtime {
             self.mark_stale(&shape);
         }
         self.forget_class_members(table.class().index());
+        self.note_lowest_layers(table);
     }
 
     fn moved(&self, object: &Object) {
-        if object.script().get() != 0 {
-            let shape = self.existing_shape(&object.table());
-            self.set_metatable(
-                object,
-                shape.as_ref().map_or(&self.objects.shared().stale, |s| &s.metatable),
-            );
-        }
+        self.set_metatable(object);
     }
 }

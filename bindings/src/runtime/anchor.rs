@@ -66,8 +66,8 @@ impl Stack<'_> {
     /// The stack has room for one more value, and the anchor was made by its runtime.
     #[inline(always)]
     pub(crate) unsafe fn push_own_anchor(self, anchor: &Anchor) {
-        // SAFETY: see the anchor's invariant.
-        unsafe { anchor.held.push(self.state()) }
+        // SAFETY: as the caller promises.
+        unsafe { anchor.push_on(self.state()) }
     }
 }
 
@@ -76,6 +76,19 @@ impl Anchor {
     #[inline]
     pub(crate) fn index(&self) -> ffi::lua_Integer {
         self.index.into()
+    }
+
+    /// The value, for as long as this anchor lasts.
+    pub(crate) fn held(&self) -> Held {
+        self.held
+    }
+
+    /// # Safety
+    /// `state` is a thread of the anchor's Lua, with room for one more value.
+    #[inline(always)]
+    pub(crate) unsafe fn push_on(&self, state: *mut ffi::lua_State) {
+        // SAFETY: see the invariant.
+        unsafe { self.held.push(state) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
-use mlua::{Lua, Table, Value};
+use mlua::{Function, Lua, Table, Value};
 use overlua_reflect::Result;
 
 use super::OrError;
@@ -69,6 +69,20 @@ pub(crate) fn is_collecting(lua: &Lua) -> bool {
     lua.exec_raw_lua(|raw| unsafe { ffi::lua_gc(raw.state(), IS_COLLECTING, 0) == 1 })
 }
 
+/// Whether the running code may be a finalizer or a host's hook. Only these can run after Lua has
+/// chosen a C function to call, and before that function begins.
+///
+/// # Safety
+/// `state` is a live thread.
+pub(crate) unsafe fn may_interrupt_a_call(state: *mut lua_State) -> bool {
+    // SAFETY: both only read flags. The collector refuses every request from a finalizer.
+    unsafe {
+        IS_JIT
+            || ffi::lua_gc(state, IS_COLLECTING, 0) < 0
+            || ffi::lua_gethookmask(state) & ffi::LUA_MASKCALL != 0
+    }
+}
+
 /// Has a running collector work as if this much had been allocated, which is at most a GiB.
 ///
 /// # Safety
@@ -79,6 +93,20 @@ pub(crate) unsafe fn add_debt(state: *mut lua_State, kibibytes: usize) {
     unsafe {
         if ffi::lua_gc(state, IS_COLLECTING, 0) == 1 {
             ffi::lua_gc(state, ffi::LUA_GCSTEP, debt);
+        }
+    }
+}
+
+/// Whether a function may read its argument at `position`, from one up. LuaJIT does not tell.
+pub(crate) fn may_take(function: &Function, position: u8) -> bool {
+    cfg_select! {
+        feature = "luajit" => {
+            _ = (function, position);
+            true
+        }
+        _ => {
+            let info = function.info();
+            info.is_vararg || info.num_params >= position
         }
     }
 }
@@ -96,6 +124,34 @@ pub(super) unsafe fn can_yield(state: *mut lua_State) -> bool {
     }
     // SAFETY: the state is valid.
     unsafe { lua_isyieldable(state) != 0 }
+}
+
+/// Calls the value on top of the stack with the others, and gives the number of its results. Except
+/// on LuaJIT, the call may yield.
+///
+/// # Safety
+/// This is the last step of a C function that holds nothing to drop.
+pub(crate) unsafe fn finish_with_call(state: *mut lua_State) -> c_int {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let arguments = ffi::lua_gettop(state) - 1;
+        ffi::lua_insert(state, 1);
+        #[cfg(feature = "luajit")]
+        ffi::lua_call(state, arguments, ffi::LUA_MULTRET);
+        #[cfg(not(feature = "luajit"))]
+        {
+            unsafe extern "C-unwind" fn resumed(
+                state: *mut lua_State,
+                _: c_int,
+                _: ffi::lua_KContext,
+            ) -> c_int {
+                // SAFETY: the state is valid.
+                unsafe { ffi::lua_gettop(state) }
+            }
+            ffi::lua_callk(state, arguments, ffi::LUA_MULTRET, 0, Some(resumed));
+        }
+        ffi::lua_gettop(state)
+    }
 }
 
 /// Whether a call has taken the place of its caller's. LuaJIT cannot tell, and there no call takes

@@ -123,8 +123,7 @@ impl Runtime {
             let slot: Value = self.lua().exec_raw((), make).or_error()?;
             let address = slot.to_pointer().cast_mut();
             *address.cast::<Slot>() = Some(body);
-            let address = Value::LightUserData(mlua::LightUserData(address));
-            self.c_closure(function, [self.as_upvalue(), address, slot])
+            self.c_closure(function, [self.as_upvalue(), raw::pointer(address), slot])
         }
     }
 }

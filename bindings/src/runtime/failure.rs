@@ -17,7 +17,7 @@ pub(crate) const OUT_OF_MEMORY: &str = "not enough memory";
 
 #[cold]
 #[inline(never)]
-pub(super) fn out_of_memory() -> Error {
+pub(crate) fn out_of_memory() -> Error {
     Error::new(ErrorKind::Limit, OUT_OF_MEMORY)
 }
 

@@ -191,6 +191,6 @@ impl Runtime {
     }
 
     pub(crate) fn as_upvalue(&self) -> mlua::Value {
-        mlua::Value::LightUserData(mlua::LightUserData(self.this.as_ptr().cast_mut().cast()))
+        raw::pointer(self.this.as_ptr())
     }
 }

@@ -18,8 +18,11 @@ impl Kept {
         self.0.borrow().get(&object).map(Anchor::index)
     }
 
+    #[inline]
     pub(crate) fn remove(&self, object: Handle) {
-        let _removed = self.0.borrow_mut().remove(&object);
+        if !self.0.borrow().is_empty() {
+            let _removed = self.0.borrow_mut().remove(&object);
+        }
     }
 
     pub(super) fn clear(&self) {
@@ -29,6 +32,7 @@ impl Kept {
 
 impl Runtime {
     /// The object's private table, if it has one.
+    #[inline]
     pub(crate) fn kept_table(&self, object: Handle) -> Result<Option<Table>> {
         self.kept.0.borrow().get(&object).map(|anchor| self.fetch(anchor)).transpose()
     }

@@ -19,7 +19,6 @@ pub(crate) mod raw;
 mod read;
 mod revived;
 mod stack;
-#[allow(dead_code)]
 mod subscriptions;
 
 use std::cell::{Cell, RefCell};
@@ -32,7 +31,7 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use anchor::Anchor;
 pub(crate) use builtin::{Call, no_receiver};
-pub(crate) use failure::{OUT_OF_MEMORY, OrError, contain};
+pub(crate) use failure::{OUT_OF_MEMORY, OrError, contain, out_of_memory};
 pub(crate) use gate::Restore;
 pub(crate) use kept::Kept;
 pub use libraries::Printed;
@@ -144,6 +143,7 @@ impl Runtime {
     /// Lets go of the world and of everything that was kept for it. No script runs.
     pub(crate) fn close(&self) {
         self.gate.close();
+        self.mark_all_stale();
         self.end_subscriptions(|_| true);
         self.time.clear();
         self.kept.clear();

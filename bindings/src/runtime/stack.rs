@@ -10,7 +10,7 @@ use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::failure::{OUT_OF_MEMORY, out_of_memory};
 use super::raw::{self, Held, RegistryTable};
-use super::{OrError, Runtime, backend};
+use super::{Anchor, OrError, Runtime, backend};
 
 /// Values that a runtime makes at its start, so that using them cannot fail.
 pub(super) struct Fixed {
@@ -106,6 +106,18 @@ impl Runtime {
         }
     }
 
+    /// Two upvalues that give a C closure a variable: the address of a `T`, and the userdata that
+    /// it is in.
+    pub(crate) fn variable<T: Copy>(&self, first: T) -> Result<[Value; 2]> {
+        const { assert!(align_of::<T>() <= align_of::<u64>()) };
+        // SAFETY: `exec_raw` protects the call, and Lua aligns a userdata for its own numbers.
+        let userdata: Value = unsafe {
+            let make = |state| ffi::lua_newuserdata(state, size_of::<T>()).cast::<T>().write(first);
+            self.lua().exec_raw((), make).or_error()?
+        };
+        Ok([raw::pointer(userdata.to_pointer()), userdata])
+    }
+
     /// A table's metatable. `mlua`'s own way panics once it has no room for another reference.
     pub(crate) fn metatable(&self, table: &Table) -> Result<Option<Table>> {
         // SAFETY: `exec_raw` protects the call and gives it the table, with room for more.
@@ -118,20 +130,33 @@ impl Runtime {
         }
     }
 
+    /// Removes every field of a table, if that is what the anchor holds. It cannot fail.
+    pub(crate) fn clear_table(&self, table: &Anchor) {
+        // SAFETY: there is room, and clearing a table neither raises nor allocates.
+        unsafe {
+            self.infallibly(|state| {
+                let found = ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, table.index());
+                if found == ffi::LUA_TTABLE {
+                    raw::clear_table(state);
+                }
+            });
+        }
+    }
+
     /// Runs raw operations that must not fail, unless the Lua state is closing. The stack has
     /// room for ten values, and is put back afterwards.
     ///
     /// # Safety
     /// `work` neither raises an error nor allocates Lua memory.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn infallibly(&self, work: impl FnOnce(*mut lua_State)) {
         if let Some(_open) = self.lua.try_upgrade() {
             let state = self.fixed.scratch.state();
             // SAFETY: the thread is anchored, and has the `LUA_MINSTACK` slots it started with.
             unsafe {
-                let top = ffi::lua_gettop(state);
+                let top = raw::top(state);
                 work(state);
-                ffi::lua_settop(state, top);
+                raw::truncate(state, top);
             }
         }
     }

@@ -159,6 +159,9 @@ impl Runtime {
         owner: Handle,
         wanted: impl Fn(&Subscription) -> bool,
     ) {
+        if self.subscriptions.owned.borrow().is_empty() {
+            return;
+        }
         for found in self.subscriptions.of_owner(owner).iter().filter(|found| wanted(found)) {
             self.end_subscription(found);
         }

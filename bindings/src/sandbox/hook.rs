@@ -7,7 +7,7 @@
 use std::ffi::{c_int, c_void};
 
 use mlua::ffi::{self, lua_Debug, lua_State};
-use mlua::{Function, Table};
+use mlua::{Function, LightUserData, Table};
 use overlua_reflect::Result;
 
 use crate::runtime::{OrError, Runtime, Stack, backend, contain};
@@ -67,7 +67,11 @@ impl Runtime {
                 backend::prepare_for_limits(state);
                 watch(state, INTERVAL);
             };
-            lua.exec_raw::<()>((sentinel, self.as_upvalue()), install).or_error()?;
+            lua.exec_raw::<()>(
+                (sentinel, LightUserData(self.weak().as_ptr().cast_mut().cast())),
+                install,
+            )
+            .or_error()?;
             strings.raw_set("__index", index).or_error()?;
             self.infallibly(|state| watch(backend::main_thread(state), INTERVAL));
         }

@@ -118,8 +118,9 @@ impl ScriptsBuilder {
         let live = Runtime::start(lua, world, Modules::new(host), Meter::new(self.policy.clone()))?;
         let runtime = &live.runtime;
         self.install(runtime).inspect_err(|_| runtime.close())?;
-        Layers::of(world).watch(runtime.weak());
-        world.attach_hooks(Rc::new(ScriptHooks::new(live.clone())));
+        let layers = Layers::of(world);
+        layers.watch(runtime.weak());
+        world.attach_hooks(Rc::new(ScriptHooks::new(live.clone(), layers)));
         let mut bound = Vec::new();
         if let Err(error) = self.bind_classes(runtime, world, &mut bound) {
             bound.iter().rev().for_each(|layer| _ = layer.restore(world));

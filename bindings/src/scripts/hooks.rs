@@ -13,19 +13,21 @@ use crate::runtime::{Live, OrError, Origin};
 /// The world's hold on its scripts.
 pub(super) struct ScriptHooks {
     pub(super) live: Live,
+    layers: Rc<Layers>,
     /// The objects whose spawn has not finished, each with the first number given during it.
     spawning: RefCell<Vec<(Handle, u64)>>,
 }
 
 impl ScriptHooks {
-    pub(super) fn new(live: Live) -> Self {
-        Self { live, spawning: RefCell::default() }
+    pub(super) fn new(live: Live, layers: Rc<Layers>) -> Self {
+        Self { live, layers, spawning: RefCell::default() }
     }
 
+    #[inline]
     fn end_spawn(&self, object: Handle) -> Option<u64> {
         let mut spawning = self.spawning.borrow_mut();
         let position = spawning.iter().rposition(|(other, _)| *other == object)?;
-        Some(spawning.remove(position).1)
+        Some(spawning.swap_remove(position).1)
     }
 }
 
@@ -33,9 +35,7 @@ impl Hooks for ScriptHooks {
     fn configure(&self, world: &mut World, object: Handle, options: &mut Spawn) -> Result<bool> {
         let runtime = &self.live.runtime;
         if let Some(name) = options.module_name() {
-            let module = runtime.require(world, &runtime.modules.host, name)?;
-            runtime.prepare_for_spawn(world, object, &module)?;
-            Layers::of(world).bind_at_spawn(world, object, module)?;
+            runtime.bind_at_spawn(world, &self.layers, object, name)?;
         }
         if !options.args().is_empty() {
             let args = runtime.table()?;

@@ -245,3 +245,31 @@ fn a_live_object_stays_one_value_with_its_fields_and_its_metatable() {
     host.exec("assert(keys[x] and x.note == 1 and x:IfAlive() == x and x:Cast('Actor') == x)");
     host.exec("assert(not pcall(setmetatable, x, {}) and type(getmetatable(x)) ~= 'table')");
 }
+
+#[test]
+fn a_function_from_a_class_or_an_unscripted_object_always_reaches_the_top_layer() {
+    let mut host = Host::new(&[("m", &marking("m", None))]);
+    host.spawn::<Goblin>("goblin");
+    host.spawn::<Knight>("knight");
+    host.exec("by_class, by_object = Native.Actor.trail, knight.trail");
+    let check = "assert(by_class(goblin) == by_object(goblin), by_object(goblin))
+        assert(by_class(knight) == 'Actor', by_class(knight))
+        return by_class(goblin)";
+    assert_eq!(host.eval::<String>(check), "Goblin Actor");
+    let layer = host.patch::<Goblin>("m");
+    assert_eq!(host.eval::<String>(check), "m Goblin Actor");
+    layer.restore(&mut host.world).unwrap();
+    assert_eq!(host.eval::<String>(check), "Goblin Actor");
+}
+
+#[test]
+fn a_function_without_a_receiver_that_a_script_has_kept_always_reaches_the_top_layer() {
+    let mut host = Host::new(&[("m", &module("function M.bounty() return 7 end"))]);
+    let both = "return before(1), during(1)";
+    host.exec("before = Native.Actor.bounty");
+    let layer = host.patch::<Actor>("m");
+    host.exec("during = Native.Actor.bounty");
+    assert_eq!(host.eval::<(i32, i32)>(both), (7, 7));
+    layer.restore(&mut host.world).unwrap();
+    assert_eq!(host.eval::<(i32, i32)>(both), (10, 10));
+}

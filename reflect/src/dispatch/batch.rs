@@ -1,6 +1,6 @@
 //! One overridable method, called on many objects.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
@@ -12,7 +12,7 @@ use super::typed::{Receiver, Slot};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, Inherits};
 use crate::types::Reflect;
-use crate::types::internal::{Reader, Values};
+use crate::types::internal::{NoValues, Reader, Values};
 use crate::world::internal::Object;
 use crate::world::{Handle, World};
 
@@ -164,16 +164,23 @@ impl Turns<'_> {
 
     /// Makes `handler` the one that overrides the method for `object`, and returns true, if that is
     /// an `H`.
-    #[inline(always)]
     pub fn follow<H: Handler>(&self, object: &Object, handler: &mut Rc<H>) -> bool {
-        // SAFETY: the table reference ends before the old handler drops.
-        let table = unsafe { object.table_ref() };
-        if table.handler_address(self.slot) == Rc::as_ptr(handler).addr() {
-            return true;
-        }
-        let other =
-            table.handler(self.slot).and_then(|other| (other as Rc<dyn Any>).downcast().ok());
+        let other = object.table().handler(self.slot);
+        let other = other.and_then(|other| (other as Rc<dyn Any>).downcast().ok());
         other.map(|other| *handler = other).is_some()
+    }
+
+    /// The upcoming object, if it is alive.
+    #[inline(always)]
+    pub fn next_object<'w>(&self, world: &'w World) -> Option<&'w Object> {
+        world.find(*self.objects.get(self.next.get())?)
+    }
+
+    /// The live ones among so many upcoming objects.
+    #[inline(always)]
+    pub fn ahead<'w>(&self, world: &'w World, count: usize) -> impl Iterator<Item = &'w Object> {
+        let upcoming = self.objects.get(self.next.get()..).unwrap_or_default();
+        upcoming.iter().take(count).filter_map(|object| world.find(*object))
     }
 
     /// Ends the wait of the upcoming object. The next reply is for it.
@@ -189,18 +196,28 @@ struct Collected<'a, T, R> {
 }
 
 impl<T, R> Collected<'_, T, R> {
+    /// There is room for a result of each object, so this never has to make any.
     #[inline(always)]
-    fn add(&mut self, result: R) {
-        self.results.push((self.turns.objects[self.turns.next.get() - 1].retype(), result));
+    fn add(&mut self, result: R) -> bool {
+        let object = self.turns.objects.get(self.turns.next.get().wrapping_sub(1));
+        let object = object.filter(|_| self.results.len() < self.results.capacity());
+        object.map(|object| self.results.push((object.retype(), result))).is_some()
     }
 }
 
 impl<T, R: Reflect> Reply for Collected<'_, T, R> {
     fn all(&mut self, world: &World, results: &dyn Values) -> Result<()> {
-        R::gather(results, &Reader::new(world)).map(|result| self.add(result))
+        let result = R::gather(results, &Reader::new(world))?;
+        assert!(self.add(result), "a reply comes once for each turn");
+        Ok(())
     }
 
     fn integer(&mut self, result: i64) -> bool {
-        R::from_integer(result).map(|result| self.add(result)).is_some()
+        R::from_integer(result).is_some_and(|result| self.add(result))
+    }
+
+    fn nothing(&mut self, world: &World) -> bool {
+        TypeId::of::<R>() == TypeId::of::<()>()
+            && R::gather(&NoValues, &Reader::new(world)).is_ok_and(|result| self.add(result))
     }
 }

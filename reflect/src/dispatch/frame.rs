@@ -61,6 +61,11 @@ pub trait Reply {
 
     /// The shortcut for one integer. If that does not convert, this changes nothing and declines.
     fn integer(&mut self, result: i64) -> bool;
+
+    /// The shortcut for no result, which may decline too. Neither runs any code of a host's.
+    fn nothing(&mut self, _world: &World) -> bool {
+        false
+    }
 }
 
 impl<R: Reflect> Reply for Option<R> {

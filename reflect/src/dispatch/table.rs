@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, UnsafeCell};
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -22,13 +23,18 @@ pub(crate) struct Entry {
     pointer: Cell<Erased>,
     /// From the object's header to the class that the native body was written for.
     offset: usize,
-    handler: UnsafeCell<Option<Rc<dyn Handler>>>,
+    /// The table drops it, so that an entry on its own needs no dropping.
+    handler: ManuallyDrop<UnsafeCell<Option<Rc<dyn Handler>>>>,
 }
 
 impl Entry {
     #[inline]
     pub(crate) fn native(pointer: Erased, offset: usize) -> Self {
-        Self { pointer: Cell::new(pointer), offset, handler: UnsafeCell::new(None) }
+        Self {
+            pointer: Cell::new(pointer),
+            offset,
+            handler: ManuallyDrop::new(UnsafeCell::new(None)),
+        }
     }
 
     #[inline]
@@ -47,7 +53,14 @@ impl Entry {
 pub struct Table {
     class: Arc<ClassInfo>,
     entries: Box<[Entry]>,
+    stamp: Cell<u64>,
     extension: OnceCell<Rc<dyn Any>>,
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        self.entries.iter_mut().for_each(|entry| drop(entry.handler.get_mut().take()));
+    }
 }
 
 /// Stands in the slots that no typed caller can name.
@@ -61,7 +74,7 @@ impl Table {
             None => Entry::native(unused, 0),
         };
         let entries = (0..class.slot_count()).map(entry).collect();
-        Rc::new(Self { class, entries, extension: OnceCell::new() })
+        Rc::new(Self { class, entries, stamp: Cell::new(0), extension: OnceCell::new() })
     }
 
     /// The class of the objects that use this table.
@@ -70,7 +83,15 @@ impl Table {
         &self.class
     }
 
+    /// A number by which the script runtime knows this table with the layers that it has now, or
+    /// zero.
+    #[inline]
+    pub fn stamp(&self) -> &Cell<u64> {
+        &self.stamp
+    }
+
     /// What the override crate keeps with this table.
+    #[inline]
     pub fn extension(&self) -> &OnceCell<Rc<dyn Any>> {
         &self.extension
     }
@@ -91,12 +112,11 @@ impl Table {
         self.entries[slot].handler()
     }
 
-    /// The address of what overrides a slot, or zero if nothing does.
+    /// Whether anything overrides a slot.
     #[inline]
-    pub(crate) fn handler_address(&self, slot: usize) -> usize {
+    pub fn is_overridden(&self, slot: usize) -> bool {
         // SAFETY: the reference into the cell ends at once.
-        let handler = unsafe { &*self.entries[slot].handler.get() };
-        handler.as_ref().map_or(0, |handler| Rc::as_ptr(handler).addr())
+        unsafe { (*self.entries[slot].handler.get()).is_some() }
     }
 
     /// The address of the code that a typed call of a slot runs.

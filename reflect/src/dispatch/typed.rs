@@ -6,7 +6,7 @@ use std::mem::transmute;
 use super::frame::{Frame, no_reply};
 use super::params::{Params, call_with};
 use super::table::{Entry, Erased, Site};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::registry::{Class, FunctionInfo, Inherits};
 use crate::types::Reflect;
 use crate::types::internal::{Data, Reader, Values};
@@ -149,13 +149,23 @@ pub(crate) struct Signature {
 
 /// Takes the results of a direct call to a native body, one after the other.
 pub trait Give {
-    /// Takes any result.
-    fn any(&self, world: &World, result: &Data<'_>) -> Result<()>;
-    /// The shortcut for an integer, which may decline.
-    fn integer(&self, result: i64) -> bool;
+    /// Takes a result.
+    fn give(&self, world: &World, result: &Data<'_>) -> Result<()>;
 }
 
-type Direct = unsafe fn(&mut World, &Object, &Entry, &[Data<'_>], &dyn Give) -> Option<Result<()>>;
+/// How a direct call to a native body has gone. It fits into two registers.
+pub enum Answer {
+    /// The one result is this integer, which has yet to be given.
+    Integer(i64),
+    /// So many results have been given.
+    Given(usize),
+    /// The body has failed, or a result could not be given.
+    Failed(Error),
+    /// Nothing has run or changed.
+    Declined,
+}
+
+type Direct = unsafe fn(&mut World, &Object, &Entry, &[Data<'_>], &dyn Give) -> Answer;
 
 type Invoke =
     unsafe fn(&mut World, Option<&Object>, &Entry, &FunctionInfo, &mut dyn Frame) -> Result<()>;
@@ -198,16 +208,20 @@ unsafe fn direct<P: Params, R: Reflect>(
     entry: &Entry,
     arguments: &[Data<'_>],
     give: &dyn Give,
-) -> Option<Result<()>> {
-    let mut held = P::read_direct(arguments, world)?;
+) -> Answer {
+    let Some(mut held) = P::read_direct(arguments, world) else { return Answer::Declined };
     // SAFETY: converting arguments only reads the world, so the caller's promise still holds.
-    let result = unsafe { call::<P, R>(world, Some(object), entry, P::lend(&mut held)) };
-    Some(result.and_then(|result| {
-        (0..R::WIDTH).try_for_each(|index| match result.spread(index) {
-            Data::Int(value) if give.integer(value) => Ok(()),
-            other => give.any(world, &other),
-        })
-    }))
+    let result = match unsafe { call::<P, R>(world, Some(object), entry, P::lend(&mut held)) } {
+        Ok(result) => result,
+        Err(error) => return Answer::Failed(error),
+    };
+    if R::WIDTH == 1
+        && let Data::Int(value) = result.spread(0)
+    {
+        return Answer::Integer(value);
+    }
+    let given = (0..R::WIDTH).try_for_each(|index| give.give(world, &result.spread(index)));
+    given.map_or_else(Answer::Failed, |()| Answer::Given(R::WIDTH))
 }
 
 fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>) -> Result<R> {

@@ -5,8 +5,7 @@
 
 use super::members::Reach;
 use super::{Handle, World};
-use crate::dispatch::{Entry, Give};
-use crate::error::Result;
+use crate::dispatch::{Answer, Entry, Give};
 use crate::registry::FunctionInfo;
 use crate::types::internal::{Data, Reader};
 
@@ -40,22 +39,25 @@ impl World {
         reach: Reach,
         arguments: &[Data<'_>],
         give: &dyn Give,
-    ) -> Option<Result<()>> {
-        let object = self.find(handle)?.clone();
+    ) -> Answer {
+        let Some(object) = self.find(handle) else { return Answer::Declined };
         let class = object.class();
-        let function = class.own_version(named)?;
-        let typed = function.typed().filter(|_| function.has_receiver())?;
+        let function = class.own_version(named).filter(|function| function.has_receiver());
+        let Some((function, typed)) = function.and_then(|f| Some((f, f.typed()?))) else {
+            return Answer::Declined;
+        };
         if let (Reach::Top, Some(slot)) = (reach, function.slot())
             // SAFETY: the table reference ends at once.
-            && unsafe { object.table_ref() }.handler_address(slot) != 0
+            && unsafe { object.table_ref() }.is_overridden(slot)
         {
-            return None;
+            return Answer::Declined;
         }
         // SAFETY: the function is of the class of the object, which is alive here, and the adapter
         // was made for this body's signature.
         unsafe {
             let entry = Entry::native(typed.native, class.offset_unchecked(function.depth));
-            (typed.signature.direct)(self, &object, &entry, arguments, give)
+            let (direct, pinned) = (typed.signature.direct, object.clone());
+            direct(self, &pinned, &entry, arguments, give)
         }
     }
 }

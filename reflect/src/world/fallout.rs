@@ -7,7 +7,10 @@ use crate::error::{Error, ErrorExt, Result};
 
 /// Keeps errors and the first panic until the work is done.
 #[derive(Default)]
-pub struct Fallout {
+pub struct Fallout(Option<Box<Trouble>>);
+
+#[derive(Default)]
+struct Trouble {
     failures: Vec<Error>,
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -16,7 +19,12 @@ impl Fallout {
     /// Gives the step's result, unless it panics.
     #[inline]
     pub fn run<R>(&mut self, step: impl FnOnce() -> R) -> Option<R> {
-        catch_unwind(AssertUnwindSafe(step)).map_err(|panic| self.panic.get_or_insert(panic)).ok()
+        catch_unwind(AssertUnwindSafe(step)).map_err(|panic| self.keep(panic)).ok()
+    }
+
+    #[cold]
+    fn keep(&mut self, panic: Box<dyn Any + Send>) {
+        self.0.get_or_insert_default().panic.get_or_insert(panic);
     }
 
     /// Returns whether the step succeeds.
@@ -28,22 +36,23 @@ impl Fallout {
     /// Keeps an error.
     #[cold]
     pub fn fail(&mut self, error: Error) {
-        self.failures.push(error);
+        self.0.get_or_insert_default().failures.push(error);
     }
 
     /// Whether nothing has failed.
     #[inline]
     pub fn is_clean(&self) -> bool {
-        self.failures.is_empty() && self.panic.is_none()
+        self.0.is_none()
     }
 
     /// Resumes the panic, or else returns the errors.
     #[inline]
     pub fn finish(self) -> Result<()> {
-        match self.panic {
-            Some(panic) => resume_unwind(panic),
-            None if self.failures.is_empty() => Ok(()),
-            None => Error::gather(self.failures),
+        #[cold]
+        #[inline(never)]
+        fn report(trouble: Trouble) -> Result<()> {
+            trouble.panic.map_or_else(|| Error::gather(trouble.failures), |p| resume_unwind(p))
         }
+        self.0.map_or(Ok(()), |trouble| report(*trouble))
     }
 }

@@ -133,6 +133,7 @@ impl World {
         // it is not dead. Saying so spares a call that follows at once its own check.
         unsafe {
             std::hint::assert_unchecked(!object.has(object::flag::DEAD));
+            std::hint::assert_unchecked(self.id == handle.world());
             Ok(This::new(self, object))
         }
     }
@@ -150,8 +151,10 @@ impl World {
 
     /// The live objects of a class and its subclasses, in spawn order.
     pub fn objects<T: Kind>(&self) -> Vec<Handle<T>> {
-        let wanted = self.store.iter().filter(|object| T::accepts(object.class()));
-        wanted.map(|object| object.handle(self.id).retype()).collect()
+        let mut objects = Vec::new();
+        self.store
+            .each_of(T::accepts, |id, slot| objects.push(Handle::new(id, slot, self.id).retype()));
+        objects
     }
 
     /// How many objects are alive.

@@ -115,6 +115,19 @@ impl Header {
         unsafe { self.table_ref() }.clone()
     }
 
+    #[inline]
+    pub(crate) fn table_address(&self) -> *const Table {
+        // SAFETY: the reference ends at once.
+        Rc::as_ptr(unsafe { self.table_ref() })
+    }
+
+    /// The [stamp](Table::stamp) of its table.
+    #[inline]
+    pub fn stamp(&self) -> u64 {
+        // SAFETY: the reference ends at once.
+        unsafe { self.table_ref() }.stamp().get()
+    }
+
     /// Points it at another table of its class.
     pub fn set_table(&self, table: Rc<Table>) {
         assert!(std::ptr::eq(Arc::as_ptr(table.class()), self.class()), "a table of another class");
@@ -201,7 +214,10 @@ impl Object {
         // SAFETY: the other `Object` keeps the storage.
         let pins = unsafe { &header.as_ref().pins };
         // Only leaked pins can get this far, and wrapping would free storage that is in use.
-        pins.set(pins.get().checked_add(1).unwrap_or_else(|| std::process::abort()));
+        pins.set(pins.get().wrapping_add(1));
+        if pins.get() == 0 {
+            std::process::abort();
+        }
         Self(header)
     }
 

@@ -46,11 +46,13 @@ pub struct Spawn {
 
 impl Spawn {
     /// No options.
+    #[inline]
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Binds a module to this one object.
+    #[inline]
     pub fn module(mut self, module: impl Into<String>) -> Self {
         self.module = Some(module.into());
         self
@@ -125,6 +127,7 @@ impl World {
     }
 
     /// Like [`spawn`](Self::spawn), with options.
+    #[inline]
     pub fn spawn_with<T: Class>(&mut self, value: T, options: Spawn) -> Result<Handle<T>> {
         self.spawn_prepared(value, options, &mut |_, _| Ok(()))
     }

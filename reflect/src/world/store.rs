@@ -7,7 +7,7 @@ use super::lifetime::Lifetime;
 use super::object::{Object, flag};
 use crate::dispatch::Table;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::registry::{Class, Registry};
+use crate::registry::{Class, ClassInfo, Registry};
 
 /// A world's objects, by slot and by id.
 ///
@@ -121,6 +121,21 @@ impl Store {
     pub(super) fn iter(&self) -> impl Iterator<Item = &Object> {
         let entries = self.order.iter().zip(&self.ids);
         entries.filter_map(|(slot, id)| self.slot(*slot).filter(|object| object.id() == *id))
+    }
+
+    /// Visits the id and the slot of each live object of a wanted class, in spawn order.
+    #[inline]
+    pub(super) fn each_of(&self, wanted: fn(&ClassInfo) -> bool, mut visit: impl FnMut(u64, u32)) {
+        let mut latest = (std::ptr::null(), false);
+        for object in self.iter() {
+            // Neighbours mostly share their table, and nothing changes one during the visit.
+            if latest.0 != object.table_address() {
+                latest = (object.table_address(), wanted(object.class()));
+            }
+            if latest.1 {
+                visit(object.id(), object.slot());
+            }
+        }
     }
 
     /// Stores `value` with `lifetime`, or else with the one of its class.

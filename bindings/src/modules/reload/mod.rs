@@ -199,7 +199,7 @@ impl Reload<'_> {
             };
             for module in stack.attached().iter().rev().filter_map(Module::of) {
                 if self.has(module.id) && world.is_alive(object) {
-                    let run = || module.run_hook(world, object, HOOK, |_| Ok(()));
+                    let run = || module.run_hook(world, object, HOOK);
                     self.runtime
                         .subscriptions
                         .within(Origin::Initialize(module.id, object), run)?;

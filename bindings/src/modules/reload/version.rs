@@ -9,6 +9,7 @@ use overlua_reflect::{Result, World};
 use rustc_hash::FxHashMap;
 
 use super::closures::Closures;
+use crate::modules::hooks::Hooks;
 use crate::modules::{ByName, Module};
 use crate::runtime::{Anchor, OrError, Runtime};
 
@@ -20,7 +21,7 @@ pub(in crate::modules) struct Version {
     contents: Option<(Anchor, Anchor)>,
     parent: Option<Rc<Module>>,
     functions: ByName<Rc<Anchor>>,
-    has_hooks: bool,
+    hooks: Hooks,
     static_class: Option<usize>,
     text: Rc<str>,
     next_text: String,
@@ -46,7 +47,7 @@ impl Version {
             contents: module.table().ok().map(copy).transpose()?,
             parent: module.parent.borrow().clone(),
             functions: module.functions.borrow().clone(),
-            has_hooks: module.has_hooks.get(),
+            hooks: module.hooks.borrow().clone(),
             static_class: module.static_class.get(),
             text: module.text.borrow().clone(),
             next_text: next_text.into(),
@@ -147,7 +148,7 @@ impl Version {
         module.value.replace(Some(self.value.clone()));
         module.parent.replace(self.parent.clone());
         module.functions.replace(self.functions.clone());
-        module.has_hooks.set(self.has_hooks);
+        module.hooks.replace(self.hooks.clone());
         module.static_class.set(self.static_class);
         module.text.replace(self.text.clone());
         if let (Some(table), Some((fields, metatable))) = (table?, &self.contents) {

@@ -2,29 +2,58 @@
 //! allocates Lua memory or runs a finalizer.
 //!
 //! A call into Lua's C API costs more than most of these operations do, and cannot be inlined. So
-//! where the layout of the vendored Lua is known, [`inline`] does them in place. Everywhere else
-//! [`portable`] does, and it is the reference that tests hold the other to.
+//! where the layout of the vendored Lua is known, `puc` or `jit` does them in place. Everywhere
+//! else [`portable`] does, and it is the reference that tests hold the others to.
 //!
 //! # Safety
 //! Each function takes a valid thread that is idle or is running a C function. An `index` is an
 //! acceptable index from one up. A function that pushes needs room for one value.
 
-#[cfg(all(not(feature = "luajit"), target_pointer_width = "64"))]
-mod inline;
-#[allow(dead_code, reason = "`inline` takes the place of most of it")]
+#[cfg(all(feature = "luajit", target_arch = "x86_64", target_pointer_width = "64"))]
+mod jit;
+#[allow(dead_code, reason = "`puc` or `jit` takes the place of most of it")]
 mod portable;
+#[cfg(all(any(not(feature = "luajit"), target_arch = "x86_64"), target_pointer_width = "64"))]
+mod probe;
+#[cfg(all(not(feature = "luajit"), target_pointer_width = "64"))]
+mod puc;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::c_int;
 
+use mlua::ffi::lua_State;
+use mlua::{LightUserData, Value};
+
 cfg_select! {
     all(not(feature = "luajit"), target_pointer_width = "64") => {
-        pub(crate) use inline::*;
+        pub(crate) use portable::pointer;
+        pub(crate) use puc::*;
+    }
+    all(feature = "luajit", target_arch = "x86_64", target_pointer_width = "64") => {
+        pub(crate) use jit::*;
+        pub(crate) use portable::caller;
     }
     _ => {
         pub(crate) use portable::*;
     }
+}
+
+/// A number below 2^32 as a value that no script can make, for [`look_up`] to find.
+pub(crate) fn marker(number: usize) -> Value {
+    Value::LightUserData(LightUserData(std::ptr::without_provenance_mut(number)))
+}
+
+/// A count or an address as an upvalue that [`number_upvalue`] reads.
+pub(crate) fn number(number: usize) -> Value {
+    pointer(std::ptr::without_provenance::<()>(number))
+}
+
+/// An upvalue of the running C closure, which must be a [`number`].
+#[inline(always)]
+pub(crate) unsafe fn number_upvalue(state: *mut lua_State, upvalue: c_int) -> usize {
+    // SAFETY: the closure has this upvalue.
+    unsafe { pointer_upvalue(state, upvalue) }.addr()
 }
 
 /// What a look at a value on the stack shows.
@@ -45,7 +74,7 @@ pub(crate) enum Peek {
 pub(crate) enum Found {
     /// A function, which is pushed.
     Function,
-    /// A light userdata, with its address.
+    /// A [`marker`], with its number.
     Marker(usize),
     Nothing,
     /// Anything at all, even one of the above. The caller must make the read itself.

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use mlua::ffi::{self, lua_State};
+use mlua::{LightUserData, Value};
 
 use super::{Found, Peek};
 use crate::runtime::backend::holds;
@@ -52,9 +53,16 @@ pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
     }
 }
 
+/// The value at an index up to the top, if [`peek`] shows an integer there.
+#[inline(always)]
+pub(crate) unsafe fn integer(state: *mut lua_State, index: c_int) -> Option<i64> {
+    // SAFETY: the index is valid.
+    if let Peek::Int(value) = unsafe { peek(state, index) } { Some(value) } else { None }
+}
+
 /// For a Lua whose numbers are all floats.
 #[inline(always)]
-fn whole_or_float(number: f64) -> Peek {
+pub(super) fn whole_or_float(number: f64) -> Peek {
     let whole = number as i64;
     match (whole as f64).to_bits() == number.to_bits() && holds(whole) {
         true => Peek::Int(whole),
@@ -98,7 +106,12 @@ pub(crate) unsafe fn push_float(state: *mut lua_State, value: f64) {
     unsafe { ffi::lua_pushnumber(state, value) }
 }
 
-/// An upvalue of the running C closure, which must be a light userdata.
+/// An address as an upvalue that [`pointer_upvalue`] reads.
+pub(crate) fn pointer<T>(pointer: *const T) -> Value {
+    Value::LightUserData(LightUserData(pointer.cast_mut().cast()))
+}
+
+/// An upvalue of the running C closure, which must be a [`pointer`].
 #[inline(always)]
 pub(crate) unsafe fn pointer_upvalue(state: *mut lua_State, upvalue: c_int) -> *mut c_void {
     // SAFETY: the closure has this upvalue.
@@ -119,6 +132,36 @@ pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int
         };
         ffi::lua_pop(state, 1);
         found
+    }
+}
+
+/// The address of the function `LEVEL` calls up from the running one, or zero. It needs room.
+#[inline(always)]
+pub(crate) unsafe fn caller<const LEVEL: c_int>(state: *mut lua_State) -> usize {
+    // SAFETY: a zeroed record is valid, there is room, and none of these raises.
+    unsafe {
+        let mut record: ffi::lua_Debug = std::mem::zeroed();
+        if ffi::lua_getstack(state, LEVEL, &mut record) == 0 {
+            return 0;
+        }
+        ffi::lua_getinfo(state, c"f".as_ptr(), &mut record);
+        let address = ffi::lua_topointer(state, -1).addr();
+        ffi::lua_pop(state, 1);
+        address
+    }
+}
+
+/// Removes every field of the table on top. It needs room for three values.
+pub(crate) unsafe fn clear_table(state: *mut lua_State) {
+    // SAFETY: clearing fields that exist is allowed during a traversal, and allocates nothing.
+    unsafe {
+        ffi::lua_pushnil(state);
+        while ffi::lua_next(state, -2) != 0 {
+            ffi::lua_pop(state, 1);
+            ffi::lua_pushvalue(state, -1);
+            ffi::lua_pushnil(state);
+            ffi::lua_rawset(state, -4);
+        }
     }
 }
 
@@ -150,6 +193,11 @@ impl RegistryTable {
     pub(crate) unsafe fn new(_: *mut lua_State) -> Self {
         Self(())
     }
+
+    /// Brings the table that the registry has at `reference` into the processor's cache, if that is
+    /// quick to do.
+    #[inline(always)]
+    pub(crate) unsafe fn touch_table(self, _reference: c_int) {}
 
     /// Pushes the table that the registry has at `reference`, and gives its address.
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The raw operations on Lua's own structures, as 5.4 and 5.5 lay them out on 64-bit targets.
 //!
-//! Each does what its namesake in `portable` does. They write only to free stack slots and to the
-//! stack's top, which need no barrier for the collector. [`fits`] compares the layout with the Lua
+//! Each does what its namesake in `portable` does. They store values only in free stack slots,
+//! which need no barrier for the collector. [`fits`] compares the layout with the Lua
 //! that is linked before any script runs.
 
 use std::ffi::{c_int, c_void};
@@ -27,6 +27,8 @@ struct CallInfo {
     function: *mut Slot,
     /// The end of the room that it has.
     limit: *mut Slot,
+    /// Null for the first, which stands for the thread and has nil as its function.
+    previous: *const CallInfo,
 }
 
 /// A `TValue`. Lua keeps other things in its padding, so it is never written whole.
@@ -60,7 +62,7 @@ struct Table {
     /// At most the length of the array.
     array_limit: u32,
     array: *const Slot,
-    nodes: *const Node,
+    nodes: *mut Node,
 }
 
 /// It starts like a [`Slot`], with its value.
@@ -85,6 +87,7 @@ const TYPE_BITS: u8 = 0x0f;
 const VARIANT: u8 = 1 << 4;
 const COLLECTABLE: u8 = 1 << 6;
 const NIL: u8 = ffi::LUA_TNIL as u8;
+const EMPTY: u8 = NIL | VARIANT;
 const FALSE: u8 = ffi::LUA_TBOOLEAN as u8;
 const TRUE: u8 = FALSE | VARIANT;
 const POINTER: u8 = ffi::LUA_TLIGHTUSERDATA as u8;
@@ -180,6 +183,15 @@ pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
 }
 
 #[inline(always)]
+pub(crate) unsafe fn integer(state: *mut lua_State, index: c_int) -> Option<i64> {
+    // SAFETY: as in `peek`.
+    unsafe {
+        let slot = call_of(state).function.add(index as usize);
+        ((*slot).tag == INT).then(|| (*slot).payload.int)
+    }
+}
+
+#[inline(always)]
 pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize {
     // SAFETY: as in `peek`.
     unsafe {
@@ -248,6 +260,34 @@ pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int
     }
 }
 
+#[inline(always)]
+pub(crate) unsafe fn caller<const LEVEL: c_int>(state: *mut lua_State) -> usize {
+    // SAFETY: the calls before the current one are in progress, so each has its function.
+    unsafe {
+        let call = (0..LEVEL).try_fold(call_of(state), |call, _| call.previous.as_ref());
+        let function = call.map(|call| &*call.function).filter(|f| f.tag & TYPE_BITS == FUNCTION);
+        function.map_or(0, |function| function.payload.pointer.addr())
+    }
+}
+
+#[inline]
+pub(crate) unsafe fn clear_table(state: *mut lua_State) {
+    // SAFETY: a table is on top. Emptying a node is what assigning nil to its key does. The one
+    // node of a table without any is shared and constant, but it is empty already.
+    unsafe {
+        let table = (*(*state.cast::<Thread>()).top.sub(1)).payload.pointer.cast::<Table>();
+        if !(*table).array.is_null() {
+            return portable::clear_table(state);
+        }
+        for position in 0..1 << (*table).log2_nodes {
+            let node = (*table).nodes.add(position);
+            if (*node).tag & TYPE_BITS != NIL {
+                (*node).tag = EMPTY;
+            }
+        }
+    }
+}
+
 /// A copy of the value. Lua's collector moves nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Held(Slot);
@@ -277,81 +317,68 @@ impl RegistryTable {
         Self(unsafe { ffi::lua_topointer(state, ffi::LUA_REGISTRYINDEX) }.cast())
     }
 
+    /// The value at `reference`, if that lies within the array.
     #[inline(always)]
-    pub(crate) unsafe fn push_table(self, state: *mut lua_State, reference: c_int) -> usize {
-        // SAFETY: there is room, the position lies within the array, and the value is a table.
+    unsafe fn in_array(self, reference: c_int) -> Option<Payload> {
+        let position = (reference as u32).wrapping_sub(1);
+        // SAFETY: the position lies within the array.
         unsafe {
-            let position = (reference as u32).wrapping_sub(1);
-            if position >= (*self.0).array_limit {
-                ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, reference.into());
-                return (*(*state.cast::<Thread>()).top.sub(1)).payload.pointer.addr();
-            }
-            let payload = match cfg!(feature = "lua54") {
+            (position < (*self.0).array_limit).then(|| match cfg!(feature = "lua54") {
                 true => (*(*self.0).array.add(position as usize)).payload,
                 // Lua 5.5 keeps the payloads apart from the tags, running down from the pointer.
                 false => *(*self.0).array.cast::<Payload>().sub(position as usize + 1),
+            })
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn touch_table(self, reference: c_int) {
+        // SAFETY: the value is a table, and every table has a node.
+        unsafe {
+            if let Some(table) = self.in_array(reference) {
+                (&raw const (*(*table.pointer.cast::<Table>()).nodes).tag).read_volatile();
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) unsafe fn push_table(self, state: *mut lua_State, reference: c_int) -> usize {
+        // SAFETY: there is room, and the value is a table.
+        unsafe {
+            let Some(table) = self.in_array(reference) else {
+                std::hint::cold_path();
+                ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, reference.into());
+                return (*(*state.cast::<Thread>()).top.sub(1)).payload.pointer.addr();
             };
-            push(state, payload, TABLE);
-            payload.pointer.addr()
+            push(state, table, TABLE);
+            table.pointer.addr()
         }
     }
 }
 
 /// Follows no pointer before it has shown to be what it should.
 pub(crate) unsafe fn fits(state: *mut lua_State) -> bool {
+    unsafe extern "C-unwind" fn call_fits(state: *mut lua_State) -> c_int {
+        // SAFETY: the thread has shown its layout, and each step relies only on those before it.
+        unsafe {
+            let room =
+                call_of(state).limit.addr().wrapping_sub((*state.cast::<Thread>()).top.addr());
+            let fits = room == ffi::LUA_MINSTACK as usize * size_of::<Slot>()
+                && top(state) == 0
+                && caller::<1>(state) == portable::caller::<1>(state);
+            ffi::lua_pushboolean(state, fits.into());
+        }
+        1
+    }
     // SAFETY: `exec_raw` gives room and protection, and a `lua_State` is larger than a `Thread`.
     unsafe {
         let thread = state.cast::<Thread>();
-        let before = (*thread).top;
-        ffi::lua_createtable(state, 0, 0);
-        if (*thread).top != before.wrapping_add(1) || !(504..=505).contains(&version(state)) {
+        let (before, version) = ((*thread).top, ffi::lua_version(state));
+        ffi::lua_pushcfunction(state, call_fits);
+        if (*thread).top != before.wrapping_add(1) || !(504.0..=505.0).contains(&version) {
             return false;
         }
-        for (position, name) in PROBED.iter().enumerate() {
-            ffi::lua_pushlightuserdata(state, std::ptr::without_provenance_mut(position));
-            ffi::lua_setfield(state, -2, name.as_ptr());
-        }
-        ffi::lua_pushlightuserdata(state, state.cast());
-        ffi::lua_pushcclosure(state, probe, 2);
-        ffi::lua_pushinteger(state, -7);
-        ffi::lua_pushnumber(state, 0.5);
-        ffi::lua_pushboolean(state, 0);
-        ffi::lua_pushboolean(state, 1);
-        ffi::lua_pushnil(state);
-        ffi::lua_createtable(state, 0, 0);
-        ffi::lua_call(state, 6, 1);
-        ffi::lua_toboolean(state, -1) != 0
+        ffi::lua_call(state, 0, 1);
+        ffi::lua_toboolean(state, -1) != 0 && super::probe::run(state)
     }
-}
-
-const PROBED: [&std::ffi::CStr; 5] = [c"one", c"two", c"three", c"four", c"five"];
-
-unsafe fn version(state: *mut lua_State) -> i32 {
-    // SAFETY: the state is valid.
-    unsafe { ffi::lua_version(state) as i32 }
-}
-
-unsafe extern "C-unwind" fn probe(state: *mut lua_State) -> c_int {
-    // SAFETY: only `fits` calls this, and each step relies only on those before it.
-    unsafe {
-        let count = ffi::lua_gettop(state);
-        let room = call_of(state).limit.addr().wrapping_sub((*state.cast::<Thread>()).top.addr());
-        let fits = top(state) == count
-            && room == ffi::LUA_MINSTACK as usize * size_of::<Slot>()
-            && (1..=count).all(|index| peek(state, index) == portable::peek(state, index))
-            && pointer_upvalue(state, 2) == state.cast()
-            && {
-                let globals = ffi::LUA_RIDX_GLOBALS as c_int;
-                RegistryTable::new(state).push_table(state, globals)
-                    == portable::RegistryTable::new(state).push_table(state, globals)
-            }
-            && PROBED.iter().enumerate().all(|(position, name)| {
-                ffi::lua_pushstring(state, name.as_ptr());
-                let key = ffi::lua_gettop(state);
-                slot(state, key).is_some_and(|key| (*key).tag == SHORT_STRING)
-                    && look_up(state, 1, key) == Found::Marker(position)
-            });
-        ffi::lua_pushboolean(state, fits.into());
-    }
-    1
 }

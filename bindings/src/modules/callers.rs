@@ -1,0 +1,94 @@
+//! `self.Super` and `self.Overridden`, which belong to the module that the caller is written in.
+
+use std::cell::RefCell;
+use std::ffi::c_int;
+use std::rc::{Rc, Weak};
+
+use mlua::Function;
+use mlua::ffi::lua_State;
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
+use rustc_hash::FxHashMap;
+
+use super::Module;
+use crate::runtime::backend::IS_JIT;
+use crate::runtime::raw::{self, Held};
+use crate::runtime::{Anchor, Runtime, Stack};
+
+/// The modules' own functions by address, which is quicker to come by than a caller's file.
+#[derive(Default)]
+pub(super) struct Callers(RefCell<FxHashMap<usize, Caller>>);
+
+struct Caller {
+    /// While this lasts, no other function has the address.
+    function: Weak<Anchor>,
+    module: Weak<Module>,
+}
+
+impl Callers {
+    /// Notes a member of a module, if it is written in that module's file.
+    pub(super) fn add(&self, module: &Rc<Module>, function: &Function, anchor: &Rc<Anchor>) {
+        let source = function.info().source;
+        if source.as_deref().and_then(|chunk| chunk.strip_prefix('@')) != Some(&module.path) {
+            return;
+        }
+        let mut callers = self.0.borrow_mut();
+        if callers.len() == callers.capacity() {
+            callers.retain(|_, caller| caller.function.strong_count() > 0);
+        }
+        let caller = Caller { function: Rc::downgrade(anchor), module: Rc::downgrade(module) };
+        callers.insert(function.to_pointer().addr(), caller);
+    }
+
+    /// The link of the module whose function has this address. It never panics.
+    #[inline(always)]
+    fn link(&self, address: usize, is_super: bool) -> Option<Held> {
+        let callers = self.0.try_borrow().ok()?;
+        let caller = callers.get(&address).filter(|caller| caller.function.strong_count() > 0)?;
+        Some(caller.module.upgrade()?.link(is_super)?.held())
+    }
+}
+
+impl Module {
+    #[inline]
+    fn link(&self, is_super: bool) -> Option<&Anchor> {
+        self.links.get().map(|links| if is_super { &links.to_super } else { &links.to_native })
+    }
+}
+
+/// Gives `self.Super` or `self.Overridden`.
+///
+/// # Safety
+/// This is the last step of an object's `__index`, which has pushed at most one value.
+#[inline(always)]
+pub(crate) unsafe fn push_callers_link(
+    state: *mut lua_State,
+    runtime: &Runtime,
+    is_super: bool,
+) -> c_int {
+    /// On LuaJIT, the `__index` of `compiled.lua` is in between.
+    const LEVEL: c_int = 1 + IS_JIT as c_int;
+    // SAFETY: a C function has room. The module was alive before the look-up, so it still keeps
+    // its link.
+    unsafe {
+        match runtime.modules.callers.link(raw::caller::<LEVEL>(state), is_super) {
+            Some(link) => link.push(state),
+            None => {
+                _ = runtime.crossing(state, |stack, _| push_by_file(stack, is_super).map(|()| 1))
+            }
+        }
+    }
+    1
+}
+
+#[inline(never)]
+fn push_by_file(stack: Stack<'_>, is_super: bool) -> Result<()> {
+    let module = stack.calling_module();
+    let Some(link) = module.as_ref().and_then(|module| module.link(is_super)) else {
+        let name = if is_super { "Super" } else { "Overridden" };
+        let message =
+            format!("`self.{name}` works only in a module's own file; elsewhere use `M.{name}`");
+        return Err(Error::new(ErrorKind::Invalid, message));
+    };
+    stack.push_anchor(link)
+}
