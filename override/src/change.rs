@@ -283,10 +283,8 @@ impl<'a> Run<'a> {
             list.insert(index, new.clone());
         }
         layers.store(world, target, list);
-        if let Target::Class(_) = target {
-            edit.add.iter().for_each(|(new, _)| new.unit.on_class(true));
-            restored.iter().for_each(|(old, _)| old.unit.on_class(false));
-        }
+        edit.add.iter().for_each(|(new, _)| new.announce(true));
+        restored.iter().for_each(|(old, _)| old.announce(false));
         let remove = edit.add.as_ref().map(|(new, _)| (new.kind, UnitId::of(&*new.unit)));
         Some(Edit { target, remove, add: restored })
     }
@@ -358,5 +356,8 @@ impl Hooks for Layers {
 
     fn destroyed(&self, world: &World, object: &Object) {
         self.forget(object.handle(world.id()));
+        if let Some(group) = Group::existing(&object.table()) {
+            group.own.iter().for_each(|attachment| attachment.announce(false));
+        }
     }
 }

@@ -49,6 +49,14 @@ impl Attachment {
         (UnitId::of(&*self.unit), self.kind, self.priority, self.sequence, self.suspended)
     }
 
+    /// Tells a patch that this attachment has begun or ended.
+    #[inline]
+    pub(crate) fn announce(&self, attached: bool) {
+        if self.kind == LayerKind::Patch {
+            self.unit.on_patch(attached);
+        }
+    }
+
     /// Whether it is this unit, attached in this way.
     pub fn is(&self, kind: LayerKind, unit: UnitId) -> bool {
         self.kind == kind && UnitId::of(&*self.unit) == unit

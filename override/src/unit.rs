@@ -39,8 +39,8 @@ pub trait Unit: Any {
         false
     }
 
-    /// The unit has been attached to a class, or taken off one.
-    fn on_class(&self, _attached: bool) {}
+    /// The unit has been attached as a patch, or one such attachment has ended.
+    fn on_patch(&self, _attached: bool) {}
 
     /// The unit now applies to `object`. After an error, `leave` does not run.
     fn enter(&self, _world: &mut World, _object: Handle, _args: Args<'_>) -> Result<()> {

@@ -1,7 +1,6 @@
 //! A Lua function as the listener of an event or a delegate.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::Function;
@@ -11,7 +10,7 @@ use overlua_reflect::__private::{
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::face::Face;
-use crate::runtime::{Live, Runtime, Stack, StackValues, Subscription};
+use crate::runtime::{Live, Runtime, Stack, Subscription};
 
 /// It and its subscription end together, whichever goes first.
 pub(super) struct ScriptListener {
@@ -68,20 +67,12 @@ impl ScriptListener {
 
 impl Listener for ScriptListener {
     fn call(&self, world: &mut World, _: &dyn Reflected, frame: &mut dyn Frame) -> Result<()> {
-        let live = &self.live;
-        // Both steps of the call use the frame, one after the other.
-        let frame = Cell::new(Some(frame));
-        let push = |stack: Stack<'_>, world: &World| {
-            let arguments = frame.take().expect("arguments are pushed first");
-            let pushed = self.push(stack, world, arguments);
-            frame.set(Some(arguments));
-            pushed
-        };
-        let reply = |results: &StackValues<'_>, world: &mut World| {
-            let frame = frame.take().expect("results are read once");
-            frame.reply(world, results, &NoValues).map_err(|e| self.bad_result(&live.runtime, e))
-        };
-        live.runtime.enter(world, push, reply)
+        let runtime = &self.live.runtime;
+        let push =
+            move |stack: Stack<'_>, world: &World| self.push(stack, world, frame).map(|()| frame);
+        runtime.enter_with(world, push, |results, world, frame| {
+            frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(runtime, error))
+        })
     }
 
     #[inline]

@@ -45,6 +45,7 @@ impl LuaHandler {
             called: false,
             stamp: NO_STAMP,
             quick_turns: 0,
+            look_ups: runtime.objects.look_ups(),
             failure: None,
         };
         // A finalizer may run another batch before the driver begins.
@@ -84,8 +85,10 @@ struct Run<'a> {
     called: bool,
     /// That of the latest call's object. Any object with this stamp has the same handler.
     stamp: u64,
-    /// How many more objects have been fetched ahead.
+    /// How many more turns it is until the next objects are fetched ahead.
     quick_turns: usize,
+    /// The runtime's count at the last such time. Scripts that look nothing up gain little.
+    look_ups: u32,
     /// An error that arose outside Lua, and so must not pass through it.
     failure: Option<Error>,
 }
@@ -112,8 +115,11 @@ impl Run<'_> {
             self.stamp = Some(object.stamp()).filter(|stamp| *stamp != 0).unwrap_or(NO_STAMP);
         }
         if self.quick_turns == 0 {
-            // SAFETY: the objects are found in the world that the runtime has lent.
-            unsafe { stack.runtime.fetch_ahead(self.turns.ahead(world, AHEAD)) };
+            let look_ups = stack.runtime.objects.look_ups();
+            if std::mem::replace(&mut self.look_ups, look_ups) != look_ups {
+                // SAFETY: the objects are found in the world that the runtime has lent.
+                unsafe { stack.runtime.fetch_ahead(self.turns.ahead(world, AHEAD)) };
+            }
             self.quick_turns = AHEAD;
         }
         self.quick_turns -= 1;

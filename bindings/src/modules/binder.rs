@@ -8,7 +8,7 @@ use overlua_override::{Layer, LayerKind};
 use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
-use super::{HOOKS, Module};
+use super::{HOOKS, Module, Scope};
 use crate::runtime::{Origin, Runtime};
 
 /// What a member of a module is to a class.
@@ -156,21 +156,16 @@ impl Runtime {
         Ok(())
     }
 
-    /// Binds the module that the host names to an object that is being spawned. The spawn runs its
-    /// hooks.
+    /// Binds a module to an object that is being spawned. The spawn runs its hooks.
     #[inline]
     pub(crate) fn bind_at_spawn(
         &self,
-        world: &mut World,
+        world: &World,
         layers: &Layers,
         object: Handle,
-        name: &str,
+        module: &Rc<Module>,
     ) -> Result<()> {
         self.check(world)?;
-        let module = match self.modules.settled(name) {
-            Some(module) => module,
-            None => self.require(world, &self.modules.host, name)?,
-        };
         module.check_loaded()?;
         let class = world.class_of(object)?.index();
         let known =
@@ -179,7 +174,7 @@ impl Runtime {
             Some(Some(table)) => table,
             _ => {
                 if known.is_none() {
-                    self.prepare(world, Target::Object(object), &module, LayerKind::ObjectModule)?;
+                    self.prepare(world, Target::Object(object), module, LayerKind::ObjectModule)?;
                 }
                 let table = layers.table_with_module(world, class, module.clone());
                 let mut fits = module.fits.borrow_mut();
@@ -190,6 +185,19 @@ impl Runtime {
         };
         layers.move_to(world.object(object)?, table);
         Ok(())
+    }
+
+    /// Loads a module and hands it to `attach`. If that fails, so does the load.
+    pub(crate) fn load_for<R>(
+        &self,
+        world: &mut World,
+        scope: &Rc<Scope>,
+        name: &str,
+        attach: impl FnOnce(&mut World, &Rc<Module>) -> Result<R>,
+    ) -> Result<R> {
+        let first = self.next_number();
+        let module = self.require(world, scope, name)?;
+        attach(world, &module).inspect_err(|_| self.forget_refused(world, &module, first))
     }
 
     /// Attaches a module. If that fails, so do the listeners, timers and tasks that it started.

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::Module;
 use crate::runtime::backend::IS_JIT;
 use crate::runtime::raw::{self, Held};
-use crate::runtime::{Anchor, Runtime, Stack};
+use crate::runtime::{Anchor, Runtime, ScriptFrame, Stack};
 
 /// The modules' own functions by address, which is quicker to come by than a caller's file.
 #[derive(Default)]
@@ -85,6 +85,10 @@ pub(crate) unsafe fn push_callers_link(
 fn push_by_file(stack: Stack<'_>, is_super: bool) -> Result<()> {
     let module = stack.calling_module();
     let Some(link) = module.as_ref().and_then(|module| module.link(is_super)) else {
+        let is_known = |frame: &mut ScriptFrame<'_>| Some(stack.runtime.modules.knows(frame.chunk));
+        if module.is_none() && stack.find_frame(is_known) == Some(true) {
+            return Err(super::loader::unloaded());
+        }
         let name = if is_super { "Super" } else { "Overridden" };
         let message =
             format!("`self.{name}` works only in a module's own file; elsewhere use `M.{name}`");

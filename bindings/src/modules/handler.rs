@@ -20,27 +20,18 @@ pub(super) struct LuaHandler {
 
 impl Handler for LuaHandler {
     fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()> {
-        // Both steps of the call use the frame, one after the other.
-        let frame = std::cell::Cell::new(Some(frame));
-        let lent = std::cell::OnceCell::new();
-        let push = |stack: Stack<'_>, world: &World| {
-            let arguments = frame.take().expect("arguments are pushed first");
-            let pushed = self.push(stack, world, object, arguments);
-            frame.set(Some(arguments));
-            if self.function.writes_back() && pushed.is_ok() {
-                _ = lent.set(self.keep_lent(stack)?);
-            }
-            pushed
+        let push = move |stack: Stack<'_>, world: &World| {
+            self.push(stack, world, object, frame)?;
+            Ok((frame, self.function.writes_back().then(|| self.keep_lent(stack)).transpose()?))
         };
-        let reply = |results: &StackValues<'_>, world: &mut World| {
-            let frame = frame.take().expect("results are read once");
-            let replied = match lent.get() {
-                Some(lent) => self.reply_with_changes(world, frame, results, lent),
+        let outcome = self.live.runtime.enter_with(world, push, |results, world, (frame, lent)| {
+            let replied = match lent {
+                Some(lent) => self.reply_with_changes(world, frame, results, &lent),
                 None => frame.reply(world, results, &NoValues),
             };
             replied.map_err(|error| self.bad_result(error))
-        };
-        self.live.runtime.enter(world, push, reply).map_err(|error| self.failed(world, error))
+        });
+        outcome.map_err(|error| self.failed(world, error))
     }
 
     fn call_direct(

@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use mlua::chunk::ChunkMode;
 use mlua::{Function, Value};
+use overlua_override::__private::Layers;
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
+use rustc_hash::FxHashSet;
 
 use super::{Module, Scope};
 use crate::runtime::{Call, OrError, Origin, Runtime};
@@ -128,7 +130,7 @@ impl Runtime {
         self.check(world)?;
         match self.modules.texts.borrow().get(name) {
             Some((module, known)) if known == text && !text.is_empty() => return Ok(module.clone()),
-            Some((module, _)) if module.classes.get() > 0 => {
+            Some((module, _)) if module.patches.get() > 0 => {
                 let message =
                     format!("another patch named `{name}` is installed; restore it first");
                 return Err(Error::new(ErrorKind::Invalid, message));
@@ -145,7 +147,7 @@ impl Runtime {
         Ok(module)
     }
 
-    /// Ends what a patch from text has started, once it is on no class. The module stays for the
+    /// Ends what a patch from text has started, once it is on no class or object. The module stays for the
     /// calls that are still running, until its name is used again.
     pub(crate) fn retire_text(&self, module: &Module) {
         let mut texts = self.modules.texts.borrow_mut();
@@ -157,6 +159,27 @@ impl Runtime {
             let file = Origin::File(module.id);
             self.end_subscriptions(|waiting| {
                 waiting.module == Some(module.id) || waiting.origin == file
+            });
+        }
+    }
+
+    /// Forgets a module that could not be attached, and its parents, if their files have run since
+    /// the number `first` and nothing else has them as layers. What those files started ends, and
+    /// the next use reads them again.
+    #[cold]
+    pub(crate) fn forget_refused(&self, world: &World, module: &Rc<Module>, first: u64) {
+        let Some(layers) = world.hooks::<Layers>().filter(|_| module.id > first) else { return };
+        let attached = layers.all_attachments(world, true);
+        let mut used: Vec<_> = attached.iter().filter_map(|(_, a)| Module::of(&a.unit)).collect();
+        let is_refused = |other: &Rc<Module>| module.lineage().any(|link| link.id == other.id);
+        used.extend(self.loaded_modules().into_iter().filter(|other| !is_refused(other)));
+        let used: FxHashSet<u64> = used.iter().flat_map(Module::lineage).map(|m| m.id).collect();
+        for link in module.lineage().filter(|link| link.id > first && !used.contains(&link.id)) {
+            if let Some(scope) = link.scope.upgrade() {
+                scope.modules.borrow_mut().retain(|_, other| other.id != link.id);
+            }
+            self.end_subscriptions_since(first, |waiting| {
+                waiting.module == Some(link.id) || waiting.origin == Origin::File(link.id)
             });
         }
     }

@@ -112,9 +112,14 @@ impl Modules {
         self.by_chunk.borrow().get(chunk)?.upgrade()
     }
 
+    /// Whether a module has ever had this chunk name.
+    fn knows(&self, chunk: &[u8]) -> bool {
+        self.by_chunk.borrow().contains_key(chunk)
+    }
+
     /// A module of the host's that has loaded, while no file is running and none is due to.
     #[inline]
-    fn settled(&self, name: &str) -> Option<Rc<Module>> {
+    pub(crate) fn settled(&self, name: &str) -> Option<Rc<Module>> {
         let is_calm = self.loading.borrow().is_empty() && self.reloading.borrow().is_none();
         self.host.modules.borrow().get(name).filter(|_| is_calm).cloned()
     }

@@ -43,8 +43,8 @@ pub(crate) struct Module {
     pub(super) static_class: Cell<Option<usize>>,
     /// Whether it has ever been attached, itself or as a parent.
     pub(super) bound: Cell<bool>,
-    /// How many classes it is attached to.
-    pub(super) classes: Cell<usize>,
+    /// How many classes and objects it is a patch on.
+    pub(super) patches: Cell<usize>,
     pub(super) hooks: RefCell<Hooks>,
     /// The classes that it has been checked against for a spawn, and the tables of such objects.
     pub(super) fits: RefCell<Vec<(usize, Weak<DispatchTable>)>>,
@@ -69,7 +69,7 @@ impl Module {
             has_run: Cell::new(false),
             static_class: Cell::new(None),
             bound: Cell::new(false),
-            classes: Cell::new(0),
+            patches: Cell::new(0),
             hooks: RefCell::default(),
             fits: RefCell::default(),
         })
@@ -210,9 +210,9 @@ impl Unit for Module {
         self.hooks.borrow().has_deinitialize()
     }
 
-    fn on_class(&self, attached: bool) {
-        self.classes.set(if attached { self.classes.get() + 1 } else { self.classes.get() - 1 });
-        if let (0, Some(runtime)) = (self.classes.get(), self.runtime.upgrade()) {
+    fn on_patch(&self, attached: bool) {
+        self.patches.set(if attached { self.patches.get() + 1 } else { self.patches.get() - 1 });
+        if let (0, Some(runtime)) = (self.patches.get(), self.runtime.upgrade()) {
             runtime.retire_text(self);
         }
     }

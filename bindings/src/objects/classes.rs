@@ -8,7 +8,7 @@ use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Result, World};
 
 use super::Forward;
-use super::access::{OVERRIDDEN, SUPER};
+use super::access::{CONSTANT, OVERRIDDEN, SUPER};
 use crate::modules::Module;
 use crate::runtime::{Anchor, Call, OrError, Runtime, raw};
 
@@ -248,6 +248,9 @@ impl Runtime {
         members.raw_set("Overridden", raw::marker(OVERRIDDEN)).or_error()?;
         for (index, property) in class.properties().enumerate() {
             members.raw_set(property.name(), raw::marker(index)).or_error()?;
+        }
+        for constant in class.constants() {
+            members.raw_set(constant.name(), raw::marker(CONSTANT)).or_error()?;
         }
         for function in class.functions() {
             let native = self.native_function(class.index(), function.index(), Reach::Top)?;

@@ -24,14 +24,16 @@ const STREAK: u32 = 3;
 const MOST_DETOURS: u32 = 512;
 
 pub(super) struct Samples {
-    until_next: Cell<u32>,
+    /// How many look-ups there have been, and which is the next sample.
+    count: Cell<u32>,
+    next: Cell<u32>,
     /// The address of the latest sample's object, and how many of its methods came in a row.
     streak: Cell<(usize, u32)>,
 }
 
 impl Default for Samples {
     fn default() -> Self {
-        Self { until_next: Cell::new(INTERVAL), streak: Cell::default() }
+        Self { count: Cell::new(0), next: Cell::new(INTERVAL), streak: Cell::default() }
     }
 }
 
@@ -39,10 +41,12 @@ impl Samples {
     /// Counts a look-up, and tells whether it is to be a sample.
     #[inline(always)]
     pub(super) fn is_due(&self) -> bool {
-        !IS_JIT && {
-            self.until_next.set(self.until_next.get().wrapping_sub(1));
-            self.until_next.get() == 0
-        }
+        self.count.set(self.count.get().wrapping_add(1));
+        !IS_JIT && self.count.get() == self.next.get()
+    }
+
+    pub(super) fn count(&self) -> u32 {
+        self.count.get()
     }
 }
 
@@ -98,7 +102,7 @@ impl Favourite {
 pub(super) unsafe fn sample(state: *mut lua_State, runtime: &Runtime, is_method: bool) {
     // SAFETY: the first index is acceptable.
     let (samples, address) = (&runtime.objects.samples, unsafe { raw::table_address(state, 1) });
-    samples.until_next.set(INTERVAL);
+    samples.next.set(samples.count.get().wrapping_add(INTERVAL));
     let streak = match samples.streak.get() {
         _ if !is_method => 0,
         (latest, streak) if latest == address => streak + 1,

@@ -19,7 +19,7 @@ const BATCH: usize = 16;
 pub(super) struct Spares {
     /// Each holds an empty table that no script has seen.
     blank: RefCell<Vec<c_int>>,
-    /// Each holds `false`, since its object has died.
+    /// Each holds `false`, and is free for another table.
     vacant: RefCell<Vec<c_int>>,
 }
 
@@ -105,8 +105,7 @@ impl Stack<'_> {
     fn push_new(self, object: &Header, handle: Handle) -> Result<()> {
         let (objects, state) = (&self.runtime.objects, self.state());
         self.reserve(2)?;
-        let blank = objects.spares.blank.borrow_mut().pop();
-        let anchor = blank.map_or_else(|| self.make_blanks(), Ok)?;
+        let anchor = self.take_blank()?;
         // SAFETY: there is room, both are tables, and setting a metatable does not raise.
         let address = unsafe {
             let address = self.runtime.registry_table().push_table(state, anchor);
@@ -119,7 +118,25 @@ impl Stack<'_> {
         Ok(())
     }
 
-    /// Makes blank tables, and takes one. The stack has room for two more values.
+    /// Pushes an empty table.
+    pub(crate) fn push_new_table(self) -> Result<()> {
+        self.reserve(3)?;
+        let anchor = self.take_blank()?;
+        // SAFETY: there is room, and the anchor is a table that nothing else knows.
+        unsafe {
+            self.runtime.registry_table().push_table(self.state(), anchor);
+            self.runtime.vacate(self.state(), anchor);
+        }
+        Ok(())
+    }
+
+    /// Gives the place of a blank table. The stack has room for two more values.
+    #[inline]
+    fn take_blank(self) -> Result<c_int> {
+        let blank = self.runtime.objects.spares.blank.borrow_mut().pop();
+        blank.map_or_else(|| self.make_blanks(), Ok)
+    }
+
     #[cold]
     fn make_blanks(self) -> Result<c_int> {
         let Spares { blank, vacant } = &self.runtime.objects.spares;
@@ -179,15 +196,27 @@ impl Runtime {
                 raw::clear_table(state);
                 objects.live.remove(address);
                 self.add_grave(state, address, handle);
-                let mut vacant = objects.spares.vacant.borrow_mut();
-                if vacant.len() < BATCH {
-                    raw::push_bool(state, false);
-                    ffi::lua_rawseti(state, REGISTRY, anchor.into());
-                    vacant.push(anchor);
-                } else {
-                    ffi::luaL_unref(state, REGISTRY, anchor);
-                }
+                self.vacate(state, anchor);
             });
         }
+    }
+
+    /// Lets go of a place in the registry. This neither raises nor allocates.
+    ///
+    /// # Safety
+    /// `state` is a thread of this runtime with room for two more values, and the place is the
+    /// caller's.
+    #[inline]
+    unsafe fn vacate(&self, state: *mut ffi::lua_State, anchor: c_int) {
+        let mut vacant = self.objects.spares.vacant.borrow_mut();
+        // SAFETY: there is room, and each write is to an entry that exists.
+        unsafe {
+            if vacant.len() == BATCH {
+                return ffi::luaL_unref(state, REGISTRY, anchor);
+            }
+            raw::push_bool(state, false);
+            ffi::lua_rawseti(state, REGISTRY, anchor.into());
+        }
+        vacant.push(anchor);
     }
 }

@@ -71,17 +71,12 @@ fn add_layer(call: &Call<'_>, world: &mut World, object: Handle) -> Result<()> {
     world.object(object)?;
     let scope = runtime.calling_scope();
     scope.check_loaded()?;
-    let module = runtime.require(world, &scope, &name)?;
-    let args = payload(call.value(2)?);
-    let layer = runtime.attach(
-        world,
-        Target::Object(object),
-        &module,
-        LayerKind::Patch,
-        0,
-        args.as_ref(),
-    )?;
-    runtime.note_layer(world, &scope, &module, &layer);
+    let (target, args) = (Target::Object(object), payload(call.value(2)?));
+    let layer = runtime.load_for(world, &scope, &name, |world, module| {
+        let layer = runtime.attach(world, target, module, LayerKind::Patch, 0, args.as_ref())?;
+        runtime.note_layer(world, &scope, module, &layer);
+        Ok(layer)
+    })?;
     let given = layer_value(runtime, layer.clone()).and_then(|value| call.give_value(value));
     given.inspect_err(|_| _ = layer.restore(world))
 }

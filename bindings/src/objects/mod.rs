@@ -5,6 +5,7 @@
 
 mod access;
 mod addresses;
+mod assign;
 mod classes;
 mod compiled;
 mod favourite;
@@ -15,6 +16,7 @@ mod methods;
 mod natives;
 mod ownership;
 mod shape;
+mod shapeless;
 mod spawn;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -86,6 +88,11 @@ impl Objects {
         self.shared.get().expect("`install` runs before any object crosses")
     }
 
+    /// A number that changes when a script looks up a member of an object.
+    pub(crate) fn look_ups(&self) -> u32 {
+        self.samples.count()
+    }
+
     /// The class whose value has this address.
     pub(crate) fn class_at(&self, address: usize) -> Option<usize> {
         self.class_addresses.borrow().get(&address).copied()
@@ -108,7 +115,7 @@ pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
         let state = if world.is_alive(object) { "" } else { " (destroyed)" };
         call.give(world, world.label(object) + state)
     })?;
-    let (stale, dead) = (access::stale_metatable(runtime)?, access::dead_metatable(runtime)?);
+    let (stale, dead) = (shapeless::stale_metatable(runtime)?, shapeless::dead_metatable(runtime)?);
     for metatable in [&stale, &dead] {
         metatable.raw_set("__tostring", &tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;

@@ -10,8 +10,8 @@ use overlua_reflect::__private::{Header, Object, Table as DispatchTable};
 use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
-use super::access;
 use super::favourite::Favourite;
+use super::{access, assign};
 use crate::modules::Module;
 use crate::runtime::raw::Held;
 use crate::runtime::{Anchor, OrError, Runtime};
@@ -107,7 +107,7 @@ impl Runtime {
         let (shared, metatable) = (self.objects.shared(), self.table()?);
         metatable.raw_set("__index", self.fetch::<Value>(&shared.stale_index)?).or_error()?;
         metatable
-            .raw_set("__newindex", access::assign_function(self, table.class())?)
+            .raw_set("__newindex", assign::assign_function(self, table.class())?)
             .or_error()?;
         metatable.raw_set("__tostring", &shared.tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;

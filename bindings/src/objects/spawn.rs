@@ -14,17 +14,12 @@ pub(super) fn spawn(call: &Call<'_>, world: &mut World) -> Result<()> {
     let runtime = call.runtime;
     let class = class_argument(call, 0, "Spawn: argument 1", world)?;
     refuse_host_only(world.registry().class_at(class), "spawn")?;
-    let (mut options, mut properties) = (Spawn::new(), Vec::new());
+    let (mut options, mut properties, mut module) = (Spawn::new(), Vec::new(), None);
     options.set_from_script();
     for (name, value) in fields(runtime, world, call.value(1)?, "Spawn: the options")? {
         let subject = |error: Error| error.within(format_args!("Spawn: `{name}`"));
         match name.as_str() {
-            "module" => {
-                let module: String = runtime.read(world, value).map_err(subject)?;
-                options = options.module(
-                    runtime.require(world, &runtime.calling_scope(), &module)?.name.clone(),
-                );
-            }
+            "module" => module = Some(runtime.read::<String>(world, value).map_err(subject)?),
             "args" => payload(value).into_iter().for_each(|args| options.set_payload(args)),
             "properties" => properties = fields(runtime, world, value, "Spawn: `properties`")?,
             "parent" => {
@@ -51,7 +46,14 @@ pub(super) fn spawn(call: &Call<'_>, world: &mut World) -> Result<()> {
             runtime.with_value(value, |values| world.assign(object, index, values))
         })
     };
-    let object = world.spawn_default(class, options, &mut set_properties)?;
+    let object = match module {
+        Some(name) => {
+            runtime.load_for(world, &runtime.calling_scope(), &name, |world, module| {
+                world.spawn_default(class, options.module(&module.name), &mut set_properties)
+            })?
+        }
+        None => world.spawn_default(class, options, &mut set_properties)?,
+    };
     call.give(world, object).inspect_err(|_| _ = world.destroy(object))
 }
 

@@ -20,6 +20,22 @@ impl Runtime {
         push: impl FnOnce(Stack<'_>, &World) -> Result<()>,
         read: impl FnOnce(&StackValues<'_>, &mut World) -> Result<R>,
     ) -> Result<R> {
+        self.enter_with(
+            world,
+            push,
+            #[inline(always)]
+            |results, world, ()| read(results, world),
+        )
+    }
+
+    /// Like [`enter`](Self::enter), and `read` gets what `push` has given.
+    #[inline(always)]
+    pub(crate) fn enter_with<P, R>(
+        &self,
+        world: &mut World,
+        push: impl FnOnce(Stack<'_>, &World) -> Result<P>,
+        read: impl FnOnce(&StackValues<'_>, &mut World, P) -> Result<R>,
+    ) -> Result<R> {
         self.check(world)?;
         let _counted = self.depth.enter()?;
         let stack = self.stack();
@@ -29,7 +45,7 @@ impl Runtime {
         let state = stack.state();
         // SAFETY: there is room, and the registry keeps the handler.
         unsafe { self.fixed.message_handler.get().push(state) };
-        push(stack, world)?;
+        let pushed = push(stack, world)?;
         let arguments = stack.top() - handler - 1;
         assert!(arguments >= 0, "a call needs a function");
         // SAFETY: the function and its arguments are on top, and the call is protected.
@@ -41,7 +57,7 @@ impl Runtime {
             return Err(self.call_failed(world, error));
         }
         self.check(world)?;
-        read(&StackValues::above(stack, handler), world)
+        read(&StackValues::above(stack, handler), world, pushed)
     }
 
     /// Lends the world for a host's own `mlua` calls. They nest on the thread that called into Rust,

@@ -116,7 +116,7 @@ impl UserData for Failure {
             for side in [sides.0, sides.1] {
                 match carried(&side) {
                     Some(error) => text.extend(error.message().bytes()),
-                    None => text.extend(&*lua.unpack::<mlua::LuaString>(side)?.as_bytes()),
+                    None => text.extend(lua.unpack::<mlua::BString>(side)?.iter()),
                 }
             }
             lua.create_string(text)

@@ -32,6 +32,7 @@ use rustc_hash::FxHashSet;
 pub(crate) use anchor::Anchor;
 pub(crate) use builtin::{Call, no_receiver};
 pub(crate) use failure::{OUT_OF_MEMORY, OrError, contain, out_of_memory};
+pub(crate) use frames::ScriptFrame;
 pub(crate) use gate::Restore;
 pub(crate) use kept::Kept;
 pub use libraries::Printed;

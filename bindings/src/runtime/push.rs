@@ -85,12 +85,6 @@ impl Stack<'_> {
         }
     }
 
-    pub(crate) fn push_new_table(self) -> Result<()> {
-        self.reserve(2)?;
-        // SAFETY: there is room, and only memory can run out.
-        unsafe { self.protect(0, |state| ffi::lua_createtable(state, 0, 0)) }
-    }
-
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
         self.reserve(2)?;
         // SAFETY: there is room, and Lua copies the bytes before any finalizer can run.

@@ -8,14 +8,23 @@ use overlua_override::__private::Layers;
 use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object, Tracer};
 use overlua_reflect::{Handle, Result, Spawn, World};
 
+use crate::modules::Module;
 use crate::runtime::{Live, OrError, Origin};
 
 /// The world's hold on its scripts.
 pub(super) struct ScriptHooks {
     pub(super) live: Live,
     layers: Rc<Layers>,
-    /// The objects whose spawn has not finished, each with the first number given during it.
-    spawning: RefCell<Vec<(Handle, u64)>>,
+    spawning: RefCell<Vec<Spawning>>,
+}
+
+/// An object whose spawn has not finished.
+struct Spawning {
+    object: Handle,
+    /// The first number that was given during it.
+    first: u64,
+    /// Its module, if the spawn has had to load that.
+    loaded: Option<Rc<Module>>,
 }
 
 impl ScriptHooks {
@@ -24,18 +33,27 @@ impl ScriptHooks {
     }
 
     #[inline]
-    fn end_spawn(&self, object: Handle) -> Option<u64> {
+    fn end_spawn(&self, object: Handle) -> Option<Spawning> {
         let mut spawning = self.spawning.borrow_mut();
-        let position = spawning.iter().rposition(|(other, _)| *other == object)?;
-        Some(spawning.swap_remove(position).1)
+        let position = spawning.iter().rposition(|other| other.object == object)?;
+        Some(spawning.swap_remove(position))
     }
 }
 
 impl Hooks for ScriptHooks {
     fn configure(&self, world: &mut World, object: Handle, options: &mut Spawn) -> Result<bool> {
         let runtime = &self.live.runtime;
-        if let Some(name) = options.module_name() {
-            runtime.bind_at_spawn(world, &self.layers, object, name)?;
+        let (first, host) = (runtime.next_number(), &runtime.modules.host);
+        let find = |name| {
+            runtime.modules.settled(name).map_or_else(|| runtime.require(world, host, name), Ok)
+        };
+        let module = options.module_name().map(find).transpose()?;
+        // The module's file may have destroyed the object.
+        world.object(object)?;
+        let loaded = module.as_ref().filter(|module| module.id > first).cloned();
+        self.spawning.borrow_mut().push(Spawning { object, first, loaded });
+        if let Some(module) = &module {
+            runtime.bind_at_spawn(world, &self.layers, object, module)?;
         }
         if !options.args().is_empty() {
             let args = runtime.table()?;
@@ -47,7 +65,6 @@ impl Hooks for ScriptHooks {
             }
             options.set_payload(Rc::new(Value::Table(args)));
         }
-        self.spawning.borrow_mut().push((object, runtime.next_number()));
         Ok(true)
     }
 
@@ -59,11 +76,12 @@ impl Hooks for ScriptHooks {
 
     fn destroyed(&self, world: &World, object: &Object) {
         let (runtime, handle) = (&self.live.runtime, object.handle(world.id()));
-        if let Some(first) = self.end_spawn(handle) {
+        if let Some(Spawning { first, loaded, .. }) = self.end_spawn(handle) {
             runtime.end_subscriptions_since(
                 first,
                 |waiting| matches!(waiting.origin, Origin::Initialize(_, on) if on == handle),
             );
+            loaded.inspect(|module| runtime.forget_refused(world, module, first));
         }
         runtime.end_subscriptions_of(handle, |_| true);
         runtime.kept.remove(handle);

@@ -101,8 +101,9 @@ impl Scripts {
         kind: LayerKind,
     ) -> Result<Layer> {
         let runtime = self.runtime();
-        let module = runtime.require(world, &runtime.modules.host, name)?;
-        runtime.attach(world, target, &module, kind, 0, None)
+        runtime.load_for(world, &runtime.modules.host, name, |world, module| {
+            runtime.attach(world, target, module, kind, 0, None)
+        })
     }
 
     /// Lays a module over the class `T` and its subclasses, above their modules.

@@ -1,9 +1,12 @@
 //! A patch before it is applied.
 
+use std::rc::Rc;
+
 use overlua_override::__private::Target;
 use overlua_override::{Layer, LayerKind};
 use overlua_reflect::{Result, World};
 
+use crate::modules::Module;
 use crate::runtime::Runtime;
 
 /// What [`Scripts::patch_with`](crate::Scripts::patch_with) lays over a class.
@@ -66,17 +69,20 @@ impl Patch {
         world: &mut World,
         target: Target,
     ) -> Result<Layer> {
-        let module = match &self.text {
-            Some(text) => runtime.load_text(world, &self.name, text)?,
-            None => runtime.require(world, &runtime.modules.host, &self.name)?,
+        let attach = |world: &mut World, module: &Rc<Module>| {
+            runtime.attach(world, target, module, LayerKind::Patch, self.priority, None)
         };
+        let Some(text) = &self.text else {
+            return runtime.load_for(world, &runtime.modules.host, &self.name, attach);
+        };
+        let first = runtime.next_number();
+        let module = runtime.load_text(world, &self.name, text)?;
         let is_new = !module.is_layer();
-        runtime.attach(world, target, &module, LayerKind::Patch, self.priority, None).inspect_err(
-            |_| {
-                if is_new {
-                    runtime.retire_text(&module);
-                }
-            },
-        )
+        attach(world, &module).inspect_err(|_| {
+            if is_new {
+                runtime.retire_text(&module);
+                runtime.forget_refused(world, &module, first);
+            }
+        })
     }
 }

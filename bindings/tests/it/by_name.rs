@@ -91,3 +91,25 @@ fn a_class_without_macros_has_up_to_64_functions_that_lua_can_override() {
     let error = says(Registry::new().register::<Wide<65>>().map(drop), &["Wide", "64"]);
     assert_eq!(error.kind(), ErrorKind::Registration);
 }
+
+#[test]
+fn an_override_that_is_called_by_name_gets_only_arguments_that_fit() {
+    let echo = module("function M:take_damage(amount) print(amount) return amount end");
+    let mut host = Host::new(&[("echo", &echo)]);
+    host.bind::<Actor>("echo");
+    let actor = host.spawn::<Actor>("actor");
+    let world = &mut host.world;
+    says(world.call::<i32>(actor, "take_damage", ("12",)), &["argument 1 (amount)"]);
+    says(world.call::<i32>(actor, "take_damage", ()), &["argument 1 (amount)"]);
+    says(world.call::<i32>(actor, "take_damage", (1, 2)), &["takes 1 argument, got 2"]);
+    assert_eq!(world.call::<i32>(actor, "take_damage", (12.0,)).unwrap(), 12);
+    assert_eq!(host.printed(), ["12"]);
+}
+
+#[test]
+fn an_override_that_is_called_by_name_must_give_the_functions_own_result() {
+    let mut host = Host::new(&[("m", &module("function M:armor() return 'thick' end"))]);
+    host.bind::<Actor>("m");
+    let actor = host.spawn::<Actor>("actor");
+    says(host.world.call::<overlua::Value>(actor, "armor", ()), &["must be an i32"]);
+}

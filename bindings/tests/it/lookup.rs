@@ -273,3 +273,65 @@ fn a_function_without_a_receiver_that_a_script_has_kept_always_reaches_the_top_l
     layer.restore(&mut host.world).unwrap();
     assert_eq!(host.eval::<(i32, i32)>(both), (10, 10));
 }
+
+/// Calls one method of a global so often that Overlua may give the object a quicker way to it.
+fn heat(host: &mut Host, global: &str) {
+    host.exec(&format!("for _ = 1, 1000 do {global}:word() end"));
+}
+
+#[test]
+fn an_object_whose_methods_are_called_often_reads_as_any_other() {
+    let mut host = Host::new(&[("m", &tinted("red"))]);
+    host.bind::<Actor>("m");
+    for (global, health) in [("a", 1), ("b", 2)] {
+        host.spawn::<Goblin>(global);
+        host.exec(&format!("{global}.health, {global}.target = {health}, {global}"));
+    }
+    for global in ["a", "b", "a"] {
+        heat(&mut host, global);
+        host.exec(
+            "for _ = 1, 1000 do
+               assert(a.health == 1 and b.health == 2 and a.target == a and b.target == b)
+               assert(a.tint == 'red' and a.absent == nil and a[1] == nil and next(a) == nil)
+               assert(getmetatable(a) == getmetatable(b) and tostring(a) == 'Goblin#1')
+             end",
+        );
+    }
+    heat(&mut host, "a");
+    host.fails("a.heal = 1", &["cannot be assigned"]);
+    host.exec("a.word = function() return 'own' end assert(a:word() == 'own') a.word = nil");
+}
+
+#[test]
+fn an_object_whose_methods_are_called_often_follows_its_layers_and_dies() {
+    let mut host = Host::new(&[("m", &tinted("red")), ("fix", &tinted("blue"))]);
+    host.bind::<Actor>("m");
+    host.spawn::<Goblin>("x");
+    let changes: [(fn(&mut Host), &str); 5] = [
+        (|host| host.exec("layer = x:AddLayer('fix')"), "blue"),
+        (|host| host.exec("layer:Restore()"), "red"),
+        (|host| host.reload("m", &tinted("green")).unwrap(), "green"),
+        (|host| host.exec("require('m').more = x.word assert(x:more() == 'green')"), "green"),
+        (|host| drop(host.patch::<Goblin>("fix")), "blue"),
+    ];
+    for (change, word) in changes {
+        heat(&mut host, "x");
+        change(&mut host);
+        assert_eq!(host.eval::<String>("return x:word()"), word);
+    }
+    heat(&mut host, "x");
+    host.exec("x:Destroy() y = Spawn(Native.Goblin)");
+    heat(&mut host, "y");
+    host.fails("x:word()", &["Goblin#1"]);
+    host.fails("return x.health", &["Goblin#1"]);
+}
+
+#[test]
+fn a_kept_native_function_gives_the_results_of_any_layer_above_it() {
+    let text = module("function M:take_damage(n) return M.Super.take_damage(self, n) + 100 end");
+    let mut host = Host::new(&[("m", &text)]);
+    host.spawn::<Actor>("x");
+    host.exec("hit = x.take_damage");
+    host.patch::<Actor>("m");
+    assert_eq!(host.eval::<(i32, i32)>("return select('#', hit(x, 3)), hit(x, 3)"), (1, 102));
+}

@@ -162,6 +162,7 @@ fn scripts_spawn_no_class_without_a_default_and_no_heir_of_a_host_only_one() {
 fn a_constant_is_read_from_its_class_or_a_subclass_and_cannot_be_replaced() {
     let (mut host, _) = court(&[("m", "return { CROWNS = 4 }")]);
     host.exec("assert(Native.King.CROWNS == 3 and Native.Heir.CROWNS == 3)");
+    host.exec("assert(king.CROWNS == 3)");
     host.fails("Native.King.CROWNS = 4", &["read-only"]);
     host.fails("king.CROWNS = 4", &["cannot be assigned"]);
     host.fails("king:AddLayer('m')", &["a constant"]);

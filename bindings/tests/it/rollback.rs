@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use overlua::prelude::*;
 
-use crate::host::{Actor, Host, module, says};
+use crate::host::{Actor, Host, marking, module, says};
 
 /// Starts a listener, a timer and a task for `OWNER`.
 const BUSY: &str = "
@@ -34,7 +34,8 @@ fn activity(host: &mut Host) -> usize {
 type Attach = fn(&mut Host, Handle<Actor>, &str) -> Result<()>;
 
 /// Each way to put a module with this text on an actor.
-const WAYS: [Attach; 7] = [
+const WAYS: [Attach; 8] = [
+    |host, _, _| host.scripts.exec(&mut host.world, "Spawn(Native.Actor, { module = 'm' })"),
     |host, _, _| host.scripts.bind::<Actor>(&mut host.world, "m").map(drop),
     |host, _, _| host.scripts.patch::<Actor>(&mut host.world, "m").map(drop),
     |host, actor, _| host.scripts.bind_object(&mut host.world, actor, "m").map(drop),
@@ -130,5 +131,69 @@ fn ten_reloads_leave_one_of_each_thing_that_the_file_starts_and_a_failed_one_lea
     assert_eq!(activity(&mut host), 3);
     let failing = format!("{0} function M:OnReload() {0} error('no') end", busy("nil"));
     says(host.reload("m", &module(&failing)), &["no"]);
+    assert_eq!(activity(&mut host), 3);
+}
+
+#[test]
+fn a_module_that_does_not_fit_takes_back_what_its_file_started() {
+    takes_everything_back(&format!("{} M.health = 1", busy("nil")));
+}
+
+#[test]
+fn an_initialize_that_fails_takes_back_what_its_file_started() {
+    takes_everything_back(&format!("{} function M:Initialize() error('no') end", busy("nil")));
+}
+
+#[test]
+fn a_module_that_was_refused_is_read_again_once_it_is_mended() {
+    for broken in ["error('no')", "M.health = 1", "function M:Initialize() error('no') end"] {
+        for (way, attach) in WAYS.iter().enumerate() {
+            let (mut host, actor) = host();
+            host.write("m", &module(broken));
+            attach(&mut host, actor, &module(broken)).unwrap_err();
+            host.write("m", &marking("m", None));
+            let outcome = attach(&mut host, actor, &marking("m", None));
+            assert!(outcome.is_ok(), "way {way}, {broken}: {outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn a_patch_from_text_ends_what_it_started_at_file_level_when_it_leaves_its_object() {
+    let (mut host, actor) = host();
+    let patch = Patch::source("fix", module(&busy("nil")));
+    let layer = host.scripts.patch_object(&mut host.world, actor, patch).unwrap();
+    assert_eq!(activity(&mut host), 3);
+    layer.restore(&mut host.world).unwrap();
+    assert_eq!(activity(&mut host), 0);
+}
+
+#[test]
+fn a_patch_from_text_ends_what_it_started_when_its_last_object_dies() {
+    let (mut host, actor) = host();
+    let (other, patch) = (host.spawn::<Actor>("other"), Patch::source("fix", module(&busy("nil"))));
+    for object in [actor, other] {
+        host.scripts.patch_object(&mut host.world, object, patch.clone()).unwrap();
+    }
+    host.world.destroy(actor).unwrap();
+    assert_eq!(activity(&mut host), 3);
+    host.world.destroy(other).unwrap();
+    assert_eq!(activity(&mut host), 0);
+}
+
+#[test]
+fn a_refused_parent_is_read_again_and_a_module_that_was_loaded_before_stays() {
+    let (mut host, actor) = host();
+    host.write("parent", &module("M.health = 1"));
+    host.write("m", &marking("m", Some("parent")));
+    says(host.scripts.bind::<Actor>(&mut host.world, "m"), &["is a property"]);
+    host.write("parent", &marking("parent", None));
+    host.bind::<Actor>("m");
+    assert_eq!(host.trail(actor), "m parent Actor");
+
+    host.write("early", &module(&format!("{} M.health = 1", busy("nil"))));
+    host.exec("early = require('early')");
+    says(host.scripts.patch::<Actor>(&mut host.world, "early"), &["is a property"]);
+    host.exec("assert(early == require('early'))");
     assert_eq!(activity(&mut host), 3);
 }

@@ -62,7 +62,7 @@ pub struct Batch<'w, T> {
 impl World {
     /// The objects of a class and its subclasses that are alive now, in spawn order, as a batch.
     pub fn batch<T: Class>(&mut self) -> Batch<'_, T> {
-        let objects = self.objects::<T>().into_iter().map(Handle::erase).collect();
+        let objects = self.candidates::<T>();
         Batch { world: self, objects, checked: true, class: PhantomData }
     }
 
@@ -78,7 +78,8 @@ impl World {
 
 impl<T> fmt::Debug for Batch<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("objects", &self.objects.len()).finish_non_exhaustive()
+        let alive = self.objects.iter().filter(|object| self.world.is_alive(**object));
+        f.debug_struct("Batch").field("objects", &alive.count()).finish_non_exhaustive()
     }
 }
 

@@ -13,7 +13,7 @@ pub use table::{Site, Table};
 pub use typed::{Answer, Body, Give, Receiver, Slot, StaticSlot, call_dynamic, dispatch_static};
 
 pub(crate) use table::{Entry, Erased};
-pub(crate) use typed::Signature;
+pub(crate) use typed::{Callee, Relay, Signature, relay};
 
 /// Calls a macro once for each tuple length from zero to twelve.
 macro_rules! for_each_arity {

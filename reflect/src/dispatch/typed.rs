@@ -136,6 +136,24 @@ pub fn call_dynamic<P: Params, R: Reflect>(
     frame.result.ok_or_else(no_reply)
 }
 
+/// Serves a dynamic caller through a dynamic callee, with all values in the function's own types.
+pub(crate) type Relay = fn(&mut World, &FunctionInfo, &mut dyn Frame, Callee<'_>) -> Result<()>;
+
+pub(crate) type Callee<'a> = &'a dyn Fn(&mut World, &mut dyn Frame) -> Result<()>;
+
+pub(crate) fn relay<P: Params, R: Reflect>(
+    world: &mut World,
+    function: &FunctionInfo,
+    frame: &mut dyn Frame,
+    callee: Callee<'_>,
+) -> Result<()> {
+    call_with::<P, R>(world, function, frame, |world, args| {
+        let mut typed = TypedFrame::<P, R> { args, result: None };
+        callee(world, &mut typed)?;
+        typed.result.ok_or_else(no_reply)
+    })
+}
+
 /// The adapters that all functions of one signature share.
 #[derive(Clone, Copy)]
 pub(crate) struct Signature {

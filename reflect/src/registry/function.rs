@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dispatch::{Body, Erased, Frame, Params, Signature};
+use crate::dispatch::{Body, Erased, Frame, Params, Relay, Signature, relay};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::Reflect;
 use crate::types::internal::{NoValues, Reflected, Type};
@@ -112,6 +112,8 @@ fn no_body() -> Native {
 #[derive(Clone)]
 pub struct FunctionInfo {
     pub(crate) native: Native,
+    /// For an overridable function whose Rust types are known.
+    pub(crate) relay: Option<Relay>,
     /// The depth of the class that the native body was written for.
     pub(crate) depth: usize,
     slot: Option<usize>,
@@ -140,7 +142,11 @@ fn spread(result: Type) -> Arc<[Type]> {
 
 impl FunctionInfo {
     fn new<P: Params, R: Reflect>(declared: Declared<'_>, native: Native) -> Self {
-        Self::untyped(declared, native, P::describe(), R::type_of(), TypeId::of::<R>())
+        let relay = declared.overridable.then_some(relay::<P, R> as Relay);
+        Self {
+            relay,
+            ..Self::untyped(declared, native, P::describe(), R::type_of(), TypeId::of::<R>())
+        }
     }
 
     fn untyped(
@@ -160,6 +166,7 @@ impl FunctionInfo {
         let params: Arc<[ParamInfo]> = params.into_iter().enumerate().map(param).collect();
         Self {
             native,
+            relay: None,
             depth: 0,
             slot: None,
             index: 0,

@@ -2,7 +2,7 @@
 
 use super::members::Reach;
 use super::{Handle, World};
-use crate::dispatch::ReturnFrame;
+use crate::dispatch::{Callee, ReturnFrame};
 use crate::error::{ErrorExt, Result};
 use crate::registry::Kind;
 use crate::types::internal::{Listed, Reader, Single};
@@ -41,9 +41,11 @@ impl World {
         arguments: impl Arguments,
     ) -> Result<R> {
         let (name, reach) = split(name);
-        let index = self.class_of(object)?.function(name)?.index();
-        ReturnFrame::run(&Listed(&arguments), |frame| {
-            self.invoke(object.erase(), index, reach, frame)
+        let class = self.class_of(object)?;
+        let (class, index) = (class.index(), class.function(name)?.index());
+        let object = object.erase();
+        self.call_checked(class, index, &arguments, &|world, frame| {
+            world.invoke(object, index, reach, frame)
         })
     }
 
@@ -57,8 +59,24 @@ impl World {
         let (name, reach) = split(name);
         let class = self.registry.class(class)?;
         let (class, index) = (class.index(), class.function(name)?.index());
-        ReturnFrame::run(&Listed(&arguments), |frame| {
-            self.invoke_static(class, index, reach, frame)
+        self.call_checked(class, index, &arguments, &|world, frame| {
+            world.invoke_static(class, index, reach, frame)
+        })
+    }
+
+    /// An override takes whatever it is given, so its values pass through the function's types.
+    fn call_checked<R: Reflect>(
+        &mut self,
+        class: usize,
+        index: usize,
+        arguments: &impl Arguments,
+        callee: Callee<'_>,
+    ) -> Result<R> {
+        let class = self.registry.class_at(class).clone();
+        let function = class.function_at(index);
+        ReturnFrame::run(&Listed(arguments), |frame| match function.relay {
+            Some(relay) => relay(self, function, frame, callee),
+            None => callee(self, frame),
         })
     }
 }

@@ -151,10 +151,13 @@ impl World {
 
     /// The live objects of a class and its subclasses, in spawn order.
     pub fn objects<T: Kind>(&self) -> Vec<Handle<T>> {
-        let mut objects = Vec::new();
-        self.store
-            .each_of(T::accepts, |id, slot| objects.push(Handle::new(id, slot, self.id).retype()));
-        objects
+        let alive = self.candidates::<T>().into_iter().filter(|object| self.is_alive(*object));
+        alive.map(Handle::retype).collect()
+    }
+
+    /// The same, and some that have died.
+    pub(crate) fn candidates<T: Kind>(&self) -> Vec<Handle> {
+        self.store.candidates(T::accepts, self.id)
     }
 
     /// How many objects are alive.

@@ -115,12 +115,6 @@ impl Header {
         unsafe { self.table_ref() }.clone()
     }
 
-    #[inline]
-    pub(crate) fn table_address(&self) -> *const Table {
-        // SAFETY: the reference ends at once.
-        Rc::as_ptr(unsafe { self.table_ref() })
-    }
-
     /// The [stamp](Table::stamp) of its table.
     #[inline]
     pub fn stamp(&self) -> u64 {

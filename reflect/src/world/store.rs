@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use super::handle::{Handle, WorldId};
 use super::lifetime::Lifetime;
 use super::object::{Object, flag};
 use crate::dispatch::Table;
@@ -17,8 +18,9 @@ pub(super) struct Store {
     slots: Vec<Object>,
     /// Ids in rising order, with those of dead objects until the next compaction.
     ids: Vec<u64>,
-    /// The slot of each entry in `ids`.
+    /// The slot and the class of each entry in `ids`.
     order: Vec<u32>,
+    class_of: Vec<u32>,
     live: usize,
     /// By lifetime.
     live_with: [usize; 3],
@@ -42,7 +44,7 @@ pub(super) struct Tally {
     pub(super) freed: u64,
 }
 
-/// Pushes, growing by a quarter: doubling would cost up to 20 more bytes for each object.
+/// Pushes, growing by a quarter: doubling would cost up to 24 more bytes for each object.
 #[inline]
 fn push_tight<T>(list: &mut Vec<T>, item: T) {
     if list.len() == list.capacity() {
@@ -57,6 +59,7 @@ impl Store {
             slots: Vec::new(),
             ids: Vec::new(),
             order: Vec::new(),
+            class_of: Vec::new(),
             live: 0,
             live_with: [0; 3],
             last_id: 0,
@@ -123,19 +126,20 @@ impl Store {
         entries.filter_map(|(slot, id)| self.slot(*slot).filter(|object| object.id() == *id))
     }
 
-    /// Visits the id and the slot of each live object of a wanted class, in spawn order.
+    /// The objects of the wanted classes, in spawn order. It reads no object, so
+    /// some of them may be dead.
     #[inline]
-    pub(super) fn each_of(&self, wanted: fn(&ClassInfo) -> bool, mut visit: impl FnMut(u64, u32)) {
-        let mut latest = (std::ptr::null(), false);
-        for object in self.iter() {
-            // Neighbours mostly share their table, and nothing changes one during the visit.
-            if latest.0 != object.table_address() {
-                latest = (object.table_address(), wanted(object.class()));
-            }
-            if latest.1 {
-                visit(object.id(), object.slot());
+    pub(super) fn candidates(&self, wanted: fn(&ClassInfo) -> bool, world: WorldId) -> Vec<Handle> {
+        let (mut found, mut start) = (Vec::new(), 0);
+        for run in self.class_of.chunk_by(|a, b| a == b) {
+            let positions = start..start + run.len();
+            start = positions.end;
+            if wanted(self.registry.class_at(run[0] as usize)) {
+                let entries = self.ids[positions.clone()].iter().zip(&self.order[positions]);
+                found.extend(entries.map(|(id, slot)| Handle::new(*id, *slot, world)));
             }
         }
+        found
     }
 
     /// Stores `value` with `lifetime`, or else with the one of its class.
@@ -179,6 +183,7 @@ impl Store {
         self.classes[class].tallies[lifetime as usize].spawned += 1;
         push_tight(&mut self.ids, self.last_id);
         push_tight(&mut self.order, slot);
+        push_tight(&mut self.class_of, class as u32);
         Ok(slot)
     }
 
@@ -207,10 +212,12 @@ impl Store {
             if self.at(position).is_some() {
                 self.ids[kept] = self.ids[position];
                 self.order[kept] = self.order[position];
+                self.class_of[kept] = self.class_of[position];
                 kept += 1;
             }
         }
         self.ids.truncate(kept);
         self.order.truncate(kept);
+        self.class_of.truncate(kept);
     }
 }

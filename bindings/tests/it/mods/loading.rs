@@ -225,3 +225,21 @@ fn against_the_hosts_patches_a_mod_has_its_priority_or_that_of_the_mods_below_it
     game.patch::<crate::host::Actor>("fix");
     assert_eq!(game.layers(), "child high fix low Actor");
 }
+
+#[test]
+fn super_in_a_call_that_waits_past_its_mods_end_says_that_the_code_is_unloaded() {
+    for spelling in ["M", "self"] {
+        let mut game = Game::new();
+        let patch = format!(
+            "local M = Class()
+            function M:trail() coroutine.yield() return 'b ' .. {spelling}.Super.trail(self) end
+            return M"
+        );
+        game.add("b", "", "", &patch);
+        game.load_all();
+        game.exec("step = coroutine.wrap(actor.trail) step(actor)");
+        game.unload("b").unwrap();
+        let message = game.eval::<String>("return tostring(select(2, pcall(step)))");
+        assert!(message.contains("this code has been unloaded"), "{message}");
+    }
+}
