@@ -34,6 +34,26 @@ function loops.script_call(actor, rounds)
   return sum
 end
 
+-- The same calls on a list of objects, so that none is called twice in a row.
+
+function loops.native_turns(actors, rounds)
+  local sum = 0
+  for _ = 1, rounds do
+    for index = 1, #actors do sum = sum + actors[index]:heal(3) end
+  end
+  return sum
+end
+
+function loops.script_turns(actors, rounds)
+  local sum = 0
+  for _ = 1, rounds do
+    for index = 1, #actors do sum = sum + actors[index]:double(3) end
+  end
+  return sum
+end
+
+-- Values with parts.
+
 function loops.string_read(actor, rounds)
   local sum = 0
   for _ = 1, rounds do sum = sum + #actor.name end

@@ -35,6 +35,25 @@ fn peer(style: Who, name: &str) -> Outcome<Contender> {
     plain(peer.lua.clone(), actor, name)
 }
 
+/// How many objects take turns.
+const PARTY: u64 = 100;
+
+fn overlua_party(name: &str) -> Outcome<Contender> {
+    let mut game = Game::bound("actor")?;
+    let actors = game.spawn(PARTY)?;
+    let Game { mut world, scripts } = game;
+    let actors = actors.into_iter().map(|actor| scripts.to_lua(&world, actor));
+    let actors = scripts.lua().create_sequence_from(actors.collect::<Result<Vec<_>, _>>()?)?;
+    let work = find_loop(scripts.lua(), name)?;
+    Ok(Box::new(move |rounds| Ok(scripts.with_lua(&mut world, |_| work.call((&actors, rounds)))?)))
+}
+
+fn peer_party(style: Who, name: &str) -> Outcome<Contender> {
+    let peer = Peer::new(style)?;
+    let actors = peer.lua.create_sequence_from(peer.crowd(PARTY)?)?;
+    plain(peer.lua.clone(), Value::Table(actors), name)
+}
+
 fn bare(make: fn(&Bare) -> Outcome<Value>, name: &str) -> Outcome<Contender> {
     let bare = Bare::new();
     plain(bare.lua.clone(), make(&bare)?, name)
@@ -59,6 +78,24 @@ macro_rules! row {
     };
 }
 
+/// The same for a loop over a party.
+macro_rules! party_row {
+    ($key:literal, $title:literal, yields $yields:expr) => {
+        Row {
+            key: $key,
+            title: $title,
+            operations: PARTY,
+            yields: $yields * PARTY as i64,
+            target: None,
+            contenders: &[
+                (Who::Overlua, || overlua_party($key)),
+                (Who::Userdata, || peer_party(Who::Userdata, $key)),
+                (Who::Wrapper, || peer_party(Who::Wrapper, $key)),
+            ],
+        }
+    };
+}
+
 const fn per_item(row: Row) -> Row {
     Row { operations: BAG, yields: row.yields * BAG as i64, ..row }
 }
@@ -69,6 +106,7 @@ pub const ROWS: &[Row] = &[
         (Who::MethodsOnly, || peer(Who::MethodsOnly, "native_call")),
         (Who::Bare, || bare(Bare::with_methods, "native_call")),
     ),
+    party_row!("native_turns", "The same on 100 objects in turn", yields 3),
     row!(
         "property_read", "Lua reads an integer property", yields 2, target 2.2,
         (Who::MethodsOnly, || peer(Who::MethodsOnly, "getter_call")),
@@ -87,6 +125,7 @@ pub const ROWS: &[Row] = &[
         "script_call", "Lua calls a script method", yields 6, target 1.5,
         (Who::Bare, || bare(Bare::with_scripts, "script_call")),
     ),
+    party_row!("script_turns", "The same on 100 objects in turn", yields 6),
     row!("string_read", "Lua reads a string property", yields 8, target 1.0),
     row!("string_write", "Lua writes a string property", yields 7, target 1.0),
     row!("struct_read", "Lua reads `self.pos.x`", yields 4, target 1.0),

@@ -8,8 +8,8 @@ use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::loader::unloaded;
-use super::lowest::Lowest;
 use super::original::overridden_function;
+use super::shortcuts::Shortcuts;
 use super::{HOOKS, Module};
 use crate::objects::{Forward, call_with_frame, read_only};
 use crate::runtime::{Anchor, Call, OrError, Runtime};
@@ -18,7 +18,7 @@ use crate::runtime::{Anchor, Call, OrError, Runtime};
 pub(super) struct Links {
     pub(super) to_super: Anchor,
     pub(super) to_native: Anchor,
-    pub(super) lowest: Lowest,
+    pub(super) shortcuts: Shortcuts,
 }
 
 /// One function of a `Super` or an `Overridden`.
@@ -50,7 +50,7 @@ impl Links {
         Ok(Self {
             to_super: runtime.anchor(to_super)?,
             to_native: runtime.anchor(make("Overridden", overridden_function)?.0)?,
-            lowest: Lowest::new(runtime.anchor(known)?),
+            shortcuts: Shortcuts::new(runtime.anchor(known)?),
         })
     }
 }
@@ -100,7 +100,7 @@ fn super_function(runtime: &Runtime, link: Link) -> Result<Function> {
         let stack = Group::of(&world.object(object)?.table()).stack();
         Ok(Forward { target, like: stack.place_of(UnitId::of(&*link.module()?)).map(|_| object) })
     })?;
-    module.shortcut(runtime, &name, forwarder)
+    module.quicker_super(runtime, &name, forwarder)
 }
 
 fn next_below(

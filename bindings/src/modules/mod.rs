@@ -9,10 +9,10 @@ mod handler;
 mod hooks;
 mod links;
 mod loader;
-mod lowest;
 mod module;
 mod original;
 mod reload;
+mod shortcuts;
 mod table;
 
 use std::cell::{Cell, OnceCell, RefCell};

@@ -15,8 +15,6 @@ use crate::runtime::{Call, Runtime};
 /// One function of an `Overridden`, with what its calls have found out.
 struct Original {
     link: Link,
-    /// Whether its module is a mod's. Only those are warned of skipping another.
-    is_mods: bool,
     /// The registry index of the class that it was last resolved for, and its index there.
     last: Cell<Option<(usize, usize)>>,
     /// The classes for which skipped mods have been looked for, and the mods' generation then.
@@ -24,21 +22,22 @@ struct Original {
 }
 
 pub(super) fn overridden_function(runtime: &Runtime, link: Link) -> Result<Function> {
-    let is_mods = link.module.upgrade().is_some_and(|module| module.owner.is_some());
-    let original = Original { link, is_mods, last: Cell::new(None), looked: RefCell::default() };
-    runtime.hot_builtin(
-        #[inline(always)]
-        move |call, world| {
-            if let Some((class, index)) = original.last.get()
-                && (!original.is_mods || original.has_looked(call, world))
-                && let function = call.runtime.registry.class_at(class).function_at(index)
-                && let Some(outcome) = call_direct(world, call.stack, function, Reach::Native)
-            {
-                return outcome.map(drop);
-            }
-            original.call(call, world)
-        },
-    )
+    let (module, name) = (link.module.upgrade(), link.name.clone());
+    let original = Original { link, last: Cell::new(None), looked: RefCell::default() };
+    let general = runtime.builtin(move |call, world| {
+        if let Some((class, index)) = original.last.get()
+            && (call.runtime.mods.generation() == 0 || original.has_looked(call, world))
+            && let function = call.runtime.registry.class_at(class).function_at(index)
+            && let Some(outcome) = call_direct(world, call.stack, function, Reach::Native)
+        {
+            return outcome.map(drop);
+        }
+        original.call(call, world)
+    })?;
+    match module {
+        Some(module) => module.quicker_overridden(runtime, &name, general),
+        None => Ok(general),
+    }
 }
 
 impl Original {

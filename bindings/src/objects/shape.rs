@@ -230,7 +230,7 @@ impl Watcher for Runtime {
             self.mark_stale(&shape);
         }
         self.forget_class_members(table.class().index());
-        self.note_lowest_layers(table);
+        self.note_overrides(table);
     }
 
     fn moved(&self, object: &Object) {

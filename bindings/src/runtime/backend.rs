@@ -38,7 +38,7 @@ pub(super) fn prepare_registry(lua: &Lua) -> Result<()> {
 }
 
 /// Takes away LuaJIT's modules that hand out raw memory, which `mlua` leaves within reach. So goes
-/// `newproxy`: as the state closes, its finalizers could call closures that `mlua` has dropped.
+/// `newproxy`: a finalizer could bring back values of `mlua`'s that `revived` does not cover.
 pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()> {
     if IS_JIT {
         // The first such literal loads `ffi`, and registers it for `require`.

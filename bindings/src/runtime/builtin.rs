@@ -80,17 +80,7 @@ impl Runtime {
         &self,
         body: impl Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
     ) -> Result<Function> {
-        // SAFETY: `run` takes any body.
-        unsafe { self.builtin_from(Rc::new(body), run) }
-    }
-
-    /// A [`builtin`](Self::builtin) with a C function of its own, into which `body` is inlined.
-    pub(crate) fn hot_builtin<F>(&self, body: F) -> Result<Function>
-    where
-        F: Fn(&Call<'_>, &mut World) -> Result<()> + 'static,
-    {
-        // SAFETY: the body is an `F`.
-        unsafe { self.builtin_from(Rc::new(body), run_as::<F>) }
+        self.builtin_from(Rc::new(body))
     }
 
     /// Sets `table[name]` to a builtin.
@@ -103,13 +93,7 @@ impl Runtime {
         table.raw_set(name, self.builtin(body)?).or_error()
     }
 
-    /// # Safety
-    /// `function` is [`run`], or [`run_as`] for the body's type.
-    unsafe fn builtin_from(
-        &self,
-        body: Rc<Body>,
-        function: ffi::lua_CFunction,
-    ) -> Result<Function> {
+    fn builtin_from(&self, body: Rc<Body>) -> Result<Function> {
         // SAFETY: `exec_raw` protects the calls. The slot is valid before it has a finalizer, gets
         // its closure once nothing can raise, and is only ever seen by `run` and `finalize`.
         unsafe {
@@ -123,47 +107,26 @@ impl Runtime {
             let slot: Value = self.lua().exec_raw((), make).or_error()?;
             let address = slot.to_pointer().cast_mut();
             *address.cast::<Slot>() = Some(body);
-            self.c_closure(function, [self.as_upvalue(), raw::pointer(address), slot])
+            self.c_closure(run, [self.as_upvalue(), raw::pointer(address), slot])
         }
     }
 }
 
 unsafe extern "C-unwind" fn run(state: *mut lua_State) -> c_int {
-    // SAFETY: `builtin_from` has made this closure.
-    unsafe { serve(state, |body, call, world| body(call, world)) }
-}
-
-unsafe extern "C-unwind" fn run_as<F>(state: *mut lua_State) -> c_int
-where
-    F: Fn(&Call<'_>, &mut World) -> Result<()>,
-{
-    // SAFETY: `builtin_from` has made this closure, for a body that is an `F`.
-    unsafe {
-        serve(state, |body, call, world| (*std::ptr::from_ref(body).cast::<F>())(call, world))
-    }
-}
-
-/// # Safety
-/// The running C closure's upvalues are the runtime, and the address of a `Slot` that it keeps.
-#[inline(always)]
-unsafe fn serve(
-    state: *mut lua_State,
-    invoke: impl FnOnce(&Body, &Call<'_>, &mut World) -> Result<()>,
-) -> c_int {
     #[cold]
     #[inline(never)]
     fn gone() -> Error {
         Error::new(ErrorKind::Invalid, "this function has been collected")
     }
-    // SAFETY: as the caller promises. The body is cloned inside the crossing, which drops it
-    // before it raises.
+    // SAFETY: the upvalues are the runtime, and the address of a `Slot` that the closure keeps. The
+    // body is cloned inside the crossing, which drops it before it raises.
     unsafe {
         let runtime = Runtime::from_upvalue(state, 1);
         let slot = raw::pointer_upvalue(state, 2).cast::<Slot>();
         runtime.crossing(state, |stack, world| {
             let body = (*slot).clone().ok_or_else(gone)?;
             let call = Call { runtime, arguments: StackValues::above(stack, 0) };
-            invoke(&*body, &call, world)?;
+            body(&call, world)?;
             Ok(stack.top() - call.count() as c_int)
         })
     }

@@ -307,7 +307,8 @@ fn an_object_whose_methods_are_called_often_follows_its_layers_and_dies() {
     let mut host = Host::new(&[("m", &tinted("red")), ("fix", &tinted("blue"))]);
     host.bind::<Actor>("m");
     host.spawn::<Goblin>("x");
-    let changes: [(fn(&mut Host), &str); 5] = [
+    type Change = fn(&mut Host);
+    let changes: [(Change, &str); 5] = [
         (|host| host.exec("layer = x:AddLayer('fix')"), "blue"),
         (|host| host.exec("layer:Restore()"), "red"),
         (|host| host.reload("m", &tinted("green")).unwrap(), "green"),

@@ -155,12 +155,13 @@ impl Turns<'_> {
     /// Skips dead objects, and gives the next live one.
     #[inline(always)]
     pub fn upcoming_object<'w>(&self, world: &'w World) -> Option<&'w Object> {
-        loop {
-            match world.find(*self.objects.get(self.next.get())?) {
+        while self.next.get() < self.objects.len() {
+            match self.next_object(world) {
                 None => self.advance(),
                 found => return found,
             }
         }
+        None
     }
 
     /// Makes `handler` the one that overrides the method for `object`, and returns true, if that is
@@ -174,6 +175,11 @@ impl Turns<'_> {
     /// The upcoming object, if it is alive.
     #[inline(always)]
     pub fn next_object<'w>(&self, world: &'w World) -> Option<&'w Object> {
+        /// So many turns take about as long as a read from memory.
+        const LEAD: usize = 8;
+        if let Some(later) = self.objects.get(self.next.get() + LEAD) {
+            world.prefetch(*later);
+        }
         world.find(*self.objects.get(self.next.get())?)
     }
 

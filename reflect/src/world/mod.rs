@@ -192,6 +192,12 @@ impl World {
         (object.id() == handle.id() && handle.world() == self.id).then_some(object)
     }
 
+    /// Has the processor fetch an object that is soon to be used.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, handle: Handle) {
+        self.store.slot(handle.slot()).inspect(|object| object.prefetch());
+    }
+
     /// Why `handle` leads to no object.
     #[cold]
     #[inline(never)]

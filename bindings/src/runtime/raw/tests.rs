@@ -28,7 +28,10 @@ fn values_read_as_the_c_api_reads_them() {
                 && (1..=3).all(|index| {
                     peek(state, index) == portable::peek(state, index)
                         && table_address(state, index) == portable::table_address(state, index)
-                });
+                })
+                && (1..=top(state)).all(|at| integer(state, at) == portable::integer(state, at))
+                && caller::<1>(state) == portable::caller::<1>(state)
+                && caller::<9>(state) == 0;
             push_bool(state, same);
         }
         1
@@ -98,4 +101,39 @@ fn pushed_values_survive_a_growing_stack() {
           assert(all[at + 3] == (round % 2 == 0) and all[at + 4] == nil)
         end";
     run(fill, script);
+}
+
+#[test]
+fn a_cleared_table_is_empty_and_takes_new_fields() {
+    unsafe extern "C-unwind" fn clear(state: *mut lua_State) -> c_int {
+        // SAFETY: the script passes one table, and there is room.
+        unsafe { clear_table(state) };
+        1
+    }
+    let script = "
+        for size = 0, 40 do
+          for _, key in ipairs{ tostring, function(i) return i end, function() return {} end } do
+            local full = {}
+            for i = 1, size do full[key(i)] = values[i % values.n] end
+            assert(next(f(full)) == nil and #full == 0, size)
+            collectgarbage('step')
+            for i = 1, size do full[tostring(i)] = i end
+            for i = 1, size do assert(full[tostring(i)] == i) end
+          end
+        end";
+    run(clear, script);
+}
+
+#[test]
+fn no_nan_is_pushed_as_a_value_of_another_type() {
+    unsafe extern "C-unwind" fn nans(state: *mut lua_State) -> c_int {
+        // SAFETY: a C function has room for these.
+        unsafe {
+            for tag in 0..16 {
+                push_float(state, f64::from_bits(u64::MAX - (tag << 47)));
+            }
+        }
+        16
+    }
+    run(nans, "for i = 1, 16 do local nan = select(i, f()) assert(nan ~= nan, i) end");
 }

@@ -1,4 +1,6 @@
-//! A `Super` that leads to the native body, as most do, without the hop through Lua.
+//! Quicker functions for `Overridden`, and for a `Super` that leads to the native body, as most do.
+//!
+//! Each stands in front of the general function, and leaves it any call that it is not sure of.
 
 use std::cell::RefCell;
 use std::ffi::c_int;
@@ -11,37 +13,47 @@ use overlua_reflect::{FunctionInfo, Result};
 use rustc_hash::FxHashMap;
 
 use super::Module;
-use crate::objects::{TO_LUA, call_native};
+use crate::objects::{TO_LUA, call_direct, call_native};
 use crate::runtime::backend::{self, IS_JIT};
 use crate::runtime::{Anchor, Runtime, raw};
 
-/// Which of a module's overrides have never had a layer below them.
-pub(super) struct Lowest {
-    /// The class that declares each method that it has overridden, and the method's index. `None`
-    /// once there has been a layer below, or a second class.
-    methods: RefCell<FxHashMap<&'static str, Option<(usize, usize)>>>,
+/// What a module's overrides have been overrides of.
+pub(super) struct Shortcuts {
+    /// By name. `None` once a name has stood for the methods of two classes.
+    methods: RefCell<FxHashMap<&'static str, Option<Method>>>,
     /// The functions that have been read from its `Super`.
-    known: Anchor,
+    supers: Anchor,
 }
 
-impl Lowest {
-    pub(super) fn new(known: Anchor) -> Self {
-        Self { methods: RefCell::default(), known }
+#[derive(Clone, Copy, PartialEq)]
+struct Method {
+    /// The class that declares it, and its index there.
+    place: (usize, usize),
+    /// Whether there has never been a layer below the module's.
+    is_lowest: bool,
+}
+
+impl Shortcuts {
+    pub(super) fn new(supers: Anchor) -> Self {
+        Self { methods: RefCell::default(), supers }
     }
 
     fn note(&self, runtime: &Runtime, function: &FunctionInfo, is_lowest: bool) {
-        let now = is_lowest.then_some((function.declaring_index(), function.index()));
+        let place = (function.declaring_index(), function.index());
         let mut methods = self.methods.borrow_mut();
-        let before = methods.entry(function.name()).or_insert(now);
-        if *before != now && before.take().is_some() {
-            runtime.clear_table(&self.known);
+        let known = methods.entry(function.name()).or_insert(Some(Method { place, is_lowest }));
+        let Some(before) = *known else { return };
+        let is_lowest = is_lowest && before.is_lowest;
+        *known = (before.place == place).then_some(Method { place, is_lowest });
+        if before.is_lowest && *known != Some(before) {
+            runtime.clear_table(&self.supers);
         }
     }
 }
 
 impl Runtime {
     /// Tells the modules of a table that has been rebuilt where they lie.
-    pub(crate) fn note_lowest_layers(&self, table: &Table) {
+    pub(crate) fn note_overrides(&self, table: &Table) {
         let (class, stack) = (table.class(), Group::of(table).stack());
         for slot in 0..class.slot_count() {
             let Some(method) = class.function_in_slot(slot).filter(|f| f.has_receiver()) else {
@@ -50,7 +62,7 @@ impl Runtime {
             for (height, link) in stack.links(slot).iter().rev().enumerate() {
                 let module = Module::of(&link.placed.unit);
                 if let Some(links) = module.as_ref().and_then(|module| module.links.get()) {
-                    links.lowest.note(self, method, height == 0);
+                    links.shortcuts.note(self, method, height == 0);
                 }
             }
         }
@@ -58,16 +70,39 @@ impl Runtime {
 }
 
 impl Module {
-    /// A quicker function that does what `forwarder` does for `Super.name`, or else that one.
-    /// LuaJIT compiles the hop, and could not yield across this.
-    pub(super) fn shortcut(
+    fn method(&self, name: &str) -> Option<Method> {
+        *self.links.get()?.shortcuts.methods.borrow().get(name)?
+    }
+
+    /// The function for `Overridden.name`. A mod's calls are checked for the mods that they skip.
+    pub(super) fn quicker_overridden(
+        &self,
+        runtime: &Runtime,
+        name: &str,
+        general: Function,
+    ) -> Result<Function> {
+        let is_plain = self.owner.is_none() && self.static_class.get().is_none();
+        let Some(Method { place: (class, index), .. }) = self.method(name).filter(|_| is_plain)
+        else {
+            return Ok(general);
+        };
+        let method = raw::pointer(runtime.registry.class_at(class).function_at(index));
+        // SAFETY: these are the upvalues that it expects. The runtime keeps its registry.
+        unsafe {
+            runtime.c_closure(to_original, [runtime.as_upvalue(), method, Value::Function(general)])
+        }
+    }
+
+    /// The function for `Super.name`. LuaJIT compiles the forwarder, and could not yield across a
+    /// function in front of it.
+    pub(super) fn quicker_super(
         &self,
         runtime: &Runtime,
         name: &str,
         forwarder: Function,
     ) -> Result<Function> {
-        let method = self.links.get().and_then(|links| *links.lowest.methods.borrow().get(name)?);
-        let Some((class, index)) = method.filter(|_| !IS_JIT) else { return Ok(forwarder) };
+        let method = self.method(name).filter(|method| method.is_lowest && !IS_JIT);
+        let Some(Method { place: (class, index), .. }) = method else { return Ok(forwarder) };
         let [latest, kept] = runtime.variable(u64::MAX)?;
         let upvalues = [
             runtime.as_upvalue(),
@@ -84,10 +119,27 @@ impl Module {
     }
 }
 
+/// Calls the native body for an object that has the method, with plain arguments.
+unsafe extern "C-unwind" fn to_original(state: *mut lua_State) -> c_int {
+    // SAFETY: see `quicker_overridden` for the upvalues. A C function has room, and the last call
+    // passes no Rust value if it raises.
+    unsafe {
+        let method = &*raw::pointer_upvalue(state, 2).cast::<FunctionInfo>();
+        let results = Runtime::from_upvalue(state, 1).crossing(state, |stack, world| {
+            call_direct(world, stack, method, Reach::Native).unwrap_or(Ok(TO_LUA))
+        });
+        if results != TO_LUA {
+            return results;
+        }
+        ffi::lua_pushvalue(state, ffi::lua_upvalueindex(3));
+        backend::finish_with_call(state)
+    }
+}
+
 /// Calls the native body if that is what lies below the module for this object. Any other call goes
 /// to the forwarder: a mistake, or one through a local that has outlasted a change of layers.
 unsafe extern "C-unwind" fn to_native(state: *mut lua_State) -> c_int {
-    // SAFETY: see `shortcut` for the upvalues. A C function has room, and the last call passes no
+    // SAFETY: see `quicker_super` for the upvalues. A C function has room, and the last call passes no
     // Rust value if it raises or yields.
     unsafe {
         let method = &*raw::pointer_upvalue(state, 2).cast::<FunctionInfo>();
@@ -112,7 +164,7 @@ unsafe extern "C-unwind" fn to_native(state: *mut lua_State) -> c_int {
 /// Only [`to_native`] calls this.
 #[inline(never)]
 unsafe fn is_lowest(state: *mut lua_State, object: &Object, method: &FunctionInfo) -> bool {
-    // SAFETY: see `shortcut` for the upvalues.
+    // SAFETY: see `quicker_super` for the upvalues.
     let (unit, latest) = unsafe { (raw::number_upvalue(state, 3), raw::pointer_upvalue(state, 5)) };
     let table = object.table();
     let is_lowest = method.slot().is_some_and(|slot| {
