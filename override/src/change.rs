@@ -6,7 +6,7 @@
 
 use std::rc::Rc;
 
-use overlua_reflect::__private::{ErrorExt, Fallout, Hooks, Object, Table};
+use overlua_reflect::__private::{ErrorExt, Fallout, Hooks, Object, Table, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::FxHashMap;
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use overlua_reflect::__private::{ErrorExt, WorldId};
+use overlua_reflect::__private::{ErrorExt, WorldId, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use crate::change::{Edit, Run};

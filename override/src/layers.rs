@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
-use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId};
+use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use overlua_reflect::__private::Table;
+use overlua_reflect::__private::{Table, WorldInternals};
 use overlua_reflect::{Handle, Kind, Result, World};
 
 use crate::layers::{Group, Target};

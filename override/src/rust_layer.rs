@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::rc::Rc;
 
 use overlua_reflect::__private::{
-    Data, ErrorExt, Frame, Handler, Params, Reader, Spread, Values, read_arguments,
+    Data, ErrorExt, Frame, Handler, Params, Reader, Spread, Values, WorldInternals, read_arguments,
 };
 use overlua_reflect::{
     Class, ClassInfo, Error, ErrorKind, FunctionInfo, Handle, Passing, Reflect, Result, This,

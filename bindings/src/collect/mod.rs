@@ -48,6 +48,7 @@ impl Runtime {
     /// Marks the managed objects that scripts reach.
     pub(crate) fn mark(&self, world: &World, marks: &mut Marks<'_>) -> Result<()> {
         self.check(world)?;
+        let _alone = self.alone()?;
         self.stack().sweep_views()?;
         let _still = Stillness::begin(self.lua());
         let mut waiting = Waiting::new(self, world, marks);

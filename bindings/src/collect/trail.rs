@@ -1,5 +1,6 @@
 //! How the walk came to each value, to tell why an object is alive.
 
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, World};
 
 use super::walk::Node;

@@ -1,7 +1,7 @@
 //! The anchors that count only once something else has been reached.
 
 use mlua::ffi::lua_Integer;
-use overlua_reflect::__private::{Marks, Object, Tracer};
+use overlua_reflect::__private::{Marks, Object, Tracer, WorldInternals};
 use overlua_reflect::{Handle, World};
 use rustc_hash::FxHashMap;
 

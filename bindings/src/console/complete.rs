@@ -2,7 +2,7 @@
 
 use mlua::Value;
 use overlua_override::__private::Group;
-use overlua_reflect::__private::{Data, Parts, Reflected, Values};
+use overlua_reflect::__private::{Data, Parts, Reflected, Values, WorldInternals};
 use overlua_reflect::{Handle, Registry, Result, World};
 
 use super::show::{is_name, named_fields};

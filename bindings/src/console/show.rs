@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use mlua::{Function, Value};
-use overlua_reflect::__private::{Data, Parts, Reflected, Remote, Values};
+use overlua_reflect::__private::{Data, Parts, Reflected, Remote, Values, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
 use crate::runtime::{OrError, Runtime};

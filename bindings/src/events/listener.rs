@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mlua::Function;
 use overlua_reflect::__private::{
-    Channel, Data, ErrorExt, Frame, Listener, NoValues, Reflected, WorldId,
+    Channel, Data, ErrorExt, Frame, Listener, NoValues, Reflected, WorldId, WorldInternals,
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 

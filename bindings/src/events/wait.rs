@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
-use overlua_reflect::__private::{Channel, ErrorExt, Frame, Listener, Reflected, Values, WorldId};
+use overlua_reflect::__private::{
+    Channel, ErrorExt, Frame, Listener, Reflected, Values, WorldId, WorldInternals,
+};
 use overlua_reflect::{Error, ListenerId, Result, World};
 
 use super::face::{Sort, dropped};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use mlua::Value;
 use overlua_override::__private::{Args, Attachment, Group, Layers, Target};
 use overlua_override::{Layer, LayerKind};
-use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
+use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, WorldInternals, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::{HOOKS, Module, Scope};

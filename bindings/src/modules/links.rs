@@ -4,7 +4,7 @@ use std::rc::{Rc, Weak};
 
 use mlua::{Function, Value};
 use overlua_override::__private::{Group, Layers, Target, UnitId};
-use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::loader::unloaded;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use mlua::chunk::ChunkMode;
 use mlua::{Function, Value};
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashSet;
 

@@ -12,6 +12,7 @@ use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
 use super::handler::LuaHandler;
 use super::hooks::Hooks;
 use super::links::Links;
+use super::reload::Contents;
 use super::{HOOKS, Scope};
 use crate::runtime::{Anchor, Live, OrError, Runtime};
 
@@ -35,6 +36,8 @@ pub(crate) struct Module {
     pub(super) provided: OnceCell<Anchor>,
     /// During a reload, the old table, which `Class` gives out again.
     pub(super) heir: RefCell<Option<Table>>,
+    /// After a failed reload, what there has been no memory to put back into its table.
+    pub(super) restoring: RefCell<Option<Rc<Contents>>>,
     /// The text that last ran.
     pub(crate) text: RefCell<Rc<str>>,
     /// Whether its file has ever returned.
@@ -65,6 +68,7 @@ impl Module {
             links: OnceCell::new(),
             provided: OnceCell::new(),
             heir: RefCell::default(),
+            restoring: RefCell::default(),
             text: RefCell::default(),
             has_run: Cell::new(false),
             static_class: Cell::new(None),
@@ -124,6 +128,7 @@ impl Module {
     }
 
     pub(super) fn fields(&self) -> Result<Vec<(String, Value)>> {
+        self.finish_restore()?;
         let mut fields = Vec::new();
         for pair in self.table()?.pairs::<Value, Value>() {
             if let (Value::String(name), value) = pair.or_error()?

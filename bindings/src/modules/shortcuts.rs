@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Value};
 use overlua_override::__private::{Group, UnitId};
-use overlua_reflect::__private::{Object, Reach, Table};
+use overlua_reflect::__private::{Object, Reach, Table, WorldInternals};
 use overlua_reflect::{FunctionInfo, Result};
 use rustc_hash::FxHashMap;
 

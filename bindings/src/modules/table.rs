@@ -3,7 +3,7 @@
 use std::rc::{Rc, Weak};
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Values, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::Module;

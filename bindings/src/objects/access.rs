@@ -12,7 +12,7 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt};
+use overlua_reflect::__private::{Data, ErrorExt, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
 use super::favourite;

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Value};
-use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, nearest};
+use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, WorldInternals, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::access::receiver;

@@ -10,6 +10,7 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Table, Value};
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result};
 
 use super::access;

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi::lua_State;
 use mlua::{Function, Value};
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
 use crate::runtime::backend::IS_JIT;

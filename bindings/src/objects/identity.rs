@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ffi::c_int;
 
 use mlua::ffi;
-use overlua_reflect::__private::{Header, Object};
+use overlua_reflect::__private::{Header, Object, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
 use crate::runtime::{Runtime, Stack, raw};

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use mlua::{Table, Value};
 use overlua_override::__private::Target;
 use overlua_override::{Layer, LayerKind};
-use overlua_reflect::__private::{Data, ErrorExt, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Values, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::classes::is_within;

@@ -23,6 +23,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Weak;
 
 use mlua::Table;
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Registry, Result};
 use rustc_hash::FxHashMap;
 

@@ -6,7 +6,9 @@ use std::mem::MaybeUninit;
 use mlua::Function;
 use mlua::ffi::lua_State;
 use overlua_override::__private::Target;
-use overlua_reflect::__private::{Answer, Data, ErrorExt, Frame, Give, Reach, Values};
+use overlua_reflect::__private::{
+    Answer, Data, ErrorExt, Frame, Give, Reach, Values, WorldInternals,
+};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
 use super::classes::top_module_function;

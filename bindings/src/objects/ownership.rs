@@ -1,6 +1,6 @@
 //! The methods by which scripts end objects and arrange the ownership tree.
 
-use overlua_reflect::__private::{Data, ErrorExt};
+use overlua_reflect::__private::{Data, ErrorExt, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
 use super::methods::{Method, refuse_host_only};

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, Values};
+use overlua_reflect::__private::{Data, Values, WorldInternals};
 use overlua_reflect::{Result, World};
 
 use super::access::receiver;

@@ -1,7 +1,7 @@
 //! The global `Spawn`.
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Values, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Values, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 
 use super::classes::class_argument;

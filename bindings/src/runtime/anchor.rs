@@ -56,7 +56,7 @@ impl Stack<'_> {
     #[inline]
     pub(crate) fn push_anchor(self, anchor: &Anchor) -> Result<()> {
         self.reserve(1)?;
-        assert!(std::ptr::eq(anchor.runtime.as_ptr(), self.runtime), "an anchor of other scripts");
+        assert!(anchor.is_of(self.runtime), "an anchor of other scripts");
         // SAFETY: there is room, and the anchor is this runtime's.
         unsafe { self.push_own_anchor(anchor) };
         Ok(())
@@ -76,6 +76,11 @@ impl Anchor {
     #[inline]
     pub(crate) fn index(&self) -> ffi::lua_Integer {
         self.index.into()
+    }
+
+    #[inline]
+    pub(super) fn is_of(&self, runtime: &Runtime) -> bool {
+        std::ptr::eq(self.runtime.as_ptr(), runtime)
     }
 
     /// The value, for as long as this anchor lasts.

@@ -47,6 +47,8 @@ pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()
         package.raw_get::<Table>("preload")?.clear()?;
         lua.set_named_registry_value(NEW_PROXY, new_proxy(lua)?)?;
         lua.globals().raw_set("newproxy", Value::Nil)?;
+        // It shows a script every function that runs, also those that trust their caller.
+        lua.globals().raw_get::<Table>("jit")?.raw_set("attach", Value::Nil)?;
     }
     Ok(())
 }

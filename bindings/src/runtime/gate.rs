@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 
 use mlua::ffi::{self, lua_State};
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::{Runtime, Stack, raw};
@@ -16,6 +16,8 @@ pub(super) struct Gate {
     lent: Cell<*mut World>,
     /// The Lua thread of the innermost call into Rust, or null if there is none.
     thread: Cell<*mut lua_State>,
+    /// Whether work is under way that must be [`alone`](Runtime::alone).
+    is_busy: Cell<bool>,
     /// The world's id, or zero once the runtime is closed.
     world: Cell<u32>,
 }
@@ -23,7 +25,7 @@ pub(super) struct Gate {
 impl Gate {
     pub(super) fn new(world: &World) -> Self {
         let (lent, thread) = (Cell::new(null_mut()), Cell::new(null_mut()));
-        Self { lent, thread, world: Cell::new(world.id().get()) }
+        Self { lent, thread, is_busy: Cell::new(false), world: Cell::new(world.id().get()) }
     }
 
     pub(super) fn close(&self) {
@@ -77,6 +79,16 @@ impl Runtime {
     #[inline]
     pub(crate) fn check(&self, world: &World) -> Result<()> {
         if world.id().get() == self.gate.world.get() { Ok(()) } else { Err(another_world()) }
+    }
+
+    /// For work that makes or frees Lua values while the host only shares the world. A finalizer
+    /// can then have the world too, and must not begin more such work until the guard drops.
+    pub(crate) fn alone(&self) -> Result<Restore<'_, bool>> {
+        if self.gate.is_busy.replace(true) {
+            let message = "a finalizer cannot use the world while a value is crossing into Lua";
+            return Err(Error::new(ErrorKind::WrongWorld, message));
+        }
+        Ok(Restore(&self.gate.is_busy, false))
     }
 
     /// The stack that calls into Lua use. Calls nest on the thread that called into Rust, so that

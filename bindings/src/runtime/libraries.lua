@@ -1,5 +1,5 @@
--- Replaces the standard functions that could swallow a panic, load bytecode or bypass the host's
--- output.
+-- Replaces the standard functions that could swallow a panic, jump over Rust, load bytecode or
+-- bypass the host's output.
 
 ---@type table, fun(problem: any): boolean, fun(text: string)?
 local globals, is_unwinding, write = ...
@@ -35,6 +35,19 @@ if pcall and xpcall then
       if not is_plain then return panic end
       return handler(problem)
     end, ...)
+  end
+end
+
+-- Lua 5.5 lets a coroutine close itself, by a jump that no protected call stops. Rust has a frame
+-- in its way only under a call that cannot yield.
+local coroutines = globals.coroutine
+if _VERSION == "Lua 5.5" and coroutines and coroutines.close then
+  local close, running, can_yield = coroutines.close, coroutines.running, coroutines.isyieldable
+  coroutines.close = function(...)
+    if (select("#", ...) == 0 or ... == running()) and not can_yield() then
+      error("cannot close the running coroutine under a call that cannot yield", 2)
+    end
+    return close(...)
   end
 end
 

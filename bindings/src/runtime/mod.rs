@@ -25,7 +25,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use mlua::{Lua, Table, WeakLua};
-use overlua_reflect::__private::{Depth, ErrorExt};
+use overlua_reflect::__private::{Depth, ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Registry, Result, World};
 use rustc_hash::FxHashSet;
 

@@ -87,7 +87,7 @@ impl Stack<'_> {
 
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
         self.reserve(2)?;
-        // SAFETY: there is room, and Lua copies the bytes before any finalizer can run.
+        // SAFETY: there is room. The bytes are borrowed, so a finalizer that runs cannot change them.
         unsafe {
             self.protect(0, |state| {
                 ffi::lua_pushlstring(state, bytes.as_ptr().cast(), bytes.len());

@@ -127,7 +127,8 @@ impl RemoteSource for Stack<'_> {
                 }
             }
         }
-        visit(&batch[..count % batch.len()])
+        // An empty table may be a read-only view, which `each` sees through.
+        count > 0 && visit(&batch[..count % batch.len()])
     }
 
     /// `visit` may run a host's `Deserialize`, `Hash` or `Drop`, and those may change the table.

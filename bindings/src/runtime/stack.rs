@@ -132,6 +132,9 @@ impl Runtime {
 
     /// Removes every field of a table, if that is what the anchor holds. It cannot fail.
     pub(crate) fn clear_table(&self, table: &Anchor) {
+        if !table.is_of(self) {
+            return;
+        }
         // SAFETY: there is room, and clearing a table neither raises nor allocates.
         unsafe {
             self.infallibly(|state| {

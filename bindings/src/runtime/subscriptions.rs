@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
 use mlua::Function;
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
 use super::{Anchor, Runtime};

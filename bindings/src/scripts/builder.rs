@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use mlua::Lua;
-use overlua_override::__private::{Layers, Target};
-use overlua_override::{Layer, LayerKind};
-use overlua_reflect::__private::ErrorExt;
+use overlua_override::__private::{Layers, Target, UnitId};
+use overlua_override::LayerKind;
+use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
 use super::Scripts;
 use super::hooks::ScriptHooks;
-use crate::modules::{self, Modules, Scope};
+use crate::modules::{self, Module, Modules, Scope};
 use crate::objects;
 use crate::runtime::{OrError, Printed, Runtime, new_lua};
 use crate::sandbox::{Meter, Policy, Sandbox};
@@ -121,18 +121,7 @@ impl ScriptsBuilder {
         let layers = Layers::of(world);
         layers.watch(runtime.weak());
         world.attach_hooks(Rc::new(ScriptHooks::new(live.clone(), layers)));
-        let mut bound = Vec::new();
-        if let Err(error) = self.bind_classes(runtime, world, &mut bound) {
-            bound.iter().rev().for_each(|layer| _ = layer.restore(world));
-            if runtime.check(world).is_ok() {
-                world
-                    .live_objects()
-                    .for_each(|object| runtime.bury(object, object.handle(world.id())));
-                world.detach_hooks::<ScriptHooks>();
-                runtime.close();
-            }
-            return Err(error);
-        }
+        self.bind_classes(runtime, world).inspect_err(|_| detach(runtime, world))?;
         Ok(Scripts(live))
     }
 
@@ -151,12 +140,7 @@ impl ScriptsBuilder {
         modules::install(runtime)
     }
 
-    fn bind_classes(
-        &self,
-        runtime: &Runtime,
-        world: &mut World,
-        bound: &mut Vec<Layer>,
-    ) -> Result<()> {
+    fn bind_classes(&self, runtime: &Runtime, world: &mut World) -> Result<()> {
         let host = &runtime.modules.host;
         for class in runtime.registry.classes() {
             let module = match (class.module(), &self.naming_rule) {
@@ -171,14 +155,7 @@ impl ScriptsBuilder {
                 module.map_err(|error| error.context(format_args!("binding {}", class.name())))?;
             if let Some(module) = module {
                 let target = Target::Class(class.index());
-                bound.push(runtime.attach(
-                    world,
-                    target,
-                    &module,
-                    LayerKind::ClassModule,
-                    0,
-                    None,
-                )?);
+                runtime.attach(world, target, &module, LayerKind::ClassModule, 0, None)?;
             }
         }
         Ok(())
@@ -189,4 +166,29 @@ impl fmt::Debug for ScriptsBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ScriptsBuilder").field("roots", &self.roots.len()).finish_non_exhaustive()
     }
+}
+
+/// Takes back all that a failed attach has done to its world.
+fn detach(runtime: &Runtime, world: &mut World) {
+    if runtime.check(world).is_ok() {
+        remove_modules(world);
+    }
+    if runtime.check(world).is_err() {
+        return;
+    }
+    world.live_objects().for_each(|object| runtime.bury(object, object.handle(world.id())));
+    world.detach_hooks::<ScriptHooks>();
+    runtime.close();
+    // A `Deinitialize` may have added more. None can run now.
+    remove_modules(world);
+}
+
+fn remove_modules(world: &mut World) {
+    let layers = Layers::of(world);
+    for (target, attachment) in layers.all_attachments(world, true).into_iter().rev() {
+        if Module::of(&attachment.unit).is_some() {
+            _ = layers.detach(world, target, attachment.kind, UnitId::of(&*attachment.unit));
+        }
+    }
+    layers.sweep();
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use mlua::Value;
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object, Tracer};
+use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object, Tracer, WorldInternals};
 use overlua_reflect::{Handle, Result, Spawn, World};
 
 use crate::modules::Module;
@@ -76,6 +76,7 @@ impl Hooks for ScriptHooks {
 
     fn destroyed(&self, world: &World, object: &Object) {
         let (runtime, handle) = (&self.live.runtime, object.handle(world.id()));
+        runtime.bury(object, handle);
         if let Some(Spawning { first, loaded, .. }) = self.end_spawn(handle) {
             runtime.end_subscriptions_since(
                 first,
@@ -85,7 +86,6 @@ impl Hooks for ScriptHooks {
         }
         runtime.end_subscriptions_of(handle, |_| true);
         runtime.kept.remove(handle);
-        runtime.bury(object, handle);
     }
 
     fn never_held(&self, world: &World, object: Handle) {

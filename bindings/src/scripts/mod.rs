@@ -9,7 +9,7 @@ use std::fmt;
 use mlua::Lua;
 use overlua_override::__private::Target;
 use overlua_override::{Layer, LayerKind};
-use overlua_reflect::__private::{ErrorExt, Reader};
+use overlua_reflect::__private::{ErrorExt, Reader, WorldInternals};
 use overlua_reflect::{Class, Handle, IntoValue, Kind, Reflect, Result, World};
 
 pub use builder::ScriptsBuilder;
@@ -258,6 +258,7 @@ impl Scripts {
     /// A value as scripts see it, for a host's own `mlua` calls.
     pub fn to_lua(&self, world: &World, value: impl IntoValue) -> Result<mlua::Value> {
         self.runtime().check(world)?;
+        let _alone = self.runtime().alone()?;
         self.runtime().to_lua(world, value.to_data()).map_err(|error| error.within("the value"))
     }
 

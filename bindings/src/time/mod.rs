@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Fallout, Values, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Fallout, Values, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use crate::Scripts;

@@ -3,7 +3,8 @@
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, Single, VARIANT, Values, no_field,
+    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, Single, VARIANT, Values,
+    WorldInternals, no_field,
 };
 use overlua_reflect::{Error, Handle, Result, World};
 

@@ -7,8 +7,8 @@ use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    Change, ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId, order,
-    position,
+    Change, ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId,
+    WorldInternals, order, position,
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{
-    Change, Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, did_you_mean,
+    Change, Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, WorldInternals,
+    did_you_mean,
 };
 use overlua_reflect::{Error, ErrorKind, FieldInfo, FunctionInfo, Result, TypeInfo, World};
 

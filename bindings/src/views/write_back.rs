@@ -1,7 +1,7 @@
 //! `&mut` structs and containers, which a call changes in the caller's own value.
 
 use mlua::Value;
-use overlua_reflect::__private::{Data, ErrorExt, Reader, Reflected, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Reader, Reflected, Values, WorldInternals};
 use overlua_reflect::{Error, FunctionInfo, ParamInfo, Passing, Result, World};
 
 use super::node::Node;

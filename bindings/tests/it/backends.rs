@@ -107,7 +107,7 @@ mod jit {
         for name in ["ffi", "string.buffer", "jit.util", "jit.profile"] {
             host.fails(&format!("local _ = 1LL require('{name}')"), &[name]);
         }
-        assert!(host.eval::<bool>("return newproxy == nil"));
+        assert!(host.eval::<bool>("return newproxy == nil and jit.attach == nil"));
     }
 
     #[test]

@@ -81,6 +81,28 @@ fn a_failed_attach_leaves_the_world_free_for_another() {
 }
 
 #[test]
+fn a_failed_attach_takes_its_modules_off_the_objects_that_its_scripts_have_made() {
+    let mut registry = Registry::new();
+    registry.register::<Door>().unwrap().register::<Actor>().unwrap();
+    let mut world = World::new(registry);
+    let own = "local M = Class()
+        function M:trail() return 'own' end
+        function M:Deinitialize() self:AddLayer('late') end
+        return M";
+    let files = overlua::MemorySource::new()
+        .with("things/door.lua", "Spawn(Native.Actor, { module = 'own' }) error('no')")
+        .with("own.lua", own)
+        .with("late.lua", marking("late", None));
+    says(Scripts::builder().source(files.clone()).attach(&mut world), &["door.lua:1: no"]);
+    files.set("things/door.lua", "return { trail = function() return 'door' end }");
+    let scripts = Scripts::builder().source(files).attach(&mut world).unwrap();
+    let [actor] = world.objects::<Actor>()[..] else { panic!("the spawn stays") };
+    assert_eq!(world.get_mut(actor).unwrap().trail().unwrap(), "Actor");
+    scripts.set_global(&mut world, "actor", actor).unwrap();
+    assert_eq!(scripts.eval::<String>(&mut world, "return actor:trail()").unwrap(), "Actor");
+}
+
+#[test]
 fn hooks_run_once_each_upward_and_then_downward() {
     let texts =
         [hooked("base", ""), hooked("own", "'base'"), hooked("next", "'base'"), hooked("fix", "")];

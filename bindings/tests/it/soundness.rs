@@ -9,7 +9,7 @@ use overlua::mlua::{Function, Lua, MultiValue};
 use overlua::prelude::*;
 use overlua::{Sandbox, Serde};
 
-use crate::host::{Host, says};
+use crate::host::{Actor, Host, says};
 
 #[derive(Class, Default)]
 struct Lab;
@@ -367,4 +367,47 @@ fn the_functions_of_an_unloaded_mod_that_a_finalizer_brings_back_are_errors() {
         collect_all(host.scripts.lua());
         calls.iter().for_each(|call| _ = host.fails(call, &["destructed callback"]));
     }
+}
+
+#[cfg(feature = "lua55")]
+#[test]
+fn a_coroutine_cannot_close_itself_from_under_a_native_body() {
+    for close in ["coroutine.close()", "coroutine.close((coroutine.running()))"] {
+        let text = crate::host::module(&format!("function M:armor() {close} end"));
+        let mut host = Host::new(&[("quit", &text)]);
+        host.spawn::<Actor>("actor");
+        host.bind::<Actor>("quit");
+        host.fails("coroutine.wrap(function() actor:take_damage(5) end)()", &["cannot close"]);
+        host.exec("collectgarbage() collectgarbage()");
+        host.exec("coroutine.wrap(function() actor:armor() error('not closed') end)()");
+    }
+}
+
+#[cfg(not(feature = "luajit"))]
+#[test]
+fn a_finalizer_cannot_make_a_value_cross_while_another_does() {
+    let mut host = Host::new(&[]);
+    let handles: Vec<_> = (0..4000).map(|_| host.world.spawn(Actor::default()).unwrap()).collect();
+    handles.iter().step_by(2).for_each(|actor| host.world.destroy(*actor).unwrap());
+    let (world, scripts) = (&host.world, &host.scripts);
+    let (current, refusals) = (std::cell::Cell::new(handles[0]), RefCell::new(Vec::new()));
+    let finalizers = "local peek = ...
+        collectgarbage('generational')
+        local function again() setmetatable({}, { __gc = function() peek() again() end }) end
+        again()";
+    let crossed = scripts.lua().scope(|scope| {
+        let peek = scope.create_function(|_, ()| {
+            refusals.borrow_mut().extend(scripts.to_lua(world, current.get()).err());
+            Ok(())
+        })?;
+        scripts.lua().load(finalizers).call::<()>(peek)?;
+        for &actor in &handles {
+            current.set(actor);
+            let value = scripts.to_lua(world, actor).unwrap();
+            assert_eq!(value, scripts.to_lua(world, actor).unwrap());
+        }
+        Ok(())
+    });
+    crossed.unwrap();
+    says::<()>(Err(refusals.take().remove(0)), &["while a value is crossing"]);
 }

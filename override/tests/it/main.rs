@@ -1,6 +1,7 @@
 //! Layers without Lua.
 
 use overlua_override::{Layer, RustLayer, WorldOverrides};
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Class, ErrorKind, Handle, Registry, Result, World, functions};
 
 #[derive(Class, Default)]

@@ -9,12 +9,10 @@ use crate::dispatch::{Answer, Entry, Give};
 use crate::registry::FunctionInfo;
 use crate::types::internal::{Data, Reader};
 
-/// For Overlua's own crates.
-#[doc(hidden)]
 impl World {
     /// The value of a property that is a plain number or a truth value. It never panics.
     #[inline(always)]
-    pub fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {
+    pub(crate) fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {
         let object = self.find(handle)?;
         // SAFETY: the field is of the object's class, and writing takes the world mutably.
         Some(unsafe { object.class().scalar_field(index)?.get(object.as_ptr().cast()) })
@@ -22,7 +20,7 @@ impl World {
 
     /// Sets such a property and returns true, if nothing speaks against it or has to hear of it.
     #[inline(always)]
-    pub fn set_scalar(&mut self, handle: Handle, index: usize, data: Data<'_>) -> bool {
+    pub(crate) fn set_scalar(&mut self, handle: Handle, index: usize, data: Data<'_>) -> bool {
         let Some(object) = self.find(handle) else { return false };
         let Some(field) = object.class().scalar_field(index) else { return false };
         // SAFETY: the field is of the object's class, and every way to it borrows the world.
@@ -32,7 +30,7 @@ impl World {
     /// Runs the native body of a method, if that is what the call reaches and `arguments` are all
     /// that it takes. `give` gets each result.
     #[inline(always)]
-    pub fn invoke_direct(
+    pub(crate) fn invoke_direct(
         &mut self,
         handle: Handle,
         named: &FunctionInfo,

@@ -46,21 +46,20 @@ pub trait Hooks: Any {
     fn closing(&self) {}
 }
 
-#[doc(hidden)]
 impl World {
     /// Attaches `hooks` for the rest of the world's life.
-    pub fn attach_hooks(&mut self, hooks: Rc<dyn Hooks>) {
+    pub(crate) fn attach_hooks(&mut self, hooks: Rc<dyn Hooks>) {
         self.hooks = self.hooks.iter().cloned().chain([hooks]).collect();
     }
 
     /// Takes back hooks whose set-up failed.
-    pub fn detach_hooks<H: Hooks>(&mut self) {
+    pub(crate) fn detach_hooks<H: Hooks>(&mut self) {
         let others = self.hooks.iter().filter(|hooks| !(&***hooks as &dyn Any).is::<H>());
         self.hooks = others.cloned().collect();
     }
 
     /// The attached hooks of type `H`.
-    pub fn hooks<H: Hooks>(&self) -> Option<Rc<H>> {
+    pub(crate) fn hooks<H: Hooks>(&self) -> Option<Rc<H>> {
         self.hooks.iter().find_map(|hooks| (hooks.clone() as Rc<dyn Any>).downcast().ok())
     }
 }

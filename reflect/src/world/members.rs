@@ -17,25 +17,33 @@ pub enum Reach {
     Native,
 }
 
-/// For Overlua's own crates. An index that the class lacks panics.
-#[doc(hidden)]
+/// An index that the class lacks panics.
 impl World {
     #[inline]
-    pub fn property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
+    pub(crate) fn property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
         // SAFETY: the object is alive, and writing to it takes the world mutably.
         Ok(unsafe { self.object(handle)?.property(index, false).as_ref() })
     }
 
     /// This ignores `readonly`.
     #[inline]
-    pub fn property_mut(&mut self, handle: Handle, index: usize) -> Result<&mut dyn Reflected> {
+    pub(crate) fn property_mut(
+        &mut self,
+        handle: Handle,
+        index: usize,
+    ) -> Result<&mut dyn Reflected> {
         // SAFETY: the object is alive, and every way to it borrows the world.
         Ok(unsafe { self.object(handle)?.property(index, true).as_mut() })
     }
 
     /// Converts the first of `values` and stores it, or fails and leaves the old value.
     #[inline]
-    pub fn assign(&mut self, handle: Handle, index: usize, values: &dyn Values) -> Result<()> {
+    pub(crate) fn assign(
+        &mut self,
+        handle: Handle,
+        index: usize,
+        values: &dyn Values,
+    ) -> Result<()> {
         let property = self.object(handle)?.class().property_at(index);
         if property.is_readonly() {
             let message = format!("{} is read-only", self.property_path(handle, index));
@@ -63,7 +71,7 @@ impl World {
 
     /// A property as messages name it: `Goblin.health`.
     #[cold]
-    pub fn property_path(&self, handle: Handle, index: usize) -> String {
+    pub(crate) fn property_path(&self, handle: Handle, index: usize) -> String {
         let path =
             |class: &ClassInfo| format!("{}.{}", class.name(), class.property_at(index).name());
         self.class_of(handle).map(path).unwrap_or_default()
@@ -71,7 +79,7 @@ impl World {
 
     /// Calls a function of the object's class. One without a receiver ignores the object.
     #[inline]
-    pub fn invoke(
+    pub(crate) fn invoke(
         &mut self,
         handle: Handle,
         index: usize,
@@ -94,7 +102,7 @@ impl World {
     }
 
     /// Calls a function that has no receiver.
-    pub fn invoke_static(
+    pub(crate) fn invoke_static(
         &mut self,
         class: usize,
         index: usize,

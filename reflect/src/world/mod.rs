@@ -6,6 +6,7 @@ mod direct;
 mod fallout;
 mod handle;
 mod hooks;
+mod internals;
 mod lifetime;
 mod members;
 mod notify;
@@ -43,6 +44,7 @@ pub(crate) mod internal {
     pub use super::fallout::Fallout;
     pub use super::handle::WorldId;
     pub use super::hooks::Hooks;
+    pub use super::internals::WorldInternals;
     pub use super::lifetime::Marks;
     pub use super::members::Reach;
     pub use super::notify::Change;
@@ -185,9 +187,8 @@ impl World {
     }
 
     /// The live object behind a handle, if there is one.
-    #[doc(hidden)]
     #[inline]
-    pub fn find(&self, handle: Handle) -> Option<&Object> {
+    pub(crate) fn find(&self, handle: Handle) -> Option<&Object> {
         let object = self.store.slot(handle.slot())?;
         (object.id() == handle.id() && handle.world() == self.id).then_some(object)
     }
@@ -214,22 +215,20 @@ fn foreign(id: u64) -> Error {
     Error::new(ErrorKind::WrongWorld, format!("object #{id} belongs to another world"))
 }
 
-/// For Overlua's own crates.
-#[doc(hidden)]
 impl World {
     #[inline]
-    pub fn id(&self) -> NonZeroU32 {
+    pub(crate) fn id(&self) -> NonZeroU32 {
         self.id
     }
 
     #[inline]
-    pub fn depth(&self) -> &Depth {
+    pub(crate) fn depth(&self) -> &Depth {
         &self.depth
     }
 
     /// The live object behind a handle.
     #[inline]
-    pub fn object(&self, handle: Handle) -> Result<&Object> {
+    pub(crate) fn object(&self, handle: Handle) -> Result<&Object> {
         // In parts, which stay in registers where the whole would be stored before each look-up.
         #[cold]
         #[inline(never)]
@@ -240,18 +239,18 @@ impl World {
     }
 
     /// Every live object, in spawn order.
-    pub fn live_objects(&self) -> impl Iterator<Item = &Object> {
+    pub(crate) fn live_objects(&self) -> impl Iterator<Item = &Object> {
         self.store.iter()
     }
 
     /// The table that a class's objects start with, and its functions without a receiver use.
     #[inline]
-    pub fn class_table(&self, class: usize) -> Rc<Table> {
+    pub(crate) fn class_table(&self, class: usize) -> Rc<Table> {
         self.store.class_table(class)
     }
 
     /// An object as messages name it: `Goblin#3`, or `Goblin#3 "boss"` if it has a tag.
-    pub fn label(&self, handle: Handle) -> String {
+    pub(crate) fn label(&self, handle: Handle) -> String {
         let tag = self.tag(handle).map(|tag| format!(" \"{tag}\"")).unwrap_or_default();
         match self.class_of(handle) {
             Ok(class) => format!("{}#{}{tag}", class.name(), handle.id()),

@@ -22,11 +22,10 @@ impl Change {
     }
 }
 
-#[doc(hidden)]
 impl World {
     /// Goes before a script or a caller by name changes a property, at any depth. `None` means
     /// that nobody would hear of it.
-    pub fn before_change(&self, handle: Handle, index: usize) -> Result<Option<Change>> {
+    pub(crate) fn before_change(&self, handle: Handle, index: usize) -> Result<Option<Change>> {
         let object = self.object(handle)?;
         let Some(notifier) = object.class().property_at(index).notifier else { return Ok(None) };
         let slot = object.class().function_at(notifier.function).slot();
@@ -43,7 +42,7 @@ impl World {
     }
 
     /// Runs `on_<property>_changed`, unless the value is as it was.
-    pub fn after_change(&mut self, change: Option<Change>) -> Result<()> {
+    pub(crate) fn after_change(&mut self, change: Option<Change>) -> Result<()> {
         let Some(Change { object, property, function, old }) = change else { return Ok(()) };
         let Ok(new) = self.property(object, property) else { return Ok(()) };
         if equal(old.as_data(), new.as_data(), &Reader::unmetered(self))? {

@@ -165,8 +165,7 @@ impl World {
         Ok(copy.retype())
     }
 
-    #[doc(hidden)]
-    pub fn spawn_default(
+    pub(crate) fn spawn_default(
         &mut self,
         class: usize,
         options: Spawn,

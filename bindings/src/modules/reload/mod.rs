@@ -12,14 +12,14 @@ use std::rc::Rc;
 use mlua::Value;
 use overlua_override::__private::{Group, Layers, Target};
 use overlua_override::LayerKind;
-use overlua_reflect::__private::{ErrorExt, did_you_mean};
+use overlua_reflect::__private::{ErrorExt, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::Module;
 use super::binder::Site;
 use crate::runtime::{Anchor, Origin, Runtime, Subscription};
 use crate::source;
-pub(super) use version::Version;
+pub(super) use version::{Contents, Version};
 
 /// One reload in progress.
 struct Reload<'a> {

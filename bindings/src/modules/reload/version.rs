@@ -17,8 +17,8 @@ use crate::runtime::{Anchor, OrError, Runtime};
 pub(in crate::modules) struct Version {
     pub(super) module: Rc<Module>,
     value: Rc<Anchor>,
-    /// If the value is a table: a copy of its fields, with its metatable as a value of its own.
-    contents: Option<(Anchor, Anchor)>,
+    /// If the value is a table.
+    contents: Option<Rc<Contents>>,
     parent: Option<Rc<Module>>,
     functions: ByName<Rc<Anchor>>,
     hooks: Hooks,
@@ -29,6 +29,32 @@ pub(in crate::modules) struct Version {
     outcome: RefCell<Option<Result<()>>>,
 }
 
+/// What a module's table held.
+pub(in crate::modules) struct Contents {
+    fields: Anchor,
+    metatable: Anchor,
+    /// A metatable that leads to `fields`. Filling a table takes memory, and setting this does not.
+    stand_in: Anchor,
+}
+
+impl Module {
+    /// Puts the fields of a restored version back into its table, unless that is done. Until then,
+    /// Lua finds them through the stand-in.
+    pub(in crate::modules) fn finish_restore(&self) -> Result<()> {
+        let Some(contents) = self.restoring.borrow().clone() else { return Ok(()) };
+        let (runtime, table) = (self.live()?.runtime, self.table()?);
+        let put_back = |key: Value, value: Value| match table.raw_get(&key)? {
+            Value::Nil => table.raw_set(key, value),
+            _ => Ok(()),
+        };
+        runtime.fetch::<Table>(&contents.fields)?.for_each(put_back).or_error()?;
+        self.inherit(&runtime)?;
+        table.set_metatable(runtime.fetch(&contents.metatable)?).or_error()?;
+        self.restoring.take();
+        Ok(())
+    }
+}
+
 fn refill(table: &Table, from: &Table, replace: impl Fn(Value) -> Value) -> Result<()> {
     table.clear().or_error()?;
     from.for_each(|key: Value, value: Value| table.raw_set(key, replace(value))).or_error()
@@ -37,10 +63,17 @@ fn refill(table: &Table, from: &Table, replace: impl Fn(Value) -> Value) -> Resu
 impl Version {
     pub(super) fn of(runtime: &Runtime, module: &Rc<Module>, next_text: &str) -> Result<Self> {
         let copy = |table: Table| -> Result<_> {
-            let fields = runtime.table()?;
+            let (fields, stand_in) = (runtime.table()?, runtime.table()?);
             refill(&fields, &table, |value| value)?;
-            Ok((runtime.anchor(fields)?, runtime.anchor(runtime.metatable(&table)?)?))
+            stand_in.raw_set("__index", &fields).or_error()?;
+            stand_in.raw_set("__metatable", false).or_error()?;
+            Ok(Rc::new(Contents {
+                fields: runtime.anchor(fields)?,
+                metatable: runtime.anchor(runtime.metatable(&table)?)?,
+                stand_in: runtime.anchor(stand_in)?,
+            }))
         };
+        module.finish_restore()?;
         Ok(Self {
             module: module.clone(),
             value: module.value.borrow().clone().expect("a loaded module has a value"),
@@ -123,10 +156,10 @@ impl Version {
         runtime: &Runtime,
     ) -> Result<FxHashMap<*const c_void, Option<Function>>> {
         let mut successors = FxHashMap::default();
-        let (Some((fields, _)), Ok(table)) = (&self.contents, self.module.table()) else {
+        let (Some(contents), Ok(table)) = (&self.contents, self.module.table()) else {
             return Ok(successors);
         };
-        let old = Closures::of(runtime, &self.module, &runtime.fetch(fields)?)?;
+        let old = Closures::of(runtime, &self.module, &runtime.fetch(&contents.fields)?)?;
         let new = Closures::of(runtime, &self.module, &table)?;
         for (name, function) in old.named() {
             let address = runtime.fetch::<Value>(function)?.to_pointer();
@@ -151,11 +184,13 @@ impl Version {
         module.hooks.replace(self.hooks.clone());
         module.static_class.set(self.static_class);
         module.text.replace(self.text.clone());
-        if let (Some(table), Some((fields, metatable))) = (table?, &self.contents) {
-            refill(&table, &runtime.fetch(fields)?, |value| value)?;
-            table.set_metatable(runtime.fetch(metatable)?).or_error()?;
-            module.inherit(runtime)?;
-        }
-        Ok(())
+        let (Some(table), Some(contents)) = (table?, &self.contents) else { return Ok(()) };
+        module.restoring.replace(Some(contents.clone()));
+        table.clear().or_error()?;
+        module.finish_restore().or_else(|_| {
+            let fields: Table = runtime.fetch(&contents.fields)?;
+            fields.set_metatable(runtime.fetch(&contents.metatable)?).or_error()?;
+            table.set_metatable(runtime.fetch(&contents.stand_in)?).or_error()
+        })
     }
 }

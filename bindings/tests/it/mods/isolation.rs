@@ -113,6 +113,15 @@ fn other_scopes_tables_and_shared_metatables_cannot_be_written() {
 }
 
 #[test]
+fn a_view_of_numbers_reaches_rust_with_its_items() {
+    let mut game = Game::new();
+    game.exec("chord = { 1, 2, 3 }");
+    game.run("a", "bell.tones = { chord, {} }").unwrap();
+    let bell: overlua::Handle<super::Bell> = game.eval("return bell");
+    assert_eq!(game.world.get(bell).unwrap().tones, [vec![1, 2, 3], vec![]]);
+}
+
+#[test]
 fn a_view_reads_like_its_table() {
     let mut game = Game::new();
     game.exec(

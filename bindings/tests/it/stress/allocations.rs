@@ -167,3 +167,19 @@ fn a_broadcast_fails_cleanly() {
 fn a_reload_leaves_the_old_version() {
     fail_each_allocation(|host, _| host.scripts.reload(&mut host.world, "old"));
 }
+
+#[test]
+fn the_old_version_is_whole_even_if_its_table_has_shrunk_and_cannot_grow() {
+    let members =
+        "for i = 1, 100 do M['n' .. i] = i end function M:trail() return M.n100 .. '' end";
+    let mut host = Host::new(&[("m", &crate::host::module(members))]);
+    host.bind::<Actor>("m");
+    let (actor, lua) = (host.spawn::<Actor>("actor"), host.scripts.lua().clone());
+    let starve = lua.create_function(|lua, ()| lua.set_memory_limit(1)).unwrap();
+    lua.globals().set("starve", starve).unwrap();
+    let churn = "for i = 1, 500 do M[i + 0.5] = i M[i + 0.5] = nil end starve() M.big = {}";
+    crate::host::says(host.reload("m", &crate::host::module(churn)), &["not enough memory"]);
+    lua.set_memory_limit(0).unwrap();
+    assert_eq!(host.trail(actor), "100");
+    host.exec("assert(actor.n1 == 1 and rawget(require('m'), 'n50') == 50 and actor.big == nil)");
+}

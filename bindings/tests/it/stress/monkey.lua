@@ -135,6 +135,7 @@ local actions = {
   function() if depth > 1 then return coroutine.yield(arguments()) end end,
   function() return (random(4) > 1 and coroutine.resume or coroutine.close)(any(), arguments()) end,
   function() return (coroutine.running()) end,
+  function() if depth > 1 and coroutine.close then return coroutine.close() end end,
   function()
     return Task.Start(any(), function() callback(Task.Wait(0)) callback(Task.WaitFor(any())) end)
   end,

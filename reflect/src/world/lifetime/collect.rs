@@ -38,8 +38,7 @@ impl World {
 
     /// Collects if the managed objects have grown by half of all other objects since the last
     /// collection, which keeps the cost for each new object constant.
-    #[doc(hidden)]
-    pub fn collect_if_due(&mut self) -> Result<usize> {
+    pub(crate) fn collect_if_due(&mut self) -> Result<usize> {
         let managed = self.store.live_with(Lifetime::Managed);
         self.lifetimes.survivors = self.lifetimes.survivors.min(managed);
         let growth = managed - self.lifetimes.survivors;

@@ -127,8 +127,7 @@ impl World {
 
     /// Reports an object's parent and children, and the references in its properties that are not
     /// weak.
-    #[doc(hidden)]
-    pub fn trace(&self, handle: Handle, tracer: &mut dyn Tracer) {
+    pub(crate) fn trace(&self, handle: Handle, tracer: &mut dyn Tracer) {
         let Some(object) = self.find(handle) else { return };
         let links = &self.lifetimes.links;
         if let Some(parent) = links.parent(object.slot()) {

@@ -108,8 +108,7 @@ impl World {
     }
 
     /// The object or one of its descendants whose class is `host_only`.
-    #[doc(hidden)]
-    pub fn host_only_within(&self, handle: Handle) -> Result<Option<Handle>> {
+    pub(crate) fn host_only_within(&self, handle: Handle) -> Result<Option<Handle>> {
         let found = self.subtree(self.object(handle)?).find(|one| one.class().is_host_only());
         Ok(found.map(|object| object.handle(self.id)))
     }

@@ -1,5 +1,6 @@
 use std::collections::{BTreeMap, HashSet};
 
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{ErrorKind, Lifetime, Reflect, Spawn};
 
 use super::*;

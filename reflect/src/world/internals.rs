@@ -1,0 +1,59 @@
+//! What Overlua's own crates do with a world. As public methods, these would take the place of
+//! those of a user's extension trait.
+
+use std::num::NonZeroU32;
+use std::rc::Rc;
+
+use super::internal::{Change, Hooks, Object, Prepare, Reach};
+use super::{Handle, Spawn, World};
+use crate::dispatch::{Answer, Depth, Frame, Give, Table};
+use crate::error::Result;
+use crate::registry::FunctionInfo;
+use crate::types::internal::{Data, Reflected, Tracer, Values};
+
+macro_rules! expose {
+    ($(fn $name:ident $(<$generic:ident: $bound:path>)? (
+        $this:ident: $receiver:ty $(, $argument:ident: $ty:ty)*
+    ) $(-> $result:ty)?;)*) => {
+        /// Each calls the private method of the same name, which has the documentation.
+        pub trait WorldInternals {$(
+            #[doc(hidden)]
+            fn $name $(<$generic: $bound>)? ($this: $receiver $(, $argument: $ty)*) $(-> $result)?;
+        )*}
+
+        impl WorldInternals for World {$(
+            #[inline(always)]
+            fn $name $(<$generic: $bound>)? ($this: $receiver $(, $argument: $ty)*) $(-> $result)? {
+                World::$name $(::<$generic>)? ($this $(, $argument)*)
+            }
+        )*}
+    };
+}
+
+expose! {
+    fn id(self: &Self) -> NonZeroU32;
+    fn depth(self: &Self) -> &Depth;
+    fn object(self: &Self, handle: Handle) -> Result<&Object>;
+    fn live_objects(self: &Self) -> impl Iterator<Item = &Object>;
+    fn class_table(self: &Self, class: usize) -> Rc<Table>;
+    fn label(self: &Self, handle: Handle) -> String;
+    fn find(self: &Self, handle: Handle) -> Option<&Object>;
+    fn property(self: &Self, handle: Handle, index: usize) -> Result<&dyn Reflected>;
+    fn property_mut(self: &mut Self, handle: Handle, index: usize) -> Result<&mut dyn Reflected>;
+    fn assign(self: &mut Self, handle: Handle, index: usize, values: &dyn Values) -> Result<()>;
+    fn property_path(self: &Self, handle: Handle, index: usize) -> String;
+    fn invoke(self: &mut Self, handle: Handle, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
+    fn invoke_static(self: &mut Self, class: usize, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
+    fn scalar(self: &Self, handle: Handle, index: usize) -> Option<Data<'_>>;
+    fn set_scalar(self: &mut Self, handle: Handle, index: usize, data: Data<'_>) -> bool;
+    fn invoke_direct(self: &mut Self, handle: Handle, named: &FunctionInfo, reach: Reach, arguments: &[Data<'_>], give: &dyn Give) -> Answer;
+    fn attach_hooks(self: &mut Self, hooks: Rc<dyn Hooks>);
+    fn detach_hooks<H: Hooks>(self: &mut Self);
+    fn hooks<H: Hooks>(self: &Self) -> Option<Rc<H>>;
+    fn before_change(self: &Self, handle: Handle, index: usize) -> Result<Option<Change>>;
+    fn after_change(self: &mut Self, change: Option<Change>) -> Result<()>;
+    fn spawn_default(self: &mut Self, class: usize, options: Spawn, prepare: Prepare<'_>) -> Result<Handle>;
+    fn host_only_within(self: &Self, handle: Handle) -> Result<Option<Handle>>;
+    fn trace(self: &Self, handle: Handle, tracer: &mut dyn Tracer);
+    fn collect_if_due(self: &mut Self) -> Result<usize>;
+}
