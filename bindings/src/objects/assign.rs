@@ -11,6 +11,9 @@ use super::access::receiver;
 use crate::runtime::raw::{self, Found, Peek};
 use crate::runtime::{OrError, Runtime, Stack, StackValues};
 
+/// The marker of a name that is fine as a script field.
+const FIELD: usize = u32::MAX as usize;
+
 /// The `__newindex` of a class's objects.
 pub(super) fn assign_function(runtime: &Runtime, class: &ClassInfo) -> Result<Function> {
     let cached = &runtime.objects.classes[class.index()].assign;
@@ -24,18 +27,19 @@ pub(super) fn assign_function(runtime: &Runtime, class: &ClassInfo) -> Result<Fu
     // SAFETY: these are the upvalues that `assign` expects.
     let function =
         unsafe { runtime.c_closure(assign, [Value::Table(known.clone()), runtime.as_upvalue()]) }?;
-    let function = runtime.objects.compiled.writer(known, function)?;
+    let function = runtime.objects.compiled.writer(known, raw::marker(FIELD), function)?;
     let anchor = runtime.anchor(&function)?;
     cached.get_or_init(|| anchor);
     Ok(function)
 }
 
-/// Its table has a marker for each property, and `true` for names that are fine as script fields.
+/// Its table has a marker for each property, and for each script field that has been checked.
 unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
     // SAFETY: the upvalues are a table and the runtime, and a C function has room. The indexes of missing
     // arguments are acceptable. Setting a scalar runs no other code, and cannot panic.
     unsafe {
         let property = match raw::look_up(state, 1, 2) {
+            Found::Marker(FIELD) => return assign_field(state),
             Found::Marker(property) => property,
             _ => return assign_other(state),
         };
@@ -56,7 +60,7 @@ unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
 }
 
 /// # Safety
-/// Only [`assign`] calls this, as its last step. That goes for the next one as well.
+/// Only [`assign`] calls this, as its last step. That goes for the next two as well.
 #[inline(never)]
 unsafe extern "C-unwind" fn assign_property(state: *mut lua_State, property: usize) -> c_int {
     // SAFETY: as in `assign`.
@@ -76,9 +80,13 @@ unsafe extern "C-unwind" fn assign_other(state: *mut lua_State) -> c_int {
         ffi::lua_pushvalue(state, 2);
         let found = ffi::lua_rawget(state, ffi::lua_upvalueindex(1));
         if found == ffi::LUA_TLIGHTUSERDATA {
-            let property = ffi::lua_touserdata(state, -1).addr();
+            let marker = ffi::lua_touserdata(state, -1).addr();
             ffi::lua_pop(state, 1);
-            return assign_property(state, property);
+            return if marker == FIELD {
+                assign_field(state)
+            } else {
+                assign_property(state, marker)
+            };
         }
         if found == ffi::LUA_TNIL && ffi::lua_type(state, 2) == ffi::LUA_TSTRING {
             let remember = Runtime::from_upvalue(state, 2).crossing(state, |stack, world| {
@@ -87,15 +95,25 @@ unsafe extern "C-unwind" fn assign_other(state: *mut lua_State) -> c_int {
             });
             if remember != 0 {
                 ffi::lua_pushvalue(state, 2);
-                ffi::lua_pushboolean(state, 1);
+                ffi::lua_pushlightuserdata(state, std::ptr::without_provenance_mut(FIELD));
                 ffi::lua_rawset(state, ffi::lua_upvalueindex(1));
             }
         }
-        ffi::lua_settop(state, 3);
-        ffi::luaL_checktype(state, 1, ffi::LUA_TTABLE);
-        ffi::lua_rawset(state, 1);
-        0
+        assign_field(state)
     }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn assign_field(state: *mut lua_State) -> c_int {
+    // SAFETY: as in `assign_other`.
+    unsafe {
+        if raw::top(state) != 3 || raw::table_address(state, 1) == 0 {
+            ffi::lua_settop(state, 3);
+            ffi::luaL_checktype(state, 1, ffi::LUA_TTABLE);
+        }
+        ffi::lua_rawset(state, 1);
+    }
+    0
 }
 
 impl Runtime {

@@ -18,12 +18,13 @@ local function reader(members, index)
   end
 end
 
----@param known table `true` for each name that is fine as a script field
+---@param known table
+---@param field lightuserdata what `known` has for each name that is fine as a script field
 ---@param assign fun(object: table, key: any, value: any)
 ---@return function
-local function writer(known, assign)
+local function writer(known, field, assign)
   return function(object, key, value)
-    if known[key] == true or type(key) == "number" then
+    if known[key] == field or type(key) == "number" then
       rawset(object, key, value)
     else
       assign(object, key, value)

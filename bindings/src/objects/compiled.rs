@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use mlua::{Function, Table};
+use mlua::{Function, Table, Value};
 
 use overlua_reflect::Result;
 
@@ -29,8 +29,8 @@ impl Compiled {
     }
 
     /// The `__newindex` for a C function that has `known` as its table.
-    pub(super) fn writer(&self, known: Table, assign: Function) -> Result<Function> {
+    pub(super) fn writer(&self, known: Table, field: Value, assign: Function) -> Result<Function> {
         let Some((_, writer)) = self.0.get() else { return Ok(assign) };
-        writer.call((known, assign)).or_error()
+        writer.call((known, field, assign)).or_error()
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct ScriptHooks {
 
 /// An object whose spawn has not finished.
 struct Spawning {
-    object: Handle,
+    id: u64,
     /// The first number that was given during it.
     first: u64,
     /// Its module, if the spawn has had to load that.
@@ -35,7 +35,7 @@ impl ScriptHooks {
     #[inline]
     fn end_spawn(&self, object: Handle) -> Option<Spawning> {
         let mut spawning = self.spawning.borrow_mut();
-        let position = spawning.iter().rposition(|other| other.object == object)?;
+        let position = spawning.iter().rposition(|other| other.id == object.id())?;
         Some(spawning.swap_remove(position))
     }
 }
@@ -51,7 +51,7 @@ impl Hooks for ScriptHooks {
         // The module's file may have destroyed the object.
         world.object(object)?;
         let loaded = module.as_ref().filter(|module| module.id > first).cloned();
-        self.spawning.borrow_mut().push(Spawning { object, first, loaded });
+        self.spawning.borrow_mut().push(Spawning { id: object.id(), first, loaded });
         if let Some(module) = &module {
             runtime.bind_at_spawn(world, &self.layers, object, module)?;
         }

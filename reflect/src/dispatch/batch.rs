@@ -126,7 +126,9 @@ impl<B: Class, T: Inherits<B>> BatchReceiver<B> for Batch<'_, T> {
                 return Err(swapped());
             }
         }
-        Ok(collected.results)
+        let results = collected.results;
+        world.keep_list(objects);
+        Ok(results)
     }
 }
 

@@ -92,6 +92,7 @@ pub struct World {
     hooks: Rc<[Rc<dyn Hooks>]>,
     lifetimes: Lifetimes,
     resources: FxHashMap<TypeId, Box<dyn Any>>,
+    spare_list: Vec<Handle>,
 }
 
 impl World {
@@ -110,6 +111,7 @@ impl World {
             hooks: Rc::new([]),
             lifetimes: Lifetimes::default(),
             resources: FxHashMap::default(),
+            spare_list: Vec::new(),
         }
     }
 
@@ -153,13 +155,26 @@ impl World {
 
     /// The live objects of a class and its subclasses, in spawn order.
     pub fn objects<T: Kind>(&self) -> Vec<Handle<T>> {
-        let alive = self.candidates::<T>().into_iter().filter(|object| self.is_alive(*object));
-        alive.map(Handle::retype).collect()
+        let mut all = Vec::new();
+        self.store.candidates(T::accepts, self.id, &mut all);
+        all.into_iter().filter(|object| self.is_alive(*object)).map(Handle::retype).collect()
     }
 
-    /// The same, and some that have died.
-    pub(crate) fn candidates<T: Kind>(&self) -> Vec<Handle> {
-        self.store.candidates(T::accepts, self.id)
+    /// The same and some that have died, in the list that the last batch has left.
+    pub(crate) fn candidates<T: Kind>(&mut self) -> Vec<Handle> {
+        let mut all = std::mem::take(&mut self.spare_list);
+        self.store.candidates(T::accepts, self.id, &mut all);
+        all
+    }
+
+    /// Keeps a batch's list for the next. An allocator may give so large a block back to the system,
+    /// and fetching it again would cost as much as the calls do.
+    pub(crate) fn keep_list(&mut self, mut list: Vec<Handle>) {
+        list.clear();
+        list.shrink_to(4 * self.store.len());
+        if list.capacity() > self.spare_list.capacity() {
+            self.spare_list = list;
+        }
     }
 
     /// How many objects are alive.

@@ -226,7 +226,10 @@ impl Object {
         // SAFETY: the target has the instruction, which changes nothing that a program can see.
         unsafe {
             use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().cast());
+            // The header, and the next line of the cache for more of the value.
+            for offset in [0, 64] {
+                _mm_prefetch::<_MM_HINT_T0>(self.0.as_ptr().cast::<i8>().wrapping_add(offset));
+            }
         }
     }
 

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::fallout::Fallout;
 use super::lifetime::{Lifetime, Moment};
 use super::object::{Object, flag};
@@ -35,7 +37,8 @@ use crate::types::internal::Reflected;
 #[derive(Default)]
 #[must_use]
 pub struct Spawn {
-    module: Option<String>,
+    /// Its name, which mostly needs no allocation.
+    module: Option<SmallVec<[u8; 32]>>,
     args: Vec<(String, Box<dyn Reflected>)>,
     payload: Option<Rc<dyn Any>>,
     parent: Option<Handle>,
@@ -53,8 +56,8 @@ impl Spawn {
 
     /// Binds a module to this one object.
     #[inline]
-    pub fn module(mut self, module: impl Into<String>) -> Self {
-        self.module = Some(module.into());
+    pub fn module(mut self, module: impl AsRef<str>) -> Self {
+        self.module = Some(SmallVec::from_slice(module.as_ref().as_bytes()));
         self
     }
 
@@ -86,8 +89,9 @@ impl Spawn {
 /// For Overlua's own crates.
 #[doc(hidden)]
 impl Spawn {
+    #[inline]
     pub fn module_name(&self) -> Option<&str> {
-        self.module.as_deref()
+        str::from_utf8(self.module.as_deref()?).ok()
     }
 
     pub fn args(&self) -> &[(String, Box<dyn Reflected>)] {
@@ -110,7 +114,7 @@ impl Spawn {
 
 impl fmt::Debug for Spawn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Spawn").field("module", &self.module).finish_non_exhaustive()
+        f.debug_struct("Spawn").field("module", &self.module_name()).finish_non_exhaustive()
     }
 }
 
@@ -236,7 +240,7 @@ impl World {
         for hooks in all.iter() {
             scripted |= hooks.configure(self, handle, options)?;
         }
-        if let Some(module) = options.module_name().filter(|_| !scripted) {
+        if !scripted && let Some(module) = options.module_name() {
             let message = format!("cannot bind `{module}`: no `Scripts` is attached to the world");
             return Err(Error::new(ErrorKind::Invalid, message));
         }

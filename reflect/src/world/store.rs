@@ -126,11 +126,16 @@ impl Store {
         entries.filter_map(|(slot, id)| self.slot(*slot).filter(|object| object.id() == *id))
     }
 
-    /// The objects of the wanted classes, in spawn order. It reads no object, so
+    /// Adds the objects of the wanted classes, in spawn order. It reads no object, so
     /// some of them may be dead.
     #[inline]
-    pub(super) fn candidates(&self, wanted: fn(&ClassInfo) -> bool, world: WorldId) -> Vec<Handle> {
-        let (mut found, mut start) = (Vec::new(), 0);
+    pub(super) fn candidates(
+        &self,
+        wanted: fn(&ClassInfo) -> bool,
+        world: WorldId,
+        found: &mut Vec<Handle>,
+    ) {
+        let mut start = 0;
         for run in self.class_of.chunk_by(|a, b| a == b) {
             let positions = start..start + run.len();
             start = positions.end;
@@ -139,7 +144,6 @@ impl Store {
                 found.extend(entries.map(|(id, slot)| Handle::new(*id, *slot, world)));
             }
         }
-        found
     }
 
     /// Stores `value` with `lifetime`, or else with the one of its class.
