@@ -77,8 +77,9 @@ impl Runtime {
             let members = self.members(&table)?;
             let index = access::index_function(self, members.clone())?;
             let favourite = Favourite::new(self, &metatable, &members, stamp)?;
-            metatable.raw_set("__index", index).or_error()?;
+            // The `__index` comes last, so that the shape is still stale after any error.
             metatable.raw_set("__metatable", stamp).or_error()?;
+            metatable.raw_set("__index", index).or_error()?;
             shape.favourite.replace(favourite);
             table.stamp().set(stamp);
         }
