@@ -9,7 +9,9 @@ use overlua::mlua::{Function, Lua, MultiValue};
 use overlua::prelude::*;
 use overlua::{Sandbox, Serde};
 
-use crate::host::{Actor, Host, says};
+#[cfg(not(feature = "luajit"))]
+use crate::host::Actor;
+use crate::host::{Host, says};
 
 #[derive(Class, Default)]
 struct Lab;
