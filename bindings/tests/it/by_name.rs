@@ -107,6 +107,18 @@ fn an_override_that_is_called_by_name_gets_only_arguments_that_fit() {
 }
 
 #[test]
+fn an_override_without_a_receiver_is_checked_by_every_way_to_name_it() {
+    let mut host = Host::new(&[("m", &module("function M.bounty() return 'much' end"))]);
+    host.patch::<Actor>("m");
+    let goblin = host.spawn::<Goblin>("goblin");
+    let world = &mut host.world;
+    says(world.call::<overlua::Value>(goblin, "bounty", (1,)), &["must be an i32"]);
+    for class in ["Actor", "Goblin"] {
+        says(world.call_static::<overlua::Value>(class, "bounty", (1,)), &["must be an i32"]);
+    }
+}
+
+#[test]
 fn an_override_that_is_called_by_name_must_give_the_functions_own_result() {
     let mut host = Host::new(&[("m", &module("function M:armor() return 'thick' end"))]);
     host.bind::<Actor>("m");

@@ -1,8 +1,10 @@
 //! Access by name, for tools and other languages.
 
+use std::rc::Rc;
+
 use super::members::Reach;
 use super::{Handle, World};
-use crate::dispatch::{Callee, ReturnFrame};
+use crate::dispatch::{Callee, ReturnFrame, Table};
 use crate::error::{ErrorExt, Result};
 use crate::registry::Kind;
 use crate::types::internal::{Listed, Reader, Single};
@@ -41,10 +43,9 @@ impl World {
         arguments: impl Arguments,
     ) -> Result<R> {
         let (name, reach) = split(name);
-        let class = self.class_of(object)?;
-        let (class, index) = (class.index(), class.function(name)?.index());
-        let object = object.erase();
-        self.call_checked(class, index, &arguments, &|world, frame| {
+        let (object, index) = (object.erase(), self.class_of(object)?.function(name)?.index());
+        let table = self.find(object).map(|found| found.table());
+        self.call_checked(table, index, reach, &arguments, &|world, frame| {
             world.invoke(object, index, reach, frame)
         })
     }
@@ -59,23 +60,36 @@ impl World {
         let (name, reach) = split(name);
         let class = self.registry.class(class)?;
         let (class, index) = (class.index(), class.function(name)?.index());
-        self.call_checked(class, index, &arguments, &|world, frame| {
-            world.invoke_static(class, index, reach, frame)
-        })
+        self.call_checked(
+            Some(self.class_table(class)),
+            index,
+            reach,
+            &arguments,
+            &|world, frame| world.invoke_static(class, index, reach, frame),
+        )
     }
 
-    /// An override takes whatever it is given, so its values pass through the function's types.
+    /// An override takes whatever it is given, so its values pass through the function's types. A
+    /// native body converts its own. `table` is that of the object or class, unless it is dead.
     fn call_checked<R: Reflect>(
         &mut self,
-        class: usize,
+        table: Option<Rc<Table>>,
         index: usize,
+        reach: Reach,
         arguments: &impl Arguments,
         callee: Callee<'_>,
     ) -> Result<R> {
-        let class = self.registry.class_at(class).clone();
-        let function = class.function_at(index);
-        ReturnFrame::run(&Listed(arguments), |frame| match function.relay {
-            Some(relay) => relay(self, function, frame, callee),
+        let overridden = table.as_ref().filter(|_| reach == Reach::Top).and_then(|table| {
+            let function = table.class().function_at(index);
+            let slot = function.slot()?;
+            let is_overridden = match function.has_receiver() {
+                true => table.is_overridden(slot),
+                false => self.class_table(function.declaring_index()).is_overridden(slot),
+            };
+            Some((function, function.relay.filter(|_| is_overridden)?))
+        });
+        ReturnFrame::run(&Listed(arguments), |frame| match overridden {
+            Some((function, relay)) => relay(self, function, frame, callee),
             None => callee(self, frame),
         })
     }
