@@ -7,7 +7,6 @@ use std::rc::{Rc, Weak};
 use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use crate::ledger::Ledger;
 use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack, position};
@@ -78,7 +77,7 @@ impl Group {
     }
 }
 
-type TableKey = (usize, SmallVec<[AttachmentKey; 2]>);
+type TableKey = (usize, Vec<AttachmentKey>);
 
 /// Every layer of one world. Any change rebuilds the affected tables from what remains, so the
 /// order of removal never matters.

@@ -20,7 +20,7 @@ use crate::modules::push_callers_link;
 use crate::runtime::raw::{self, Found};
 use crate::runtime::{Runtime, Stack, no_receiver};
 
-/// The markers of `Super`, `Overridden` and any constant, which no class has so many properties to reach.
+/// The markers of `Super`, `Overridden` and any constant. No class has so many properties.
 pub(super) const SUPER: usize = u32::MAX as usize;
 pub(super) const OVERRIDDEN: usize = SUPER - 1;
 pub(super) const CONSTANT: usize = SUPER - 2;

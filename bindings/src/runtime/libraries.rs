@@ -74,12 +74,15 @@ impl Runtime {
 
     /// The table in `cell`, which the first call makes with `mode` as its `__mode`.
     pub(crate) fn weak_table(&self, cell: &OnceCell<Anchor>, mode: &str) -> Result<Table> {
-        self.fetch(cell.get_or_try_init(|| {
-            let (table, weak) = (self.table()?, self.table()?);
-            weak.raw_set("__mode", mode).or_error()?;
-            table.set_metatable(Some(weak)).or_error()?;
-            self.anchor(table)
-        })?)
+        self.fetch(cell.get_or_try_init(|| self.new_weak_table(mode))?)
+    }
+
+    /// An empty table whose `__mode` is `mode`.
+    pub(crate) fn new_weak_table(&self, mode: &str) -> Result<Anchor> {
+        let (table, weak) = (self.table()?, self.table()?);
+        weak.raw_set("__mode", mode).or_error()?;
+        table.set_metatable(Some(weak)).or_error()?;
+        self.anchor(table)
     }
 
     /// Guards the standard functions in `globals`, and sends its `print` to `sink`.

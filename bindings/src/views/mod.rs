@@ -67,12 +67,6 @@ impl Views {
 
 /// Makes the shared values, and defines `Copy` and `ToTable`.
 pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
-    let weak = |mode: &str| {
-        let (table, metatable) = (runtime.table()?, runtime.table()?);
-        metatable.raw_set("__mode", mode).or_error()?;
-        table.set_metatable(Some(metatable)).or_error()?;
-        runtime.anchor(table)
-    };
     let metatable = runtime.table()?;
     let (pairs, adapt_move, plain_list): (Function, Function, Table) =
         runtime.run_own(include_str!("views.lua"), runtime.builtin(access::keys)?)?;
@@ -83,8 +77,8 @@ pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
     runtime.define(&metatable, "__tostring", text::tostring)?;
     let shared = Shared {
         address: metatable.to_pointer().addr(),
-        by_slot: weak("v")?,
-        alive: weak("k")?,
+        by_slot: runtime.new_weak_table("v")?,
+        alive: runtime.new_weak_table("k")?,
         list_methods: runtime.anchor(lists::methods(runtime)?)?,
         plain_list: runtime.anchor(plain_list)?,
         metatable: runtime.anchor(&metatable)?,

@@ -131,9 +131,7 @@ pub fn call_dynamic<P: Params, R: Reflect>(
     index: usize,
     args: P::Args<'_>,
 ) -> Result<R> {
-    let mut frame = TypedFrame::<P, R> { args, result: None };
-    world.invoke(object, index, Reach::Top, &mut frame)?;
-    frame.result.ok_or_else(no_reply)
+    TypedFrame::<P, R>::run(args, |frame| world.invoke(object, index, Reach::Top, frame))
 }
 
 /// Serves a dynamic caller through a dynamic callee, with all values in the function's own types.
@@ -148,9 +146,7 @@ pub(crate) fn relay<P: Params, R: Reflect>(
     callee: Callee<'_>,
 ) -> Result<()> {
     call_with::<P, R>(world, function, frame, |world, args| {
-        let mut typed = TypedFrame::<P, R> { args, result: None };
-        callee(world, &mut typed)?;
-        typed.result.ok_or_else(no_reply)
+        TypedFrame::<P, R>::run(args, |typed| callee(world, typed))
     })
 }
 
@@ -247,9 +243,8 @@ fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>
     let (handler, object) = unsafe { site.target() };
     let handler = handler.ok_or_else(no_reply)?;
     if P::WRITES_BACK {
-        let mut frame = TypedFrame::<P, R> { args, result: None };
-        handler.call(world, object.map(|object| object.handle(world.id())), &mut frame)?;
-        return frame.result.ok_or_else(no_reply);
+        let object = object.map(|object| object.handle(world.id()));
+        return TypedFrame::<P, R>::run(args, |frame| handler.call(world, object, frame));
     }
     let mut result = None;
     handler.call_direct(world, object, P::show_all(&args).as_ref(), &mut result)?;
@@ -259,6 +254,16 @@ fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>
 struct TypedFrame<'a, P: Params, R> {
     args: P::Args<'a>,
     result: Option<R>,
+}
+
+impl<'a, P: Params, R: Reflect> TypedFrame<'a, P, R> {
+    /// Makes the frame, lets `call` use it, and gives the result.
+    #[inline]
+    fn run(args: P::Args<'a>, call: impl FnOnce(&mut dyn Frame) -> Result<()>) -> Result<R> {
+        let mut frame = Self { args, result: None };
+        call(&mut frame)?;
+        frame.result.ok_or_else(no_reply)
+    }
 }
 
 impl<P: Params, R> Values for TypedFrame<'_, P, R> {
