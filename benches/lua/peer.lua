@@ -85,20 +85,23 @@ function M.frame(soldiers, steps)
   return sum
 end
 
+-- One tally for all listeners, so that the check of a row's sum is one call.
+local heard = 0
+
 ---@param amount integer
-function M:hear(amount) self.heard = self.heard + amount end
+function M:hear(amount) heard = heard + amount * self.weight end
 
 ---@param source any
 function M:listen(source)
-  self.heard = 0
+  self.weight = 1
   source.on_hit:Add(self, M.hear)
 end
 
----@return integer heard The sum since the last call.
+---@return integer sum What all listeners have heard since the last call.
 function M:tell()
-  local heard = self.heard
-  self.heard = 0
-  return heard
+  local sum = heard
+  heard = 0
+  return sum
 end
 
 if not wrapped then return M end

@@ -53,7 +53,7 @@ pub struct Vec2 {
 }
 
 /// How many items a unit's bag starts with, for the rows that fill it.
-pub const BAG: u64 = 1024;
+pub const BAG: u64 = 64;
 
 #[derive(Class)]
 pub struct Unit {

@@ -10,8 +10,9 @@ Usage: cargo run --release -p overlua-benches -- [OPTION] [NAME…]
 
 Prints the named parts of the report, or all of it.
 
-  --instructions  Count instructions under valgrind, in place of timing
-  --build-time    Time the compiler on 200 classes, with and without the macros";
+  --instructions      Count Overlua's instructions per operation under valgrind, one line a row
+  --all-instructions  Count every contender's instructions, in the report's tables
+  --build-time        Time the compiler on 200 classes, with and without the macros";
 
 const RACE: Duration = Duration::from_millis(1500);
 
@@ -28,6 +29,10 @@ fn main() -> ExitCode {
 fn run(arguments: &[String]) -> Outcome<()> {
     let (flags, names): (Vec<&str>, Vec<&str>) =
         arguments.iter().map(String::as_str).partition(|argument| argument.starts_with('-'));
+    if let ([instructions::CHILD], [key, contender]) = (&flags[..], &names[..]) {
+        let row = rows::all().find(|row| row.key == *key).ok_or("there is no such row")?;
+        return instructions::run_counted(row, contender);
+    }
     let studies = studies::ALL.iter().map(|(name, _)| *name);
     let known: Vec<&str> = rows::all().map(|row| row.key).chain(studies).collect();
     let usage = format!("{USAGE}\n\nNames: {}", known.join(", "));
@@ -47,11 +52,12 @@ fn run(arguments: &[String]) -> Outcome<()> {
             tables("Nanoseconds", |row| row.race(RACE))?;
             studies::ALL.iter().filter(|(name, _)| wanted(name)).try_for_each(|(_, study)| study())
         }
-        ["--instructions"] => tables("Instructions", instructions::count),
-        ["--build-time"] => build_time::report(),
-        [instructions::CHILD] => {
-            rows::all().filter(|row| wanted(row.key)).try_for_each(instructions::run_counted)
+        ["--instructions"] => {
+            introduce()?;
+            instructions::report(rows::all().filter(|row| wanted(row.key)))
         }
+        ["--all-instructions"] => tables("Instructions", instructions::count),
+        ["--build-time"] => build_time::report(),
         ["--help" | "-h"] => {
             println!("{usage}");
             Ok(())

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Outcome;
+use crate::{Outcome, heap};
 
 /// Who does a row's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,11 +69,55 @@ pub struct Row {
     pub operations: u64,
     /// What one round adds to a contender's sum.
     pub yields: i64,
-    /// The least ratio of the faster peer's time to Overlua's that the project aims for.
-    pub target: Option<f64>,
+    /// How much of its work is run to count instructions.
+    pub sampling: Sampling,
     /// Overlua comes first.
     pub contenders: &'static [(Who, Build)],
 }
+
+/// How much of a row's work is run to count instructions.
+///
+/// Each Lua state hashes strings with its own seed, so a look-up takes a few instructions more in
+/// one state than in another. A count is therefore the mean over several states.
+#[derive(Clone, Copy)]
+pub struct Sampling {
+    /// How many times the contender is set up, each with a Lua state of its own. At least two.
+    pub states: usize,
+    /// The least number of operations that are counted in each state.
+    pub operations: u64,
+}
+
+impl Sampling {
+    /// For a row that is quick to set up, and whose rounds all cost the same.
+    pub const USUAL: Self = Self { states: 96, operations: 1000 };
+}
+
+/// One figure for each contender of a row, per operation. Overlua's comes first.
+pub type Figures = Vec<(Who, f64)>;
+
+/// What the report shows of a row.
+#[derive(Debug)]
+pub struct Measurement {
+    /// Each contender's best time, or its count of instructions.
+    pub figures: Figures,
+    /// Each contender's mean time over a long run, if any of them makes garbage.
+    pub means: Option<Figures>,
+}
+
+/// A contender in a race, with its times so far.
+struct Runner {
+    who: Who,
+    contender: Contender,
+    /// How many rounds make one batch.
+    rounds: u64,
+    best: Duration,
+    total: Duration,
+    /// How many batches have changed the size of the heap.
+    batches_with_garbage: u32,
+}
+
+/// A race with garbage lasts this many times as long, to take in many cycles of the collector.
+const LONG_RUN: u32 = 4;
 
 const BATCH: Duration = Duration::from_millis(1);
 
@@ -96,25 +140,54 @@ impl Row {
 
     /// Runs the contenders round-robin for `length`, in batches of about a millisecond. Gives each
     /// one's best batch, in nanoseconds per operation.
-    pub fn race(&self, length: Duration) -> Outcome<Vec<(Who, f64)>> {
+    ///
+    /// The best batch hides the collector. So if most batches of some contender change the size of
+    /// the heap, the race goes on for longer and gives the means as well.
+    pub fn race(&self, length: Duration) -> Outcome<Measurement> {
         let mut field = Vec::new();
         for &(who, build) in self.contenders {
             let mut contender = build()?;
             let rounds = self.batch_size(who, &mut contender)?;
-            field.push((who, contender, rounds, Duration::MAX));
+            field.push(Runner {
+                who,
+                contender,
+                rounds,
+                best: Duration::MAX,
+                total: Duration::ZERO,
+                batches_with_garbage: 0,
+            });
         }
+        let mut batches = self.run_for(length, &mut field)?;
+        let has_garbage = field.iter().any(|runner| runner.batches_with_garbage > batches / 2);
+        if has_garbage {
+            batches += self.run_for(length * (LONG_RUN - 1), &mut field)?;
+        }
+        let each = |runner: &Runner, batch: Duration| {
+            (runner.who, batch.as_nanos() as f64 / (runner.rounds * self.operations) as f64)
+        };
+        let means = field.iter().map(|runner| each(runner, runner.total / batches));
+        Ok(Measurement {
+            figures: field.iter().map(|runner| each(runner, runner.best)).collect(),
+            means: has_garbage.then(|| means.collect()),
+        })
+    }
+
+    /// Gives the runners turns for `length`, and returns how many batches each has run.
+    fn run_for(&self, length: Duration, field: &mut [Runner]) -> Outcome<u32> {
         let start = Instant::now();
-        loop {
-            for (who, contender, rounds, best) in &mut field {
-                *best = self.time(*who, contender, *rounds)?.min(*best);
+        let mut batches = 0;
+        while batches == 0 || start.elapsed() < length {
+            for runner in &mut *field {
+                let (growth, time) =
+                    heap::growth(|| self.time(runner.who, &mut runner.contender, runner.rounds));
+                let time = time?;
+                runner.best = runner.best.min(time);
+                runner.total += time;
+                runner.batches_with_garbage += u32::from(growth != 0);
             }
-            if start.elapsed() >= length {
-                break;
-            }
+            batches += 1;
         }
-        let each =
-            |best: Duration, rounds| best.as_nanos() as f64 / (rounds * self.operations) as f64;
-        Ok(field.into_iter().map(|(who, _, rounds, best)| (who, each(best, rounds))).collect())
+        Ok(batches)
     }
 
     fn batch_size(&self, who: Who, contender: &mut Contender) -> Outcome<u64> {
@@ -144,10 +217,20 @@ mod tests {
             title: "",
             operations: 1,
             yields: 2,
-            target: None,
+            sampling: Sampling::USUAL,
             contenders: &[(Who::Overlua, || Ok(Box::new(|rounds| Ok(rounds as i64))))],
         };
         let error = row.race(Duration::ZERO).expect_err("the sum is wrong");
         assert_eq!(error.to_string(), "count/overlua: got 1, not 2");
+    }
+
+    #[test]
+    fn only_a_row_with_garbage_has_means() {
+        let means = |key| {
+            let row = crate::rows::all().find(|row| row.key == key).expect("the row exists");
+            row.race(Duration::ZERO).expect("the row runs").means
+        };
+        assert!(means("no_override").is_none());
+        assert_eq!(means("list_copy").expect("each copy is garbage").len(), 3);
     }
 }

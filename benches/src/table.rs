@@ -1,7 +1,7 @@
 //! The report's tables, as Markdown.
 
 use crate::Outcome;
-use crate::measure::{Row, Who};
+use crate::measure::{Figures, Measurement, Row, Who};
 
 /// Prints the head of a table.
 pub fn head(columns: &[&str]) {
@@ -15,7 +15,17 @@ pub fn line(title: &str, cells: &[String]) {
 }
 
 /// Gives a figure for each contender of a row.
-pub type Measure = fn(&Row) -> Outcome<Vec<(Who, f64)>>;
+pub type Measure = fn(&Row) -> Outcome<Measurement>;
+
+/// Prints a row's line, and a second one if the row has means.
+fn lines(row: &Row, measure: Measure, cells: fn(&Figures) -> Vec<String>) -> Outcome<()> {
+    let Measurement { figures, means } = measure(row)?;
+    line(row.title, &cells(&figures));
+    if let Some(means) = means {
+        line("The same, as the mean of a long run", &cells(&means));
+    }
+    Ok(())
+}
 
 const OTHERS: [Who; 4] = [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Bare];
 
@@ -23,30 +33,20 @@ const OTHERS: [Who; 4] = [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Ba
 /// ratio above one is in Overlua's favour.
 pub fn against_peers(unit: &str, rows: &[&Row], measure: Measure) -> Outcome<()> {
     if !rows.is_empty() {
-        head(
-            &[[unit, "Overlua", "Peer", "Ratio", "Target"].as_slice(), &OTHERS.map(Who::title)]
-                .concat(),
-        );
+        head(&[[unit, "Overlua", "Peer", "Ratio"].as_slice(), &OTHERS.map(Who::title)].concat());
     }
-    for row in rows {
-        let figures = measure(row)?;
+    let cells = |figures: &Figures| {
         let peers = figures.iter().filter(|(who, _)| who.is_peer()).map(|(_, figure)| *figure);
-        let (own, peer) = (figures[0].1, peers.fold(f64::INFINITY, f64::min));
-        let verdict = |target| if peer / own >= target { "" } else { ", missed" };
-        let target = row.target.map(|target| format!("{target:.2}×{}", verdict(target)));
-        let mut cells = vec![
-            number(own),
-            number(peer),
-            format!("{:.2}×", peer / own),
-            target.unwrap_or_default(),
-        ];
+        let own = figures[0].1;
+        let peer = peers.fold(f64::INFINITY, f64::min);
+        let mut cells = vec![number(own), number(peer), format!("{:.2}×", peer / own)];
         cells.extend(OTHERS.map(|wanted| {
             let found = figures.iter().find(|(who, _)| *who == wanted);
             found.map(|(_, figure)| number(*figure)).unwrap_or_default()
         }));
-        line(row.title, &cells);
-    }
-    Ok(())
+        cells
+    };
+    rows.iter().try_for_each(|row| lines(row, measure, cells))
 }
 
 /// Prints the rows whose two contenders are both Overlua, with what the first costs over the second.
@@ -54,12 +54,11 @@ pub fn against_itself(unit: &str, rows: &[&Row], measure: Measure) -> Outcome<()
     if !rows.is_empty() {
         head(&[unit, "First", "Second", "Cost"]);
     }
-    for row in rows {
-        let figures = measure(row)?;
+    let cells = |figures: &Figures| {
         let (first, second) = (figures[0].1, figures[1].1);
-        line(row.title, &[number(first), number(second), format!("{:.2}×", first / second)]);
-    }
-    Ok(())
+        vec![number(first), number(second), format!("{:.2}×", first / second)]
+    };
+    rows.iter().try_for_each(|row| lines(row, measure, cells))
 }
 
 /// A figure with about three significant digits.

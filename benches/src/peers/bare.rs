@@ -69,7 +69,7 @@ impl Bare {
         Ok(unsafe { self.lua.create_c_function(function) }?)
     }
 
-    fn userdata(&self, metatable: Table) -> Outcome<Value> {
+    fn userdata(&self, metatable: &Table) -> Outcome<Value> {
         // SAFETY: `exec_raw` protects the calls and gives them the metatable.
         let object = unsafe {
             self.lua.exec_raw(metatable, |state| {
@@ -82,47 +82,54 @@ impl Bare {
         Ok(object?)
     }
 
-    /// A userdata whose `__index` is a table of methods.
-    pub fn with_methods(&self) -> Outcome<Value> {
+    /// Userdata whose `__index` is a table of methods.
+    pub fn with_methods(&self, count: u64) -> Outcome<Vec<Value>> {
         let methods = self.lua.create_table_from([("heal", self.function(heal)?)])?;
-        self.userdata(self.lua.create_table_from([("__index", methods)])?)
+        let metatable = self.lua.create_table_from([("__index", methods)])?;
+        (0..count).map(|_| self.userdata(&metatable)).collect()
     }
 
-    /// A userdata with properties.
-    pub fn with_properties(&self) -> Outcome<Value> {
+    /// Userdata with properties.
+    pub fn with_properties(&self, count: u64) -> Outcome<Vec<Value>> {
         let events = [("__index", self.function(index)?), ("__newindex", self.function(assign)?)];
-        self.userdata(self.lua.create_table_from(events)?)
+        let metatable = self.lua.create_table_from(events)?;
+        (0..count).map(|_| self.userdata(&metatable)).collect()
     }
 
-    /// A plain table whose `__index` is a table of script methods.
-    pub fn with_scripts(&self) -> Outcome<Value> {
-        let text =
-            "return setmetatable({}, { __index = { double = function(_, n) return n * 2 end } })";
-        Ok(self.lua.load(text).eval()?)
+    /// Plain tables with a script field, whose `__index` is a table of script methods.
+    pub fn with_scripts(&self, count: u64) -> Outcome<Vec<Value>> {
+        let text = "local class = { __index = { double = function(_, n) return n * 2 end } }
+                    return function() return setmetatable({ hits = 0 }, class) end";
+        let make: Function = self.lua.load(text).eval()?;
+        (0..count).map(|_| Ok(make.call(())?)).collect()
     }
 
-    /// Calls a function that returns its argument, with an object, under `lua_pcall`.
-    pub fn echo(self) -> Outcome<impl FnMut(i32) -> i32> {
+    /// Calls a function that returns its argument under `lua_pcall`, once with each of `count`
+    /// objects, and sums the results.
+    pub fn echo(self, count: u64) -> Outcome<impl FnMut(i32) -> i32> {
         let function: Function =
             self.lua.load("return function(_, value) return value end").eval()?;
         let function = self.lua.create_registry_value(function)?;
-        let object = self.lua.create_registry_value(self.with_scripts()?)?;
+        let keep = |object| self.lua.create_registry_value(object);
+        let objects = self.with_scripts(count)?.into_iter().map(keep);
+        let objects = objects.collect::<mlua::Result<Vec<_>>>()?;
         let state = self.lua.state();
         Ok(move |value: i32| {
             let _open = &self.lua;
             // SAFETY: the main thread is idle and has room, and the call is protected.
-            unsafe {
+            let call = |object| unsafe {
                 let push = |key: &RegistryKey| {
                     ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, key.id().into())
                 };
                 push(&function);
-                push(&object);
+                push(object);
                 ffi::lua_pushinteger(state, value.into());
                 ffi::lua_pcall(state, 2, 1, 0);
                 let result = ffi::lua_tointeger(state, -1);
                 ffi::lua_pop(state, 1);
                 result as i32
-            }
+            };
+            objects.iter().map(call).sum()
         })
     }
 }

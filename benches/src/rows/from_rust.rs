@@ -4,10 +4,10 @@ use std::hint::black_box;
 
 use overlua::prelude::*;
 
-use super::CROWD;
+use super::{CROWD, PARTY};
 use crate::Outcome;
 use crate::game::{Actor, ActorBatchCalls, ActorFunctions, Game};
-use crate::measure::{Contender, Row, Who};
+use crate::measure::{Contender, Row, Sampling, Who};
 use crate::peers::bare::Bare;
 use crate::peers::handwritten::{self, Peer};
 
@@ -24,22 +24,33 @@ pub(super) fn repeat(mut call: impl FnMut() -> Outcome<i32> + 'static) -> Outcom
     }))
 }
 
-/// Calls a function of one actor.
+/// Calls a function of each actor of a party.
 fn overlua(
     module: &str,
     call: impl Fn(&mut This<'_, Actor>, i32) -> Result<i32> + 'static,
 ) -> Outcome<Contender> {
-    let mut world = Game::bound(module)?.world;
-    let actor = world.spawn(Actor::default())?;
-    repeat(move || Ok(call(&mut world.get_mut(actor)?, black_box(ARGUMENT))?))
+    let mut game = Game::bound(module)?;
+    let actors = game.spawn(PARTY)?;
+    repeat(move || {
+        let mut sum = 0;
+        for &actor in &actors {
+            sum += call(&mut game.world.get_mut(actor)?, black_box(ARGUMENT))?;
+        }
+        Ok(sum)
+    })
 }
 
 fn peer(style: Who, function: &str) -> Outcome<Contender> {
     let peer = Peer::new(style)?;
-    let (function, actor) = (peer.function(function)?, peer.spawn()?);
+    let function = peer.function(function)?;
+    let actors = (0..PARTY).map(|_| peer.spawn()).collect::<Outcome<Vec<_>>>()?;
     repeat(move || {
         let _open = &peer;
-        Ok(function.call((&actor, black_box(ARGUMENT)))?)
+        let mut sum = 0;
+        for actor in &actors {
+            sum += function.call::<i32>((actor, black_box(ARGUMENT)))?;
+        }
+        Ok(sum)
     })
 }
 
@@ -93,35 +104,35 @@ fn peer_crowd(style: Who) -> Outcome<Contender> {
     })
 }
 
-const fn one_call(key: &'static str, title: &'static str, yields: i32) -> Row {
-    Row { key, title, operations: 1, yields: yields as i64, target: None, contenders: &[] }
+const fn each_of_party(key: &'static str, title: &'static str, yields: i32) -> Row {
+    let yields = yields as i64 * PARTY as i64;
+    Row { key, title, operations: PARTY, yields, sampling: Sampling::USUAL, contenders: &[] }
 }
 
 const fn each_of_crowd(key: &'static str, title: &'static str, yields: i32) -> Row {
-    Row { operations: CROWD, ..one_call(key, title, yields * CROWD as i32) }
+    let yields = yields as i64 * CROWD as i64;
+    let sampling = Sampling { states: 4, operations: CROWD };
+    Row { key, title, operations: CROWD, yields, sampling, contenders: &[] }
 }
 
 pub const ROWS: &[Row] = &[
     Row {
-        target: Some(0.5),
         contenders: &[(Who::Overlua, native_crowd), (Who::Other, trait_objects)],
         ..each_of_crowd("no_override", "Rust call with no override; peer `Box<dyn Trait>`", 3)
     },
     Row {
-        target: Some(1.2),
         contenders: &[
             (Who::Overlua, || overlua("actor", |actor, value| actor.echo(value))),
             (Who::Userdata, || peer(Who::Userdata, "echo")),
             (Who::Wrapper, || peer(Who::Wrapper, "echo")),
             (Who::Bare, || {
-                let mut echo = Bare::new().echo()?;
+                let mut echo = Bare::new().echo(PARTY)?;
                 repeat(move || Ok(echo(black_box(ARGUMENT))))
             }),
         ],
-        ..one_call("override", "Rust calls an override", ARGUMENT)
+        ..each_of_party("override", "Rust calls an override", ARGUMENT)
     },
     Row {
-        target: Some(2.0),
         contenders: &[
             (Who::Overlua, batch),
             (Who::Userdata, || peer_crowd(Who::Userdata)),
@@ -130,13 +141,16 @@ pub const ROWS: &[Row] = &[
         ..each_of_crowd("batch", "The same in a batch of 10,000, per object", ARGUMENT)
     },
     Row {
-        target: Some(1.8),
         contenders: &[
             (Who::Overlua, || overlua("actor", |actor, amount| actor.take_damage(amount))),
             (Who::Userdata, || peer(Who::Userdata, "take_damage")),
             (Who::Wrapper, || peer(Who::Wrapper, "take_damage")),
         ],
-        ..one_call("round_trip", "Round trip: an override, a field, a property, `Overridden`", 3)
+        ..each_of_party(
+            "round_trip",
+            "Round trip: an override, a field, a property, `Overridden`",
+            3,
+        )
     },
     Row {
         contenders: &[
@@ -144,7 +158,7 @@ pub const ROWS: &[Row] = &[
             (Who::Userdata, || peer(Who::Userdata, "layered_echo")),
             (Who::Wrapper, || peer(Who::Wrapper, "layered_echo")),
         ],
-        ..one_call("super", "`M.Super` three deep; the peer names its parents", ARGUMENT + 3)
+        ..each_of_party("super", "`M.Super` three deep; the peer names its parents", ARGUMENT + 3)
     },
     Row {
         contenders: &[
@@ -152,6 +166,6 @@ pub const ROWS: &[Row] = &[
             (Who::Userdata, || peer(Who::Userdata, "layered_echo")),
             (Who::Wrapper, || peer(Who::Wrapper, "layered_echo")),
         ],
-        ..one_call("self_super", "`self.Super` three deep; the same peer", ARGUMENT + 3)
+        ..each_of_party("self_super", "`self.Super` three deep; the same peer", ARGUMENT + 3)
     },
 ];

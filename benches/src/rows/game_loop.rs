@@ -4,58 +4,87 @@ use std::hint::black_box;
 
 use overlua::prelude::*;
 
+use super::PARTY;
 use super::from_rust::repeat;
 use crate::game::{Actor, ActorFunctions, Game, Unit, UnitBatchCalls};
-use crate::measure::{Contender, Row, Who};
+use crate::measure::{Contender, Row, Sampling, Who};
 use crate::peers::handwritten::{self, Peer};
 use crate::{Outcome, scaled};
 
+/// How many objects listen to the event of each source.
 const LISTENERS: u64 = 4;
 
 fn broadcast() -> Outcome<Contender> {
     let mut world = Game::new()?.world;
-    let source = world.spawn(Unit::default())?;
-    let options = || Spawn::new().module("listener").arg("source", source);
-    let owners = (0..LISTENERS).map(|_| world.spawn_with(Actor::default(), options()));
-    let owners = owners.collect::<Result<Vec<_>>>()?;
-    let event = world.get(source)?.on_hit.clone();
+    let mut events = Vec::new();
+    let mut owners = Vec::new();
+    for _ in 0..PARTY {
+        let source = world.spawn(Unit::default())?;
+        for _ in 0..LISTENERS {
+            let options = Spawn::new().module("listener").arg("source", source);
+            owners.push(world.spawn_with(Actor::default(), options)?);
+        }
+        events.push(world.get(source)?.on_hit.clone());
+    }
     Ok(Box::new(move |rounds| {
-        (0..rounds).try_for_each(|_| event.broadcast(&mut world, (black_box(1),)))?;
-        owners.iter().map(|&owner| Ok(i64::from(world.get_mut(owner)?.echo(0)?))).sum()
+        for _ in 0..rounds {
+            events.iter().try_for_each(|event| event.broadcast(&mut world, (black_box(1),)))?;
+        }
+        Ok(world.get_mut(owners[0])?.echo(0)?.into())
     }))
 }
 
 fn peer_broadcast(style: Who) -> Outcome<Contender> {
     let peer = Peer::new(style)?;
-    let (source, native) = peer.spawn_parts()?;
-    let owners = (0..LISTENERS).map(|_| peer.spawn()).collect::<Outcome<Vec<_>>>()?;
-    for owner in &owners {
-        peer.function("listen")?.call::<()>((owner, &source))?;
+    let listen = peer.function("listen")?;
+    let mut events = Vec::new();
+    for _ in 0..PARTY {
+        let (source, native) = peer.spawn_parts()?;
+        for _ in 0..LISTENERS {
+            listen.call::<()>((peer.spawn()?, &source))?;
+        }
+        events.push(native.borrow::<handwritten::Actor>()?.parts());
     }
-    let (event, tell) = (native.borrow::<handwritten::Actor>()?.parts(), peer.function("tell")?);
+    let tell = peer.function("tell")?;
     Ok(Box::new(move |rounds| {
         let _open = &peer;
-        (0..rounds).try_for_each(|_| event.broadcast(black_box(1)))?;
-        owners.iter().map(|owner| Ok(tell.call::<i64>(owner)?)).sum()
+        for _ in 0..rounds {
+            events.iter().try_for_each(|event| event.broadcast(black_box(1)))?;
+        }
+        Ok(tell.call(())?)
     }))
 }
 
+/// A round spawns a whole party, and then destroys it.
 fn lifecycle() -> Outcome<Contender> {
     let mut world = Game::new()?.world;
+    let mut actors = Vec::new();
     repeat(move || {
-        let actor = world.spawn_with(Actor::default(), Spawn::new().module("actor"))?;
-        let armor = world.get(actor)?.armor;
-        world.destroy(actor)?;
-        Ok(armor)
+        for _ in 0..PARTY {
+            actors.push(world.spawn_with(Actor::default(), Spawn::new().module("actor"))?);
+        }
+        let mut sum = 0;
+        for actor in actors.drain(..) {
+            sum += world.get(actor)?.armor;
+            world.destroy(actor)?;
+        }
+        Ok(sum)
     })
 }
 
 /// The host keeps the object until it destroys the userdata, so that later uses fail.
 fn peer_lifecycle(style: Who) -> Outcome<Contender> {
     let peer = Peer::new(style)?;
+    let mut actors = Vec::new();
     repeat(move || {
-        let (_object, native) = peer.spawn_parts()?;
-        Ok(native.take::<handwritten::Actor>()?.armor)
+        for _ in 0..PARTY {
+            actors.push(peer.spawn_parts()?);
+        }
+        let mut sum = 0;
+        for (_object, native) in actors.drain(..) {
+            sum += native.take::<handwritten::Actor>()?.armor;
+        }
+        Ok(sum)
     })
 }
 
@@ -90,7 +119,7 @@ pub const FRAME: Row = Row {
     title: "A whole frame of 10,000 actors, per actor",
     operations: SOLDIERS,
     yields: (SOLDIERS * 101 + SOLDIERS / 8 * 2) as i64,
-    target: Some(2.0),
+    sampling: Sampling { states: 24, operations: SOLDIERS },
     contenders: &[
         (Who::Overlua, frame),
         (Who::Userdata, || peer_frame(Who::Userdata)),
@@ -102,9 +131,9 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "broadcast",
         title: "Rust broadcasts to four Lua listeners",
-        operations: 1,
-        yields: LISTENERS as i64,
-        target: Some(1.0),
+        operations: PARTY,
+        yields: (LISTENERS * PARTY) as i64,
+        sampling: Sampling { states: 24, operations: 2 * PARTY },
         contenders: &[
             (Who::Overlua, broadcast),
             (Who::Userdata, || peer_broadcast(Who::Userdata)),
@@ -114,9 +143,9 @@ pub const ROWS: &[Row] = &[
     Row {
         key: "lifecycle",
         title: "Spawn with a module, `Initialize`, destroy",
-        operations: 1,
-        yields: 2,
-        target: Some(1.0),
+        operations: PARTY,
+        yields: 2 * PARTY as i64,
+        sampling: Sampling { states: 10, operations: 40 * PARTY },
         contenders: &[
             (Who::Overlua, lifecycle),
             (Who::Userdata, || peer_lifecycle(Who::Userdata)),

@@ -11,7 +11,10 @@ pub(crate) use game_loop::FRAME;
 
 use crate::measure::Row;
 
-/// How many objects the rows that visit many have.
+/// How many objects a row works on in turn, as a game does, unless it names a larger number.
+const PARTY: u64 = 250;
+
+/// How many objects the rows with a large world have.
 const CROWD: u64 = 10_000;
 
 /// The rows that set Overlua against other ways to do the work.

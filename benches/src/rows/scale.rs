@@ -6,12 +6,13 @@ use std::time::Duration;
 use overlua::Sandbox;
 use overlua::prelude::*;
 
+use super::PARTY;
 use super::from_rust::repeat;
 use crate::game::{Actor, ActorFunctions, Game};
-use crate::measure::{Contender, Row, Who};
+use crate::measure::{Contender, Row, Sampling, Who};
 use crate::{Outcome, scaled};
 
-/// The round trip on 1,000 actors in turn, spread evenly among `count` scripted ones.
+/// The round trip on up to 1,000 actors in turn, spread evenly among `count` scripted ones.
 pub(super) fn round_trips(mut game: Game, count: u64) -> Outcome<Contender> {
     game.scripts.bind::<Actor>(&mut game.world, "actor")?;
     let actors = game.spawn(count)?;
@@ -30,14 +31,15 @@ fn among_objects(count: u64) -> Outcome<Contender> {
 
 fn confined(confined: bool) -> Outcome<Contender> {
     let builder = Scripts::builder().sandbox(Sandbox::new().host_scripts(confined));
-    round_trips(Game::with(Registry::new(), builder)?, 1)
+    round_trips(Game::with(Registry::new(), builder)?, PARTY)
 }
 
-/// Reloads the module of `count` actors, and calls one of them.
+/// Reloads the module of `count` actors, and calls the next of them.
 fn reload(count: u64) -> Outcome<Contender> {
     let mut game = Game::bound("actor")?;
-    let actor = game.spawn(count)?[0];
+    let mut actors = game.spawn(count)?.into_iter().cycle();
     repeat(move || {
+        let actor = actors.next().ok_or("there are no actors")?;
         game.scripts.reload(&mut game.world, "actor")?;
         Ok(game.world.get_mut(actor)?.take_damage(5)?)
     })
@@ -51,7 +53,14 @@ fn idle_tick(timers: u64) -> Outcome<Contender> {
 }
 
 pub(super) const fn pair(key: &'static str, title: &'static str) -> Row {
-    Row { key, title, operations: 1, yields: 3, target: None, contenders: &[] }
+    Row {
+        key,
+        title,
+        operations: 1,
+        yields: 3,
+        sampling: Sampling { states: 32, operations: 1000 },
+        contenders: &[],
+    }
 }
 
 pub const ROWS: &[Row] = &[
@@ -60,6 +69,7 @@ pub const ROWS: &[Row] = &[
             (Who::Overlua, || among_objects(scaled(1_000_000))),
             (Who::Other, || among_objects(1000)),
         ],
+        sampling: Sampling { states: 2, operations: 1000 },
         ..pair("objects", "Round trip among 1,000,000 objects, and 1,000")
     },
     #[cfg(feature = "many-classes")]
@@ -69,11 +79,13 @@ pub const ROWS: &[Row] = &[
         ..pair("limits", "Round trip with the sandbox's limits, and without")
     },
     Row {
-        contenders: &[(Who::Overlua, || reload(scaled(100_000))), (Who::Other, || reload(10))],
-        ..pair("reload", "Reload of a module with 100,000 objects, and 10")
+        contenders: &[(Who::Overlua, || reload(scaled(100_000))), (Who::Other, || reload(PARTY))],
+        sampling: Sampling { states: 3, operations: 100 },
+        ..pair("reload", "Reload of a module with 100,000 objects, and 250")
     },
     Row {
         contenders: &[(Who::Overlua, || idle_tick(scaled(100_000))), (Who::Other, || idle_tick(1))],
+        sampling: Sampling { states: 2, operations: 1000 },
         ..pair("idle_tick", "Idle tick with 100,000 timers, and one")
     },
 ];
