@@ -3,17 +3,13 @@
 //! This crate knows no Lua. Programs use it through the `overlua` crate, whose exports are the
 //! stable API.
 
-mod change;
-mod layer;
 mod layers;
 mod ledger;
-mod listing;
 mod rust_layer;
 mod stack;
 mod unit;
 
-pub use layer::Layer;
-pub use listing::{Override, WorldOverrides};
+pub use layers::{Layer, Override, WorldOverrides};
 pub use rust_layer::{Next, RustLayer};
 pub use stack::LayerKind;
 

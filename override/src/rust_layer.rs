@@ -12,8 +12,7 @@ use overlua_reflect::{
     Tuple, World,
 };
 
-use crate::layer::Layer;
-use crate::layers::{Layers, Target};
+use crate::layers::{Layer, Layers, Target};
 use crate::stack::{Attachment, LayerKind};
 use crate::unit::Unit;
 

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use overlua_reflect::__private::{ErrorExt, WorldId, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
-use crate::change::{Edit, Run};
-use crate::layers::{Layers, Target};
-use crate::listing::{self, Override};
+use super::change::{Edit, Run};
+use super::listing::{self, Override};
+use super::{Layers, Target};
 use crate::stack::{Attachment, LayerKind, position};
 use crate::unit::{Args, UnitId};
 

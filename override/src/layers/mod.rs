@@ -1,5 +1,9 @@
 //! A world's layers, and the tables that follow from them.
 
+mod change;
+mod layer;
+mod listing;
+
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
@@ -7,6 +11,9 @@ use std::rc::{Rc, Weak};
 use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
+
+pub use layer::Layer;
+pub use listing::{Override, WorldOverrides};
 
 use crate::ledger::Ledger;
 use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack, position};

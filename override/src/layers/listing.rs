@@ -5,7 +5,7 @@ use std::fmt;
 use overlua_reflect::__private::{Table, WorldInternals};
 use overlua_reflect::{Handle, Kind, Result, World};
 
-use crate::layers::{Group, Target};
+use super::{Group, Target};
 use crate::stack::{LayerKind, Placed};
 use crate::unit::UnitId;
 

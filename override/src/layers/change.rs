@@ -10,7 +10,7 @@ use overlua_reflect::__private::{ErrorExt, Fallout, Hooks, Object, Table, WorldI
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::FxHashMap;
 
-use crate::layers::{Group, Layers, Target};
+use super::{Group, Layers, Target};
 use crate::stack::{Attachment, LayerKind, arrange, position};
 use crate::unit::{Args, Unit, UnitId};
 
