@@ -8,7 +8,6 @@ extern crate self as overlua_reflect;
 mod dispatch;
 mod error;
 mod events;
-mod exports;
 mod latent;
 mod registry;
 mod types;
@@ -17,15 +16,14 @@ mod world;
 pub use dispatch::Batch;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Delegate, Event, ListenerId};
-pub use exports::{Exports, Opaque, OpaqueInfo, OpaqueType};
 pub use latent::{AsyncThis, AsyncWorld, Completer, Latent};
 pub use overlua_macros::{Class, Reflect, functions, interface, methods};
 pub use registry::{
-    AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, FieldInfo, FunctionInfo,
-    Inherits, Interface, InterfaceInfo, Kind, ParamInfo, Passing, PropertyInfo, Registry, TypeInfo,
-    VariantInfo,
+    AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, Exports, FieldInfo,
+    FunctionInfo, Inherits, Interface, InterfaceInfo, Kind, OpaqueInfo, OpaqueType, ParamInfo,
+    Passing, PropertyInfo, Registry, TypeInfo, VariantInfo,
 };
-pub use types::{Arguments, Bytes, ClassOf, IntoValue, Reflect, Serde, Tuple, Value};
+pub use types::{Arguments, Bytes, ClassOf, IntoValue, Opaque, Reflect, Serde, Tuple, Value};
 pub use world::{Base, Handle, Spawn, This, World};
 pub use world::{
     Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, ObserverId, Retention, Root,
@@ -35,12 +33,26 @@ pub use world::{
 /// What the macros and the sibling crates need. Not part of the stable API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::dispatch::*;
+    pub use crate::dispatch::{
+        Answer, BatchReceiver, Body, Depth, Frame, Give, Handler, Mut, Params, Receiver, Ref,
+        Reply, Slice, Slot, StaticSlot, Str, Table, Turns, Val, call_with, dispatch_static,
+        read_arguments,
+    };
     pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
-    pub use crate::events::internal::*;
-    pub use crate::exports::internal::*;
-    pub use crate::latent::internal::*;
-    pub use crate::registry::internal::*;
-    pub use crate::types::internal::*;
-    pub use crate::world::internal::*;
+    pub use crate::events::{Channel, Listener};
+    pub use crate::latent::{LatentCall, Pending};
+    pub use crate::registry::{
+        AddForeign, ClassSpec, Declared, Derived, ExportedBody, ExportedFunction, Functions,
+        InterfaceRef, Members, NoBase, NoFunctions, OpaqueField, OperatorInfo, Probe,
+        RESERVED_NAMES, Subject, WithDefault, WithoutDefault, call_interface, implements,
+    };
+    pub use crate::types::{
+        Convert, Data, Instance, List, MAX_NESTING, NoMethods, NoValues, Outline, Parts, PartsMut,
+        Reader, Record, Reflected, Remote, RemoteSource, Single, Spread, Step, Tracer, Type,
+        TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order, position, read_fields,
+        read_variant, required, subject, subject_mut,
+    };
+    pub use crate::world::{
+        Change, Fallout, Header, Hooks, Marks, Object, Reach, WorldId, WorldInternals,
+    };
 }

@@ -11,10 +11,8 @@ use super::params::Params;
 use super::typed::{Receiver, Slot};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, Inherits};
-use crate::types::Reflect;
-use crate::types::internal::{NoValues, Reader, Values};
-use crate::world::internal::Object;
-use crate::world::{Handle, World};
+use crate::types::{NoValues, Reader, Reflect, Values};
+use crate::world::{Handle, Object, World};
 
 /// Objects to call one overridable method on, made by [`World::batch`] or [`World::batch_of`].
 ///
@@ -59,20 +57,10 @@ pub struct Batch<'w, T> {
     class: PhantomData<Handle<T>>,
 }
 
-impl World {
-    /// The objects of a class and its subclasses that are alive now, in spawn order, as a batch.
-    pub fn batch<T: Class>(&mut self) -> Batch<'_, T> {
-        let objects = self.candidates::<T>();
-        Batch { world: self, objects, checked: true, class: PhantomData }
-    }
-
-    /// These objects, in this order, as a batch.
-    pub fn batch_of<T: Class>(
-        &mut self,
-        objects: impl IntoIterator<Item = Handle<T>>,
-    ) -> Batch<'_, T> {
-        let objects = objects.into_iter().map(Handle::erase).collect();
-        Batch { world: self, objects, checked: false, class: PhantomData }
+impl<'w, T> Batch<'w, T> {
+    /// Each of `objects` must be a `T`. `checked` says that they are known to be of `world`.
+    pub(crate) fn new(world: &'w mut World, objects: Vec<Handle>, checked: bool) -> Self {
+        Self { world, objects, checked, class: PhantomData }
     }
 }
 

@@ -6,10 +6,8 @@ use std::rc::Rc;
 
 use super::batch::Turns;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Values};
-use crate::world::internal::Header;
-use crate::world::{Handle, World};
+use crate::types::{Data, Reader, Reflect, Values};
+use crate::world::{Handle, Header, World};
 
 /// The caller's side of a dynamic call. Its [`Values`] are the arguments.
 pub trait Frame: Values {

@@ -7,9 +7,9 @@ mod table;
 mod typed;
 
 pub use batch::{Batch, BatchReceiver, Turns};
-pub use frame::{Depth, DepthGuard, Frame, Handler, MAX_DEPTH, Reply, ReturnFrame};
-pub use params::{Mut, Param, Params, Ref, Slice, Str, Val, call_with, read_arguments};
-pub use table::{Site, Table};
+pub use frame::{Depth, Frame, Handler, Reply, ReturnFrame};
+pub use params::{Mut, Params, Ref, Slice, Str, Val, call_with, read_arguments};
+pub use table::Table;
 pub use typed::{Answer, Body, Give, Receiver, Slot, StaticSlot, call_dynamic, dispatch_static};
 
 pub(crate) use table::{Entry, Erased};

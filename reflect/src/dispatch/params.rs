@@ -6,8 +6,7 @@ use std::marker::PhantomData;
 use super::frame::Frame;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{FunctionInfo, Passing};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Spread, Type, Values};
+use crate::types::{Data, Reader, Reflect, Spread, Type, Values};
 use crate::world::World;
 
 /// How one parameter is passed.
@@ -141,7 +140,7 @@ impl<T: Reflect> Param for Mut<T> {
     }
 }
 
-/// A tuple of [`Param`]s.
+/// A tuple of `Param`s.
 pub trait Params: 'static {
     /// The converted arguments of a dynamic caller.
     type Held;

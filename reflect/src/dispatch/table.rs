@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use super::frame::Handler;
 use crate::registry::{Class, ClassInfo};
-use crate::world::internal::{Header, Object};
-use crate::world::{This, World};
+use crate::world::{Header, Object, This, World};
 
 /// A [`Body`](super::Body) whose signature is forgotten.
 pub(crate) type Erased = unsafe fn();

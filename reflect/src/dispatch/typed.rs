@@ -8,10 +8,8 @@ use super::params::{Params, call_with};
 use super::table::{Entry, Erased, Site};
 use crate::error::{Error, Result};
 use crate::registry::{Class, FunctionInfo, Inherits};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Values};
-use crate::world::internal::{Object, Reach};
-use crate::world::{Base, Handle, This, World};
+use crate::types::{Data, Reader, Reflect, Values};
+use crate::world::{Base, Handle, Object, Reach, This, World};
 
 /// A native body or a thunk.
 pub type Body<P, R> = for<'w, 'a> fn(&'w mut World, Site, <P as Params>::Args<'a>) -> Result<R>;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::dispatch::Frame;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::FunctionInfo;
-use crate::types::internal::{Reflected, Type};
+use crate::types::{Reflected, Type};
 use crate::world::World;
 
 /// Names one listener of one [`Event`](super::Event), to remove it again.

@@ -8,8 +8,7 @@ use super::channel::{Channel, Typing};
 use super::link::{self, Link};
 use crate::dispatch::{ReturnFrame, call_with};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::internal::{Data, Reader, Spread, Tracer, Type};
-use crate::types::{Reflect, Tuple};
+use crate::types::{Data, Reader, Reflect, Spread, Tracer, Tuple, Type};
 use crate::world::World;
 
 /// Calls one function, in Rust or in a script, with a tuple of arguments, and gives its result.

@@ -8,8 +8,7 @@ use super::channel::{Channel, ListenerId, Typing};
 use super::link::{self, Link};
 use crate::dispatch::{Frame, call_with};
 use crate::error::Result;
-use crate::types::internal::{Data, Reader, Tracer, Type, Values};
-use crate::types::{Reflect, Tuple};
+use crate::types::{Data, Reader, Reflect, Tracer, Tuple, Type, Values};
 use crate::world::World;
 
 /// Calls any number of listeners, in Rust and in scripts, with a tuple of arguments.

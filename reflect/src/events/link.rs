@@ -7,12 +7,10 @@ use std::rc::Rc;
 use super::channel::{Channel, Listener};
 use crate::dispatch::Frame;
 use crate::error::{Error, ErrorExt, Result};
-use crate::registry::FunctionInfo;
-use crate::registry::internal::Declared;
-use crate::types::internal::{
-    Data, NoValues, Reader, Reflected, Remote, RemoteSource, Spread, Tracer,
+use crate::registry::{Declared, FunctionInfo};
+use crate::types::{
+    Data, NoValues, Reader, Reflect, Reflected, Remote, RemoteSource, Spread, Tracer, Tuple,
 };
-use crate::types::{Reflect, Tuple};
 use crate::world::World;
 
 /// A hold on a channel. It crosses by reference, as a foreign value whose source is itself.

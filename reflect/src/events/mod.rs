@@ -5,10 +5,6 @@ mod delegate;
 mod event;
 mod link;
 
-pub use channel::ListenerId;
+pub use channel::{Channel, Listener, ListenerId};
 pub use delegate::Delegate;
 pub use event::Event;
-
-pub(crate) mod internal {
-    pub use super::channel::{Channel, Listener};
-}

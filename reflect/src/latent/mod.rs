@@ -9,12 +9,9 @@ use std::pin::Pin;
 
 pub use access::{AsyncThis, AsyncWorld};
 pub use completer::Completer;
+pub use pending::{LatentCall, Pending};
 
 use crate::error::Result;
-
-pub(crate) mod internal {
-    pub use super::pending::{LatentCall, Pending};
-}
 
 type Boxed<T> = Pin<Box<dyn Future<Output = Result<T>>>>;
 

@@ -4,8 +4,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::{AsyncWorld, Boxed, Latent};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Values};
+use crate::types::{Data, Reflect, Values};
 use crate::world::World;
 
 /// A resource that takes a future past the dispatch, which carries only values. To the dispatch a

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::class_info::ClassInfo;
 use super::spec::ClassSpec;
-use crate::types::internal::{ClassRef, Type};
+use crate::types::{ClassRef, Type};
 
 /// A type whose values live in a [`World`](crate::World) as objects.
 ///

@@ -13,9 +13,8 @@ use super::property::{ConstantInfo, Notifier, PropertyInfo};
 use super::scalar_field::ScalarField;
 use super::spec::{ClassSpec, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
-use crate::types::internal::Type;
-use crate::world::Lifetime;
-use crate::world::internal::Layout;
+use crate::types::Type;
+use crate::world::{Layout, Lifetime};
 
 /// The names that scripts find on every object, module or class. No reflected member may take one.
 pub const RESERVED_NAMES: &[&str] = &[

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use crate::dispatch::{Body, Erased, Frame, Params, Relay, Signature, relay};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::Reflect;
-use crate::types::internal::{NoValues, Reflected, Type};
+use crate::types::{NoValues, Reflect, Reflected, Type};
 use crate::world::{Handle, World};
 
 /// How a function takes a parameter.

@@ -8,8 +8,7 @@ use super::class_info::ClassInfo;
 use super::function::{Declared, FunctionInfo, Passing};
 use crate::dispatch::{Params, call_dynamic};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
-use crate::types::Reflect;
-use crate::types::internal::Type;
+use crate::types::{Reflect, Type};
 use crate::world::{Handle, World};
 
 /// A named set of functions that unrelated classes implement. `#[interface]` declares one.

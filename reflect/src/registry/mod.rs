@@ -3,7 +3,7 @@
 mod builder;
 mod class;
 mod class_info;
-mod exported;
+mod exports;
 mod function;
 mod interface;
 mod operator;
@@ -20,30 +20,25 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 pub use builder::{ClassBuilder, Describe};
-pub use class::{AnyClass, Class, Inherits, Kind};
-pub use class_info::ClassInfo;
-pub use function::{FunctionInfo, ParamInfo, Passing};
-pub use interface::{Interface, InterfaceInfo};
+pub use class::{
+    AnyClass, Class, Derived, Functions, Inherits, Kind, NoBase, NoFunctions, Probe, WithDefault,
+    WithoutDefault,
+};
+pub use class_info::{ClassInfo, RESERVED_NAMES};
+pub use exports::{
+    AddForeign, ExportedBody, ExportedFunction, Exports, Members, OpaqueField, OpaqueInfo,
+    OpaqueType,
+};
+pub(crate) use function::Native;
+pub use function::{Declared, FunctionInfo, ParamInfo, Passing};
+pub use interface::{Interface, InterfaceInfo, InterfaceRef, call_interface, implements};
+pub use operator::OperatorInfo;
 pub use property::{ConstantInfo, PropertyInfo};
-pub use type_info::{FieldInfo, TypeInfo, VariantInfo};
+pub use spec::ClassSpec;
+pub use type_info::{FieldInfo, Subject, TypeInfo, VariantInfo};
 
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
-use crate::types::Reflect;
-use crate::types::internal::{ClassRef, Type, TypeRef};
-
-pub(crate) mod internal {
-    pub use super::class::{
-        Derived, Functions, NoBase, NoFunctions, Probe, WithDefault, WithoutDefault,
-    };
-    pub use super::class_info::RESERVED_NAMES;
-    pub use super::function::{Declared, DynamicBody};
-    pub use super::interface::{InterfaceRef, call_interface, implements};
-    pub use super::operator::OperatorInfo;
-    pub use super::spec::ClassSpec;
-    pub use super::type_info::{MethodBody, Subject};
-
-    pub(crate) use super::function::Native;
-}
+use crate::types::{ClassRef, Reflect, Type, TypeRef};
 
 /// The classes that a [`World`](crate::World) can hold.
 ///
@@ -84,7 +79,7 @@ struct Contents {
     by_type: FxHashMap<TypeId, usize>,
     name2types: IndexMap<&'static str, (TypeId, Arc<TypeInfo>)>,
     name2interfaces: IndexMap<&'static str, Arc<InterfaceInfo>>,
-    exported: exported::Exported,
+    exported: exports::Exported,
 }
 
 impl Registry {
@@ -140,6 +135,16 @@ impl Registry {
     #[doc(hidden)]
     pub fn find_type(&self, name: &str) -> Option<&(TypeId, Arc<TypeInfo>)> {
         self.0.name2types.get(name)
+    }
+
+    /// The interfaces, in the order of registration.
+    pub fn interfaces(&self) -> impl ExactSizeIterator<Item = &InterfaceInfo> {
+        self.0.name2interfaces.values().map(Arc::as_ref)
+    }
+
+    /// The interface with this name.
+    pub fn interface(&self, name: &str) -> Result<&InterfaceInfo> {
+        named(&self.0.name2interfaces, "interface", name).map(Arc::as_ref)
     }
 
     /// The class with this name.
@@ -233,6 +238,26 @@ impl Contents {
         mentioned.extend(info.mentioned_types().cloned());
         self.name2types.insert(named.name, (named.type_id, Arc::new(info)));
         Ok(())
+    }
+
+    fn add_interface(
+        &mut self,
+        interface: InterfaceRef,
+        mentioned: &mut Vec<Type>,
+    ) -> Result<Arc<InterfaceInfo>> {
+        let known = self.name2interfaces.get(interface.name);
+        if let Some(known) = known.filter(|known| known.type_id == interface.type_id) {
+            return Ok(known.clone());
+        }
+        let (name, info) = (interface.name, Arc::new((interface.describe)()));
+        if let Some(other) = self.holder_of(name) {
+            let own = info.rust_name;
+            let message = format!("the name `{name}` is taken by `{other}`; rename `{own}`");
+            return Err(Error::new(ErrorKind::Registration, message));
+        }
+        mentioned.extend(info.mentioned_types().cloned());
+        self.name2interfaces.insert(name, info.clone());
+        Ok(info)
     }
 
     fn add_class(&mut self, class: ClassRef, mentioned: &mut Vec<Type>) -> Result<usize> {

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::{ErrorExt, Result};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Reflected, Type};
+use crate::types::{Data, Reader, Reflect, Reflected, Type};
 use crate::world::World;
 
 type Apply = dyn Fn(Data<'_>, Data<'_>, &World) -> Result<Box<dyn Reflected>> + Send + Sync;

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use super::function::FunctionInfo;
 use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
-use crate::types::Reflect;
-use crate::types::internal::{Reader, Reflected, Type, Values};
+use crate::types::{Reader, Reflect, Reflected, Type, Values};
 use crate::world::{Handle, World};
 
 /// A field that scripts and tools can reach by name.

@@ -3,8 +3,7 @@
 use std::any::TypeId;
 use std::ptr::NonNull;
 
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader};
+use crate::types::{Data, Reader, Reflect};
 
 /// Where such a property lies in the objects of one class.
 #[derive(Clone, Copy)]

@@ -8,10 +8,8 @@ use super::interface::{Interface, InterfaceRef};
 use super::property::{ConstantInfo, PropertyInfo};
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
-use crate::types::Reflect;
-use crate::types::internal::{ClassRef, Reflected};
-use crate::world::internal::{Layout, Prepare};
-use crate::world::{Handle, Lifetime, Spawn, World};
+use crate::types::{ClassRef, Reflect, Reflected};
+use crate::world::{Handle, Layout, Lifetime, Prepare, Spawn, World};
 
 pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
 

@@ -8,8 +8,7 @@ use super::operator::OperatorInfo;
 use super::property::ConstantInfo;
 use crate::dispatch::{Frame, Params};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::Reflect;
-use crate::types::internal::{Convert, Reflected, Type};
+use crate::types::{Convert, Reflect, Reflected, Type};
 use crate::world::World;
 
 /// A struct or an enum that derives [`Reflect`].

@@ -3,8 +3,7 @@
 use std::any::TypeId;
 use std::fmt;
 
-use crate::registry::internal::{ClassSpec, InterfaceRef};
-use crate::registry::{Class, TypeInfo};
+use crate::registry::{Class, ClassSpec, InterfaceRef, TypeInfo};
 
 /// The type of a property, parameter or result.
 #[derive(Clone, Debug)]
@@ -170,7 +169,7 @@ impl fmt::Display for Type {
             Self::Event(args) => write!(f, "Event<{args}>"),
             Self::Delegate(args, result) => write!(f, "Delegate<{args}, {result}>"),
             Self::Interface(interface) => write!(f, "Handle<{}>", interface.name),
-            Self::Opaque(_, name) => f.write_str(&crate::exports::short_name(name)),
+            Self::Opaque(_, name) => f.write_str(&super::instance::short_name(name)),
             Self::Foreign(name) => f.write_str(name),
             Self::Any => f.write_str("Value"),
         }

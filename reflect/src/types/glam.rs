@@ -6,13 +6,12 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 use glam::{DQuat, DVec2, DVec3, DVec4, IVec2, IVec3, IVec4, Quat, UVec2, UVec3, UVec4};
 use glam::{Vec2, Vec3, Vec3A, Vec4};
 
-use super::internal::{Data, Outline, Parts, PartsMut, Reader, Record, Reflected, Type, TypeRef};
 use super::records::{read_fields, required, subject};
 use super::reflect::Reflect;
+use super::{Data, Outline, Parts, PartsMut, Reader, Record, Reflected, Type, TypeRef};
 use crate::dispatch::{Val, call_with};
 use crate::error::Result;
-use crate::registry::internal::{Declared, OperatorInfo};
-use crate::registry::{FieldInfo, TypeInfo};
+use crate::registry::{Declared, FieldInfo, OperatorInfo, TypeInfo};
 
 macro_rules! functions {
     ($info:ident $ty:ident:

@@ -7,8 +7,10 @@ mod data;
 mod description;
 #[cfg(feature = "glam")]
 mod glam;
+mod instance;
 mod lists;
 mod maps;
+mod opaque;
 mod parts;
 mod reader;
 mod records;
@@ -20,25 +22,20 @@ mod tuples;
 mod value;
 
 pub use self::serde::Serde;
-pub use arguments::{Arguments, IntoValue};
+pub use arguments::{Arguments, IntoValue, Listed, Single, Spread};
 pub use class_of::ClassOf;
-pub use reflect::Reflect;
+pub use compare::{equal, order};
+pub use data::{Data, NoValues, Remote, RemoteSource, Values};
+pub use description::{ClassRef, Type, TypeRef};
+pub use instance::Instance;
+pub(crate) use instance::Upcast;
+pub use opaque::Opaque;
+pub use parts::{
+    Convert, List, Outline, Parts, PartsMut, Record, Step, VARIANT, data_of, position,
+};
+pub use reader::{MAX_NESTING, Reader, Visit};
+pub use records::{NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut};
+pub use reflect::{Reflect, Reflected, Tracer};
 pub use simple::Bytes;
 pub use tuples::Tuple;
 pub use value::Value;
-
-pub(crate) mod internal {
-    pub use super::arguments::{Listed, Single, Spread};
-    pub use super::compare::{equal, order};
-    pub use super::data::{Data, NoValues, Remote, RemoteSource, Values};
-    pub use super::description::{ClassRef, Type, TypeRef};
-    pub use super::parts::{
-        Convert, List, Map, Outline, Parts, PartsMut, Plain, Record, Step, VARIANT, data_of,
-        position,
-    };
-    pub use super::reader::{MAX_NESTING, Reader, Visit};
-    pub use super::records::{
-        FieldSlot, NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut,
-    };
-    pub use super::reflect::{Reflected, Tracer};
-}

@@ -7,8 +7,7 @@ use super::{Handle, World};
 use crate::dispatch::{Callee, ReturnFrame, Table};
 use crate::error::{ErrorExt, Result};
 use crate::registry::Kind;
-use crate::types::internal::{Listed, Reader, Single};
-use crate::types::{Arguments, IntoValue, Reflect};
+use crate::types::{Arguments, IntoValue, Listed, Reader, Reflect, Single};
 
 fn split(name: &str) -> (&str, Reach) {
     name.strip_suffix("__Overridden").map_or((name, Reach::Top), |name| (name, Reach::Native))

@@ -7,7 +7,7 @@ use super::members::Reach;
 use super::{Handle, World};
 use crate::dispatch::{Answer, Entry, Give};
 use crate::registry::FunctionInfo;
-use crate::types::internal::{Data, Reader};
+use crate::types::{Data, Reader};
 
 impl World {
     /// The value of a property that is a plain number or a truth value. It never panics.

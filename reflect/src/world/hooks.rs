@@ -7,7 +7,7 @@ use super::lifetime::Marks;
 use super::object::Object;
 use super::{Handle, Spawn, World};
 use crate::error::Result;
-use crate::types::internal::Tracer;
+use crate::types::Tracer;
 
 /// What a world tells its attachments. Any hook that gets the world may re-enter it.
 pub trait Hooks: Any {

@@ -4,12 +4,11 @@
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
-use super::internal::{Change, Hooks, Object, Prepare, Reach};
-use super::{Handle, Spawn, World};
+use super::{Change, Handle, Hooks, Object, Prepare, Reach, Spawn, World};
 use crate::dispatch::{Answer, Depth, Frame, Give, Table};
 use crate::error::Result;
 use crate::registry::FunctionInfo;
-use crate::types::internal::{Data, Reflected, Tracer, Values};
+use crate::types::{Data, Reflected, Tracer, Values};
 
 macro_rules! expose {
     ($(fn $name:ident $(<$generic:ident: $bound:path>)? (

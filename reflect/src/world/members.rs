@@ -4,9 +4,8 @@ use super::object::Object;
 use super::{Handle, World};
 use crate::dispatch::{Entry, Frame};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::registry::internal::Native;
-use crate::registry::{ClassInfo, FunctionInfo};
-use crate::types::internal::{Reflected, Values};
+use crate::registry::{ClassInfo, FunctionInfo, Native};
+use crate::types::{Reflected, Values};
 
 /// Which body a dynamic call runs.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -24,33 +24,25 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashMap;
 
-pub use handle::Handle;
+pub use fallout::Fallout;
+pub use handle::{Handle, WorldId};
+pub use hooks::Hooks;
+pub use internals::WorldInternals;
 pub use lifetime::{
-    Boxed, Checkpoint, Holder, LeakReport, Lifetime, ObjectCounts, ObserverId, Retention, Root,
-    Shared,
+    Boxed, Checkpoint, Holder, LeakReport, Lifetime, Marks, ObjectCounts, ObserverId, Retention,
+    Root, Shared,
 };
-pub use spawn::Spawn;
+pub use members::Reach;
+pub use notify::Change;
+pub use object::{Header, Layout, Object};
+pub use spawn::{Prepare, Spawn};
 pub use this::{Base, This};
 
-use crate::dispatch::{Depth, Table};
+use crate::dispatch::{Batch, Depth, Table};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, ClassInfo, Kind, Registry};
-use hooks::Hooks;
 use lifetime::Lifetimes;
-use object::Object;
 use store::Store;
-
-pub(crate) mod internal {
-    pub use super::fallout::Fallout;
-    pub use super::handle::WorldId;
-    pub use super::hooks::Hooks;
-    pub use super::internals::WorldInternals;
-    pub use super::lifetime::Marks;
-    pub use super::members::Reach;
-    pub use super::notify::Change;
-    pub use super::object::{Header, Layout, Object};
-    pub use super::spawn::Prepare;
-}
 
 /// Holds objects and the host's resources. It stays on one thread, and is independent of every
 /// other world.
@@ -160,11 +152,20 @@ impl World {
         all.into_iter().filter(|object| self.is_alive(*object)).map(Handle::retype).collect()
     }
 
-    /// The same and some that have died, in the list that the last batch has left.
-    pub(crate) fn candidates<T: Kind>(&mut self) -> Vec<Handle> {
-        let mut all = std::mem::take(&mut self.spare_list);
-        self.store.candidates(T::accepts, self.id, &mut all);
-        all
+    /// The objects of a class and its subclasses that are alive now, in spawn order, as a batch.
+    pub fn batch<T: Class>(&mut self) -> Batch<'_, T> {
+        // The list may also get dead objects, which the batch skips.
+        let mut objects = std::mem::take(&mut self.spare_list);
+        self.store.candidates(T::accepts, self.id, &mut objects);
+        Batch::new(self, objects, true)
+    }
+
+    /// These objects, in this order, as a batch.
+    pub fn batch_of<T: Class>(
+        &mut self,
+        objects: impl IntoIterator<Item = Handle<T>>,
+    ) -> Batch<'_, T> {
+        Batch::new(self, objects.into_iter().map(Handle::erase).collect(), false)
     }
 
     /// Keeps a batch's list for the next. An allocator may give so large a block back to the system,

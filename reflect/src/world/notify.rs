@@ -5,7 +5,7 @@ use super::object::flag;
 use super::{Handle, World};
 use crate::dispatch::ReturnFrame;
 use crate::error::{ErrorExt, Result};
-use crate::types::internal::{Reader, Reflected, Single, equal};
+use crate::types::{Reader, Reflected, Single, equal};
 
 /// A change that may be about to happen to a property, with a copy of its value.
 pub struct Change {

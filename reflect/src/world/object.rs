@@ -11,7 +11,7 @@ use super::handle::{Handle, WorldId};
 use super::lifetime::Lifetime;
 use crate::dispatch::Table;
 use crate::registry::{Class, ClassInfo};
-use crate::types::internal::Reflected;
+use crate::types::Reflected;
 
 /// The bits of [`Header::has`].
 pub(crate) mod flag {

@@ -12,8 +12,7 @@ use super::object::{Object, flag};
 use super::{Handle, World};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{Class, Kind};
-use crate::types::IntoValue;
-use crate::types::internal::Reflected;
+use crate::types::{IntoValue, Reflected};
 
 /// Options for [`World::spawn_with`].
 ///

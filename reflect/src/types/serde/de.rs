@@ -6,8 +6,7 @@ use serde::de::{
 
 use super::Failure;
 use crate::error::{Error, ErrorExt};
-use crate::types::internal::{Outline, Reader, Step, no_field, position};
-use crate::types::{Reflect, Value};
+use crate::types::{Outline, Reader, Reflect, Step, Value, no_field, position};
 
 type Result<T> = std::result::Result<T, Failure>;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Lifetime;
 use crate::error::Result;
-use crate::types::internal::Tracer;
+use crate::types::Tracer;
 use crate::world::fallout::Fallout;
 use crate::world::object::{Object, flag};
 use crate::world::{Handle, World};

@@ -11,8 +11,7 @@ use rustc_hash::FxHashMap;
 use super::{Lifetime, invalid};
 use crate::error::{Error, ErrorExt, Result};
 use crate::registry::{AnyClass, Class, Inherits, Kind};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Tracer, Type};
+use crate::types::{Data, Reader, Reflect, Tracer, Type};
 use crate::world::object::{Object, flag};
 use crate::world::{Handle, Spawn, World};
 

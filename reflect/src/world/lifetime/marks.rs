@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Lifetime;
 use crate::error::Result;
-use crate::types::internal::Tracer;
+use crate::types::Tracer;
 use crate::world::object::Object;
 use crate::world::{Handle, World};
 

@@ -2,7 +2,7 @@
 
 use super::{Lifetime, invalid};
 use crate::error::Result;
-use crate::types::internal::Data;
+use crate::types::Data;
 use crate::world::object::Object;
 use crate::world::{Handle, World};
 

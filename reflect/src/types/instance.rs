@@ -42,7 +42,7 @@ impl<T: 'static> Holder for Arc<T> {
 }
 
 /// Leads from a value to the part of it that is its `Super`.
-pub(super) trait Upcast: Send + Sync {
+pub(crate) trait Upcast: Send + Sync {
     fn get<'a>(&self, value: &'a dyn Any) -> Option<&'a dyn Any>;
     fn get_mut<'a>(&self, value: &'a mut dyn Any) -> Option<&'a mut dyn Any>;
 }
@@ -114,7 +114,7 @@ impl Instance {
 }
 
 /// A Rust type's name without its paths: `Mutex<Vec<u8>>`.
-pub(crate) fn short_name(full: &str) -> String {
+pub(super) fn short_name(full: &str) -> String {
     let words = full.split_inclusive(['<', '>', ',', '(', ')', '[', ']', '&', ' ']);
     words.map(|word| word.rsplit("::").next().unwrap_or(word)).collect()
 }

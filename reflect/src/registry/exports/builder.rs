@@ -7,10 +7,8 @@ use std::sync::Arc;
 use super::info::{ExportedBody, ExportedFunction, Members};
 use crate::dispatch::call_with;
 use crate::error::{ErrorExt, Result};
-use crate::registry::internal::Declared;
-use crate::registry::{ConstantInfo, FunctionInfo};
-use crate::types::internal::Values;
-use crate::types::{IntoValue, Reflect, Tuple};
+use crate::registry::{ConstantInfo, Declared, FunctionInfo};
+use crate::types::{IntoValue, Reflect, Tuple, Values};
 use crate::world::World;
 
 /// Free functions and constants for [`Registry::export`](crate::Registry::export). Scripts find

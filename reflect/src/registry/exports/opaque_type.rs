@@ -7,12 +7,9 @@ use std::sync::Arc;
 
 use super::builder::{AddForeign, Exports, Last};
 use super::info::{BaseLink, Get, OpaqueField, OpaqueInfo, Set};
-use super::instance::Upcast;
-use super::opaque::Opaque;
 use crate::error::Result;
 use crate::registry::FieldInfo;
-use crate::types::internal::{Data, Reader, Values};
-use crate::types::{IntoValue, Reflect, Tuple};
+use crate::types::{Data, IntoValue, Opaque, Reader, Reflect, Tuple, Upcast, Values};
 use crate::world::World;
 
 /// Any Rust type with the members that scripts may use, for

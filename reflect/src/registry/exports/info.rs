@@ -4,11 +4,10 @@ use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::Arc;
 
-use super::instance::Upcast;
 use crate::dispatch::Frame;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{ConstantInfo, FieldInfo, FunctionInfo};
-use crate::types::internal::{Data, Reflected, Type, Values};
+use crate::types::{Data, Reflected, Type, Upcast, Values};
 use crate::world::World;
 
 /// Gets the receiver as the first of its values, if the function has one.
@@ -88,7 +87,7 @@ impl Members {
     }
 }
 
-pub(crate) fn is_identifier(name: &str) -> bool {
+pub(super) fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
@@ -99,7 +98,7 @@ pub(crate) struct BaseLink {
     pub(crate) rust_name: &'static str,
     /// As it is exported. Empty until the registry has found it.
     pub(crate) name: &'static str,
-    pub(super) upcast: Arc<dyn Upcast>,
+    pub(crate) upcast: Arc<dyn Upcast>,
 }
 
 /// An opaque type in a [`Registry`](crate::Registry). It lists its own members, without those of

@@ -9,11 +9,10 @@ use std::sync::Arc;
 
 use super::instance::{Instance, Upcast};
 use crate::error::{Error, ErrorExt, Result};
-use crate::types::Reflect;
-use crate::types::internal::{Data, Reader, Remote, RemoteSource, Type};
+use crate::types::{Data, Reader, Reflect, Remote, RemoteSource, Type};
 use crate::world::World;
 
-/// A value of a type that is exported with [`OpaqueType`](super::OpaqueType). Clones and scripts
+/// A value of a type that is exported with [`OpaqueType`](crate::OpaqueType). Clones and scripts
 /// share it, and it drops when the last of them lets go.
 ///
 /// As a parameter it also takes a value that is behind an `Rc` or `Arc`, and one whose type has

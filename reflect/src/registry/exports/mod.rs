@@ -1,4 +1,8 @@
-//! The registry's interfaces and static exports.
+//! Static exports: free functions, constants, and Rust types whose insides stay hidden.
+
+mod builder;
+mod info;
+mod opaque_type;
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -6,12 +10,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::interface::{InterfaceInfo, InterfaceRef};
-use super::{ConstantInfo, Contents, FunctionInfo, Registry, named};
+pub use builder::{AddForeign, Exports};
+pub use info::{ExportedBody, ExportedFunction, Members, OpaqueField, OpaqueInfo};
+pub use opaque_type::OpaqueType;
+
+use super::{ConstantInfo, FunctionInfo, Registry, named};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::exports::internal::Members;
-use crate::exports::{Exports, OpaqueInfo, OpaqueType, is_identifier};
-use crate::types::internal::Type;
+use crate::types::Type;
+use info::is_identifier;
 
 /// The free functions, constants and opaque types of a registry.
 #[derive(Clone, Default)]
@@ -113,16 +119,6 @@ impl Registry {
         named(&self.0.exported.name2opaque, "opaque type", name).map(Arc::as_ref)
     }
 
-    /// The interfaces, in the order of registration.
-    pub fn interfaces(&self) -> impl ExactSizeIterator<Item = &InterfaceInfo> {
-        self.0.name2interfaces.values().map(Arc::as_ref)
-    }
-
-    /// The interface with this name.
-    pub fn interface(&self, name: &str) -> Result<&InterfaceInfo> {
-        named(&self.0.name2interfaces, "interface", name).map(Arc::as_ref)
-    }
-
     /// The export of a Rust type, as a `Type::Opaque` names it.
     #[doc(hidden)]
     pub fn opaque_of(&self, type_id: TypeId) -> Option<&Arc<OpaqueInfo>> {
@@ -140,26 +136,5 @@ impl Registry {
     pub fn exported_names(&self) -> impl Iterator<Item = &'static str> {
         let types = self.0.name2interfaces.keys().chain(self.0.exported.name2opaque.keys());
         types.copied().chain(self.0.exported.free.names())
-    }
-}
-
-impl Contents {
-    pub(super) fn add_interface(
-        &mut self,
-        interface: InterfaceRef,
-        mentioned: &mut Vec<Type>,
-    ) -> Result<Arc<InterfaceInfo>> {
-        let known = self.name2interfaces.get(interface.name);
-        if let Some(known) = known.filter(|known| known.type_id == interface.type_id) {
-            return Ok(known.clone());
-        }
-        let (name, info) = (interface.name, Arc::new((interface.describe)()));
-        if let Some(other) = self.holder_of(name) {
-            let own = info.rust_name;
-            return Err(refuse(format!("the name `{name}` is taken by `{other}`; rename `{own}`")));
-        }
-        mentioned.extend(info.mentioned_types().cloned());
-        self.name2interfaces.insert(name, info.clone());
-        Ok(info)
     }
 }
