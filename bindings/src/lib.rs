@@ -62,6 +62,7 @@
 //! |---|---|
 //! | `lua54` (default), `lua55`, `luajit` | The Lua to build. Choose exactly one. |
 //! | `glam` | `glam`'s vectors and quaternions as reflected types. |
+//! | `portable` | Only Lua's C API, for a Lua whose structures Overlua does not know. It is slower. |
 //! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
 //! | `cli` | The `cli` module: commands for script authors, in a host's own binary. |
 //!
@@ -73,26 +74,30 @@
 
 extern crate self as overlua;
 
+mod binding;
+mod calls;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod collect;
 mod console;
+mod convert;
 mod events;
 mod exports;
+mod globals;
+mod loader;
 mod mods;
-mod modules;
-mod objects;
-mod runtime;
 mod sandbox;
+mod scope;
 mod scripts;
 mod source;
 mod time;
 mod views;
+mod vm;
 #[cfg(feature = "watch")]
 mod watch;
 
 pub use console::{Completions, Console};
-pub use exports::{Glue, Userdata};
+pub use exports::Glue;
 pub use mlua;
 pub use mods::{ModFailure, ModInfo, ModReport};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
@@ -107,9 +112,8 @@ pub use overlua_reflect::{
     Registry, Result, Retention, Root, Serde, Shared, Spawn, This, Tuple, TypeInfo, Value,
     VariantInfo, World, functions, interface, methods,
 };
-pub use runtime::Printed;
-pub use sandbox::Sandbox;
-pub use scripts::{Patch, Scripts, ScriptsBuilder};
+pub use sandbox::{Printed, Sandbox};
+pub use scripts::{Patch, Scripts, ScriptsBuilder, Userdata};
 pub use source::{MemorySource, Source};
 
 /// The names that most programs use.

@@ -1,4 +1,5 @@
 //! Reloading files as they are saved.
+#![forbid(unsafe_code)]
 
 use std::cell::RefCell;
 use std::path::PathBuf;
@@ -13,9 +14,8 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashMap;
 
-use crate::Scripts;
-use crate::modules::Module;
-use crate::runtime::Runtime;
+use crate::binding::{Binder, Module};
+use crate::loader::{Loader, reload};
 
 /// How long the folders must have been quiet, so that a save in several steps is one reload.
 const QUIET: Duration = Duration::from_millis(50);
@@ -33,7 +33,7 @@ fn note_change(burst: &Burst) {
 
 /// An event says only that something has changed. What has is found by comparing texts, which is
 /// right however an editor saves.
-pub(crate) struct Watch {
+struct Watching {
     watcher: RecommendedWatcher,
     burst: Burst,
     folders: IndexSet<PathBuf>,
@@ -44,21 +44,28 @@ pub(crate) struct Watch {
     reloaded: IndexSet<String>,
 }
 
-/// A runtime's watch, if it has one.
-pub(crate) type Watching = RefCell<Option<Watch>>;
+/// Watches one world's scripts, once it is started.
+pub(crate) struct Watch {
+    binder: Rc<Binder>,
+    loader: Rc<Loader>,
+    watching: RefCell<Option<Watching>>,
+}
 
 fn cannot_watch(error: notify::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot watch the scripts: {error}"))
 }
 
-impl Scripts {
-    /// Watches the folders of the roots and of the mods. Each [`tick`](Self::tick) then reloads
-    /// the modules whose files have been saved, as one batch, and reports a failure once.
-    ///
-    /// It needs the `watch` feature. Calling it again does nothing.
-    pub fn watch(&self) -> Result<()> {
-        let runtime = self.runtime();
-        if runtime.watching.borrow().is_some() {
+impl Watch {
+    pub(crate) fn new(binder: &Rc<Binder>, loader: &Rc<Loader>) -> Self {
+        Self { binder: binder.clone(), loader: loader.clone(), watching: RefCell::default() }
+    }
+
+    pub(crate) fn stop(&self) {
+        self.watching.take();
+    }
+
+    pub(crate) fn start(&self) -> Result<()> {
+        if self.watching.borrow().is_some() {
             return Ok(());
         }
         let burst = Burst::default();
@@ -69,7 +76,7 @@ impl Scripts {
             Ok(EventKind::Access(access)) if access != AccessKind::Close(AccessMode::Write) => {}
             _ => note_change(&changes),
         };
-        let mut watch = Watch {
+        let mut watch = Watching {
             watcher: notify::recommended_watcher(handler).map_err(cannot_watch)?,
             burst,
             folders: IndexSet::new(),
@@ -77,25 +84,80 @@ impl Scripts {
             reported: FxHashMap::default(),
             reloaded: IndexSet::new(),
         };
-        watch.add_folders(runtime)?;
-        runtime.watching.replace(Some(watch));
+        watch.add_folders(self)?;
+        self.watching.replace(Some(watch));
         Ok(())
     }
 
-    /// The modules that [`watch`](Self::watch) has reloaded since the last call.
-    pub fn take_reloaded(&self) -> Vec<String> {
-        let mut watching = self.runtime().watching.borrow_mut();
+    /// Reloads what has been saved, if the scripts are being watched.
+    pub(crate) fn apply_saved(&self, world: &mut World) -> Result<()> {
+        let mut reported = match &mut *self.watching.borrow_mut() {
+            Some(watch) => {
+                if watch.files_run != self.loader.files_run() {
+                    watch.add_folders(self)?;
+                }
+                if !watch.is_due() {
+                    return Ok(());
+                }
+                std::mem::take(&mut watch.reported)
+            }
+            None => return Ok(()),
+        };
+        let (mut failures, mut changed, mut unreadable) =
+            (Vec::new(), Batch::new(), FxHashMap::default());
+        for module in self.loader.loaded_modules() {
+            match self.loader.namespaces().current_text(&module) {
+                Ok(text) if !module.has_text(&text) && !text.is_empty() => {
+                    changed.push((text, module))
+                }
+                // A file that is gone or empty is in the middle of being saved.
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => {
+                    unreadable.insert(module.id(), error.message().to_owned());
+                    failures.extend(
+                        (reported.get(&module.id()) != unreadable.get(&module.id()))
+                            .then_some(error),
+                    );
+                }
+            }
+        }
+        let is_fresh =
+            |(text, module): &&(String, Rc<Module>)| reported.get(&module.id()) != Some(text);
+        let fresh: Batch = changed.iter().filter(is_fresh).cloned().collect();
+        // A new save may mend an older failure. If it does not, that must not hold it up.
+        let outcome = match reload(&self.loader, world, &changed) {
+            Ok(()) => Ok(&changed),
+            Err(error) if fresh.len() == changed.len() => Err(error),
+            Err(_) => reload(&self.loader, world, &fresh).map(|()| &fresh),
+        };
+        reported = unreadable;
+        let stale = changed.iter().filter(|(text, module)| !module.has_text(text));
+        reported.extend(stale.map(|(text, module)| (module.id(), text.clone())));
+        if let Some(watch) = &mut *self.watching.borrow_mut() {
+            watch.reported = reported;
+            watch.reloaded.extend(
+                outcome.iter().flat_map(|done| done.iter()).map(|(_, m)| m.name().to_owned()),
+            );
+        }
+        failures.extend(outcome.err());
+        Error::gather(failures)
+    }
+
+    /// The modules that have been reloaded since the last call.
+    pub(crate) fn take_reloaded(&self) -> Vec<String> {
+        let mut watching = self.watching.borrow_mut();
         watching.iter_mut().flat_map(|watch| watch.reloaded.drain(..)).collect()
     }
 }
 
-impl Watch {
-    fn add_folders(&mut self, runtime: &Runtime) -> Result<()> {
-        self.files_run = runtime.modules.files_run.get();
+impl Watching {
+    fn add_folders(&mut self, watch: &Watch) -> Result<()> {
+        self.files_run = watch.loader.files_run();
         let scopes =
-            runtime.loaded_modules().into_iter().filter_map(|module| module.scope.upgrade());
-        for scope in scopes.chain([runtime.modules.host.clone()]) {
-            for folder in scope.roots.iter().filter_map(|root| root.folder()) {
+            watch.loader.loaded_modules().into_iter().filter_map(|module| module.script().scope());
+        for scope in scopes.chain([watch.binder.scopes().host().clone()]) {
+            for folder in scope.roots().iter().filter_map(|root| root.folder()) {
                 if !self.folders.contains(folder) && folder.is_dir() {
                     self.folders.insert(folder.into());
                     self.watcher.watch(folder, RecursiveMode::Recursive).map_err(cannot_watch)?;
@@ -116,59 +178,3 @@ impl Watch {
 }
 
 type Batch = Vec<(String, Rc<Module>)>;
-
-impl Runtime {
-    /// Reloads what has been saved, if the scripts are being watched.
-    pub(crate) fn apply_saved(&self, world: &mut World) -> Result<()> {
-        let mut reported = match &mut *self.watching.borrow_mut() {
-            Some(watch) => {
-                if watch.files_run != self.modules.files_run.get() {
-                    watch.add_folders(self)?;
-                }
-                if !watch.is_due() {
-                    return Ok(());
-                }
-                std::mem::take(&mut watch.reported)
-            }
-            None => return Ok(()),
-        };
-        let (mut failures, mut changed, mut unreadable) =
-            (Vec::new(), Batch::new(), FxHashMap::default());
-        for module in self.loaded_modules() {
-            match module.current_text() {
-                Ok(text) if *text != **module.text.borrow() && !text.is_empty() => {
-                    changed.push((text, module))
-                }
-                // A file that is gone or empty is in the middle of being saved.
-                Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => {
-                    unreadable.insert(module.id, error.message().to_owned());
-                    failures.extend(
-                        (reported.get(&module.id) != unreadable.get(&module.id)).then_some(error),
-                    );
-                }
-            }
-        }
-        let is_fresh =
-            |(text, module): &&(String, Rc<Module>)| reported.get(&module.id) != Some(text);
-        let fresh: Batch = changed.iter().filter(is_fresh).cloned().collect();
-        // A new save may mend an older failure. If it does not, that must not hold it up.
-        let outcome = match self.reload(world, &changed) {
-            Ok(()) => Ok(&changed),
-            Err(error) if fresh.len() == changed.len() => Err(error),
-            Err(_) => self.reload(world, &fresh).map(|()| &fresh),
-        };
-        reported = unreadable;
-        let stale = changed.iter().filter(|(text, module)| **text != **module.text.borrow());
-        reported.extend(stale.map(|(text, module)| (module.id, text.clone())));
-        if let Some(watch) = &mut *self.watching.borrow_mut() {
-            watch.reported = reported;
-            watch
-                .reloaded
-                .extend(outcome.iter().flat_map(|done| done.iter()).map(|(_, m)| m.name.clone()));
-        }
-        failures.extend(outcome.err());
-        Error::gather(failures)
-    }
-}

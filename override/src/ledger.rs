@@ -4,24 +4,24 @@ use std::rc::{Rc, Weak};
 
 use smallvec::SmallVec;
 
+use crate::source::{LayerSource, SourceId, chain};
 use crate::stack::{Attachment, LayerKind, Place};
-use crate::unit::{Unit, UnitId, chain};
 
 struct Ghost {
-    unit: Weak<dyn Unit>,
+    source: Weak<dyn LayerSource>,
     place: Place,
-    /// When the unit left that place.
+    /// When the source left that place.
     time: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// Which application of a unit is in force, so that an old `Layer` cannot remove a new one.
-    serials: Vec<(LayerKind, UnitId, u64)>,
-    /// Where removed and suspended units lay, for their calls that are still running.
+    /// Which application of a source is in force, so that an old `Layer` cannot remove a new one.
+    serials: Vec<(LayerKind, SourceId, u64)>,
+    /// Where removed and suspended sources lay, for their calls that are still running.
     ghosts: Vec<Ghost>,
-    /// Units that are attached to an object, but have not entered it or have left it.
-    idle: SmallVec<[UnitId; 4]>,
+    /// Sources that are attached to an object, but have not entered it or have left it.
+    idle: SmallVec<[SourceId; 4]>,
 }
 
 impl Ledger {
@@ -29,31 +29,32 @@ impl Ledger {
         self.serials.is_empty() && self.ghosts.is_empty() && self.idle.is_empty()
     }
 
-    pub(crate) fn serial(&self, kind: LayerKind, unit: UnitId) -> Option<u64> {
-        self.serials.iter().find(|entry| (entry.0, entry.1) == (kind, unit)).map(|entry| entry.2)
+    pub(crate) fn serial(&self, kind: LayerKind, source: SourceId) -> Option<u64> {
+        self.serials.iter().find(|entry| (entry.0, entry.1) == (kind, source)).map(|entry| entry.2)
     }
 
     pub(crate) fn set_serial(&mut self, attachment: &Attachment, serial: Option<u64>) {
-        let (kind, unit) = (attachment.kind, UnitId::of(&*attachment.unit));
-        self.serials.retain(|entry| (entry.0, entry.1) != (kind, unit));
-        self.serials.extend(serial.map(|serial| (kind, unit, serial)));
+        let (kind, source) = (attachment.kind, SourceId::of(&*attachment.source));
+        self.serials.retain(|entry| (entry.0, entry.1) != (kind, source));
+        self.serials.extend(serial.map(|serial| (kind, source, serial)));
     }
 
-    pub(crate) fn add_ghost(&mut self, unit: &Rc<dyn Unit>, place: Place, time: u64) {
-        let unit = Rc::downgrade(unit);
-        self.ghosts.retain(|ghost| ghost.unit.strong_count() > 0 && !ghost.unit.ptr_eq(&unit));
-        self.ghosts.push(Ghost { unit, place, time });
+    pub(crate) fn add_ghost(&mut self, source: &Rc<dyn LayerSource>, place: Place, time: u64) {
+        let source = Rc::downgrade(source);
+        self.ghosts
+            .retain(|ghost| ghost.source.strong_count() > 0 && !ghost.source.ptr_eq(&source));
+        self.ghosts.push(Ghost { source, place, time });
     }
 
-    /// Remembers the place just below an attachment's last parent, for each unit that was in force.
+    /// Remembers the place just below an attachment's last parent, for each source that was in force.
     pub(crate) fn add_ghosts(
         &mut self,
         attachment: &Attachment,
         position: Option<usize>,
         time: u64,
     ) {
-        for unit in chain(attachment.unit.clone()).filter(|_| !attachment.suspended) {
-            self.add_ghost(&unit, attachment.place(position, usize::MAX), time);
+        for source in chain(attachment.source.clone()).filter(|_| !attachment.suspended) {
+            self.add_ghost(&source, attachment.place(position, usize::MAX), time);
         }
     }
 
@@ -64,16 +65,17 @@ impl Ledger {
         }
     }
 
-    /// When the unit last left a place here, and that place.
-    pub(crate) fn ghost(&self, unit: UnitId) -> Option<(u64, Place)> {
-        let is_it = |ghost: &&Ghost| ghost.unit.upgrade().is_some_and(|g| UnitId::of(&*g) == unit);
+    /// When the source last left a place here, and that place.
+    pub(crate) fn ghost(&self, source: SourceId) -> Option<(u64, Place)> {
+        let is_it =
+            |ghost: &&Ghost| ghost.source.upgrade().is_some_and(|g| SourceId::of(&*g) == source);
         self.ghosts.iter().find(is_it).map(|ghost| (ghost.time, ghost.place))
     }
 
     /// Returns whether this changed anything.
-    pub(crate) fn set_idle(&mut self, unit: UnitId, idle: bool) -> bool {
-        match (self.idle.iter().position(|other| *other == unit), idle) {
-            (None, true) => self.idle.push(unit),
+    pub(crate) fn set_idle(&mut self, source: SourceId, idle: bool) -> bool {
+        match (self.idle.iter().position(|other| *other == source), idle) {
+            (None, true) => self.idle.push(source),
             (Some(index), false) => drop(self.idle.swap_remove(index)),
             _ => return false,
         }

@@ -6,8 +6,8 @@
 mod layers;
 mod ledger;
 mod rust_layer;
+mod source;
 mod stack;
-mod unit;
 
 pub use layers::{Layer, Override, WorldOverrides};
 pub use rust_layer::{Next, RustLayer};
@@ -17,6 +17,6 @@ pub use stack::LayerKind;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::layers::{Group, Layers, Target, Watcher};
+    pub use crate::source::{Args, LayerSource, SourceId, chain};
     pub use crate::stack::{Attachment, Link, Place, Placed, Stack};
-    pub use crate::unit::{Args, Unit, UnitId, chain};
 }

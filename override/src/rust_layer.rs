@@ -13,8 +13,8 @@ use overlua_reflect::{
 };
 
 use crate::layers::{Layer, Layers, Target};
+use crate::source::LayerSource;
 use crate::stack::{Attachment, LayerKind};
-use crate::unit::Unit;
 
 /// A patch for the class `T` whose functions are Rust closures.
 ///
@@ -55,7 +55,8 @@ pub struct RustLayer<T> {
     class: PhantomData<fn(T)>,
 }
 
-type Run = dyn Fn(&mut World, Target, &dyn Unit, &FunctionInfo, &mut dyn Frame) -> Result<()>;
+type Run =
+    dyn Fn(&mut World, Target, &dyn LayerSource, &FunctionInfo, &mut dyn Frame) -> Result<()>;
 
 struct Definition {
     name: String,
@@ -67,7 +68,7 @@ struct Definition {
 /// The layers below a Rust closure, and at last the native body.
 pub struct Next<'a, A, R> {
     target: Target,
-    unit: &'a dyn Unit,
+    source: &'a dyn LayerSource,
     function: &'a FunctionInfo,
     signature: PhantomData<fn(A) -> R>,
 }
@@ -76,7 +77,7 @@ impl<A: Tuple, R: Reflect> Next<'_, A, R> {
     /// Calls the next layer down. It may change the `&mut` parameters among `arguments`.
     pub fn call(&self, world: &mut World, arguments: &mut A) -> Result<R> {
         let mut frame = NextFrame { arguments, function: self.function, result: None };
-        Layers::call_below(world, self.target, self.unit, self.function.index(), &mut frame)?;
+        Layers::call_below(world, self.target, self.source, self.function.index(), &mut frame)?;
         frame.result.ok_or_else(|| Error::new(ErrorKind::Invalid, "the next layer gave no result"))
     }
 }
@@ -161,10 +162,10 @@ impl<T: Class> RustLayer<T> {
         receiver: bool,
         body: impl Fn(&mut World, &mut A, Next<'_, A, R>) -> Result<R> + 'static,
     ) -> Self {
-        let run: Rc<Run> = Rc::new(move |world, target, unit, function, frame| {
+        let run: Rc<Run> = Rc::new(move |world, target, source, function, frame| {
             let mut held = read_arguments::<A::Params>(frame, function, world)?;
             let mut arguments: A = <A::Params>::lend(&mut held);
-            let next = Next { target, unit, function, signature: PhantomData };
+            let next = Next { target, source, function, signature: PhantomData };
             let result = body(world, &mut arguments, next)?;
             frame.reply(world, &Spread(&result), &Spread(&arguments))
         });
@@ -189,8 +190,8 @@ impl<T: Class> RustLayer<T> {
         for index in 0..self.definitions.len() {
             self.check(index, class, target).map_err(|error| error.in_layer(&self.name))?;
         }
-        let unit = Rc::new(Closures { name: self.name, definitions: self.definitions });
-        let attachment = Attachment::new(unit, LayerKind::Patch, self.priority);
+        let source = Rc::new(Closures { name: self.name, definitions: self.definitions });
+        let attachment = Attachment::new(source, LayerKind::Patch, self.priority);
         Layers::of(world).attach(world, target, attachment, None)
     }
 
@@ -222,19 +223,19 @@ struct Closures {
     definitions: Vec<Definition>,
 }
 
-impl Unit for Closures {
+impl LayerSource for Closures {
     fn name(&self) -> &str {
         &self.name
     }
 
     fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
         let run = self.definitions.iter().find(|d| d.name == function.name())?.run.clone();
-        Some(Rc::new(ClosureHandler { unit: self, run, function: function.clone() }))
+        Some(Rc::new(ClosureHandler { source: self, run, function: function.clone() }))
     }
 }
 
 struct ClosureHandler {
-    unit: Rc<Closures>,
+    source: Rc<Closures>,
     run: Rc<Run>,
     function: FunctionInfo,
 }
@@ -243,8 +244,8 @@ impl Handler for ClosureHandler {
     fn call(&self, world: &mut World, object: Option<Handle>, frame: &mut dyn Frame) -> Result<()> {
         let target = object.map_or(Target::Class(self.function.declaring_index()), Target::Object);
         let depth = world.depth().clone();
-        let run = |_counted| (self.run)(world, target, &*self.unit, &self.function, frame);
-        depth.enter().and_then(run).map_err(|error| error.in_layer(&self.unit.name))
+        let run = |_counted| (self.run)(world, target, &*self.source, &self.function, frame);
+        depth.enter().and_then(run).map_err(|error| error.in_layer(&self.source.name))
     }
 }
 
@@ -256,6 +257,6 @@ impl<T> fmt::Debug for RustLayer<T> {
 
 impl<A, R> fmt::Debug for Next<'_, A, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Next({} below {})", self.function, self.unit.name())
+        write!(f, "Next({} below {})", self.function, self.source.name())
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use overlua_reflect::__private::Handler;
 use overlua_reflect::{ClassInfo, FunctionInfo};
 
-use crate::unit::{Unit, UnitId, chain};
+use crate::source::{LayerSource, SourceId, chain};
 
 /// How a layer came to apply. A greater kind lies above a lesser one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,11 +20,11 @@ pub enum LayerKind {
     Patch,
 }
 
-/// A unit as it is attached to one class or object.
+/// A source as it is attached to one class or object.
 #[derive(Clone)]
 pub struct Attachment {
-    /// The topmost of its units.
-    pub unit: Rc<dyn Unit>,
+    /// The topmost of its sources.
+    pub source: Rc<dyn LayerSource>,
     /// How it applies.
     pub kind: LayerKind,
     /// Among patches, the higher lies above.
@@ -37,29 +37,29 @@ pub struct Attachment {
 }
 
 /// Everything that tells two attachments apart.
-pub(crate) type AttachmentKey = (UnitId, LayerKind, i32, u64, bool);
+pub(crate) type AttachmentKey = (SourceId, LayerKind, i32, u64, bool);
 
 impl Attachment {
     /// An attachment that is not placed yet.
-    pub fn new(unit: Rc<dyn Unit>, kind: LayerKind, priority: i32) -> Self {
-        Self { unit, kind, priority, sequence: 0, suspended: false }
+    pub fn new(source: Rc<dyn LayerSource>, kind: LayerKind, priority: i32) -> Self {
+        Self { source, kind, priority, sequence: 0, suspended: false }
     }
 
     pub(crate) fn key(&self) -> AttachmentKey {
-        (UnitId::of(&*self.unit), self.kind, self.priority, self.sequence, self.suspended)
+        (SourceId::of(&*self.source), self.kind, self.priority, self.sequence, self.suspended)
     }
 
     /// Tells a patch that this attachment has begun or ended.
     #[inline]
     pub(crate) fn announce(&self, attached: bool) {
         if self.kind == LayerKind::Patch {
-            self.unit.on_patch(attached);
+            self.source.on_patch(attached);
         }
     }
 
-    /// Whether it is this unit, attached in this way.
-    pub fn is(&self, kind: LayerKind, unit: UnitId) -> bool {
-        self.kind == kind && UnitId::of(&*self.unit) == unit
+    /// Whether it is this source, attached in this way.
+    pub fn is(&self, kind: LayerKind, source: SourceId) -> bool {
+        self.kind == kind && SourceId::of(&*self.source) == source
     }
 
     /// `position` is its [`position`] on an object, and `None` on a class.
@@ -81,26 +81,26 @@ pub struct Place {
     pub(crate) priority: i32,
     sequence: u64,
     pub(crate) position: Option<usize>,
-    /// How many parents down from the attached unit.
+    /// How many parents down from the attached source.
     link: Reverse<usize>,
 }
 
-/// A unit at its place.
+/// A source at its place.
 #[derive(Clone)]
 pub struct Placed {
-    /// The unit.
-    pub unit: Rc<dyn Unit>,
+    /// The source.
+    pub source: Rc<dyn LayerSource>,
     /// Its height.
     pub place: Place,
-    /// The attached unit that brought it: itself, or one that it is a parent of.
-    pub(crate) via: UnitId,
+    /// The attached source that brought it: itself, or one that it is a parent of.
+    pub(crate) via: SourceId,
     /// The class that it is attached to, or `None` for an object.
     pub(crate) class: Option<usize>,
     /// Whether it is attached to the stack's own class, which functions without a receiver need.
     direct: bool,
 }
 
-/// One unit's definition of one function.
+/// One source's definition of one function.
 #[derive(Clone)]
 pub struct Link {
     /// Who defines it.
@@ -113,22 +113,22 @@ pub struct Link {
 #[derive(Default)]
 pub struct Stack {
     active: Vec<Placed>,
-    attached: Vec<Rc<dyn Unit>>,
+    attached: Vec<Rc<dyn LayerSource>>,
     /// By slot.
     links: Vec<Vec<Link>>,
 }
 
 /// An attachment, the class it is on, and its [`position`] in that class's or object's list.
-pub(crate) type Source = (Attachment, Option<usize>, usize);
+pub(crate) type Applied = (Attachment, Option<usize>, usize);
 
-/// Orders the units of `sources`. A unit that would appear twice keeps its lowest place.
-pub(crate) fn arrange(class: &ClassInfo, sources: &[Source], suspended_too: bool) -> Vec<Placed> {
+/// Orders the sources of `applied`. A source that would appear twice keeps its lowest place.
+pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: bool) -> Vec<Placed> {
     let mut all = Vec::new();
-    for (attachment, on, index) in sources.iter().filter(|(a, ..)| suspended_too || !a.suspended) {
-        all.extend(chain(attachment.unit.clone()).enumerate().map(|(link, unit)| Placed {
-            unit,
+    for (attachment, on, index) in applied.iter().filter(|(a, ..)| suspended_too || !a.suspended) {
+        all.extend(chain(attachment.source.clone()).enumerate().map(|(link, source)| Placed {
+            source,
             place: attachment.place(on.is_none().then_some(*index), link),
-            via: UnitId::of(&*attachment.unit),
+            via: SourceId::of(&*attachment.source),
             class: *on,
             direct: *on == Some(class.index()),
         }));
@@ -136,7 +136,7 @@ pub(crate) fn arrange(class: &ClassInfo, sources: &[Source], suspended_too: bool
     all.sort_by_key(|placed| placed.place);
     let mut kept: Vec<Placed> = Vec::new();
     for placed in all {
-        match kept.iter_mut().find(|lower| Rc::ptr_eq(&lower.unit, &placed.unit)) {
+        match kept.iter_mut().find(|lower| Rc::ptr_eq(&lower.source, &placed.source)) {
             Some(lower) => lower.direct |= placed.direct,
             None => kept.push(placed),
         }
@@ -146,14 +146,14 @@ pub(crate) fn arrange(class: &ClassInfo, sources: &[Source], suspended_too: bool
 }
 
 impl Stack {
-    pub(crate) fn new(class: &ClassInfo, sources: &[Source]) -> Self {
-        let active = arrange(class, sources, false);
+    pub(crate) fn new(class: &ClassInfo, applied: &[Applied]) -> Self {
+        let active = arrange(class, applied, false);
         let links_of = |function: &FunctionInfo| -> Vec<Link> {
             let declares = function.declaring_index() == class.index();
             let applies = |placed: &&Placed| function.has_receiver() || declares && placed.direct;
             let link = |placed: &Placed| {
                 Some(Link {
-                    handler: placed.unit.clone().handler(function)?,
+                    handler: placed.source.clone().handler(function)?,
                     placed: placed.clone(),
                 })
             };
@@ -162,18 +162,21 @@ impl Stack {
         let slots = (0..class.slot_count()).map(|slot| class.function_in_slot(slot));
         Self {
             links: slots.map(|function| function.map(links_of).unwrap_or_default()).collect(),
-            attached: arrange(class, sources, true).into_iter().map(|placed| placed.unit).collect(),
+            attached: arrange(class, applied, true)
+                .into_iter()
+                .map(|placed| placed.source)
+                .collect(),
             active,
         }
     }
 
-    /// The units in force.
+    /// The sources in force.
     pub fn active(&self) -> &[Placed] {
         &self.active
     }
 
-    /// The units in force, and the suspended ones.
-    pub fn attached(&self) -> &[Rc<dyn Unit>] {
+    /// The sources in force, and the suspended ones.
+    pub fn attached(&self) -> &[Rc<dyn LayerSource>] {
         &self.attached
     }
 
@@ -183,9 +186,9 @@ impl Stack {
         self.links.get(slot).map_or(&[], Vec::as_slice)
     }
 
-    /// Where a unit in force lies.
-    pub fn place_of(&self, unit: UnitId) -> Option<Place> {
-        let placed = self.active.iter().find(|placed| UnitId::of(&*placed.unit) == unit)?;
+    /// Where a source in force lies.
+    pub fn place_of(&self, source: SourceId) -> Option<Place> {
+        let placed = self.active.iter().find(|placed| SourceId::of(&*placed.source) == source)?;
         Some(placed.place)
     }
 

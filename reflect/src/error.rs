@@ -102,6 +102,11 @@ struct Details {
     /// The message continues a subject that is still being put in front of it.
     wants_subject: bool,
     located: bool,
+    /// The file and line that the message shows.
+    place: Option<String>,
+    /// The mods that the message names in words.
+    shown_mods: Vec<String>,
+    cause: Option<Cause>,
     object: Option<Identity>,
     layer: Option<String>,
     traceback: Option<String>,
@@ -173,6 +178,18 @@ impl Error {
     }
 }
 
+/// What Overlua's own crates need to know about an error beyond its kind, so that they never have
+/// to read its message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// One of Lua's allocations has failed.
+    OutOfMemory,
+    /// A value that is required is nil.
+    MissingValue,
+    /// Lua text stops in the middle of an expression or a statement.
+    IncompleteInput,
+}
+
 /// How Overlua's own crates make and annotate errors.
 pub trait ErrorExt: Sized {
     /// An error with a complete message.
@@ -194,6 +211,18 @@ pub trait ErrorExt: Sized {
     fn note(self, note: impl fmt::Display) -> Self;
     /// Adds the file and line, unless the message has them.
     fn located(self, place: impl fmt::Display) -> Self;
+    /// Notes the file and line that the message starts with, or has in it.
+    fn showing_place(self, place: &str) -> Self;
+    /// The file and line that the message shows.
+    fn place(&self) -> Option<&str>;
+    /// Notes that the message names this mod.
+    fn showing_mod(self, name: &str) -> Self;
+    /// Whether the message names this mod: in words, or in front of its file.
+    fn shows_mod(&self, name: &str) -> bool;
+    /// Gives it a cause.
+    fn because(self, cause: Cause) -> Self;
+    /// Whether it has this cause.
+    fn is_caused_by(&self, cause: Cause) -> bool;
     /// Names the layer at fault, unless a deeper one is named.
     fn in_layer(self, layer: &str) -> Self;
     /// Keeps a traceback, unless a deeper one is kept.
@@ -211,6 +240,9 @@ impl ErrorExt for Error {
             message: message.into(),
             wants_subject: false,
             located: matches!(kind, ErrorKind::Script | ErrorKind::Syntax),
+            place: None,
+            shown_mods: Vec::new(),
+            cause: None,
             object: None,
             layer: None,
             traceback: None,
@@ -286,7 +318,39 @@ impl ErrorExt for Error {
         if std::mem::replace(&mut self.0.located, true) {
             return self;
         }
-        self.note(format_args!(" ({place})"))
+        let place = place.to_string();
+        self.note(format_args!(" ({place})")).showing_place(&place)
+    }
+
+    fn showing_place(mut self, place: &str) -> Self {
+        self.0.place.get_or_insert_with(|| place.into());
+        self
+    }
+
+    fn place(&self) -> Option<&str> {
+        self.0.place.as_deref()
+    }
+
+    fn showing_mod(mut self, name: &str) -> Self {
+        self.0.shown_mods.push(name.into());
+        self
+    }
+
+    fn shows_mod(&self, name: &str) -> bool {
+        self.failures().iter().chain([self]).any(|error| {
+            let after_name = error.place().and_then(|place| place.strip_prefix(name));
+            after_name.is_some_and(|rest| rest.starts_with(':'))
+                || error.0.shown_mods.iter().any(|shown| shown == name)
+        })
+    }
+
+    fn because(mut self, cause: Cause) -> Self {
+        self.0.cause = Some(cause);
+        self
+    }
+
+    fn is_caused_by(&self, cause: Cause) -> bool {
+        self.0.cause == Some(cause)
     }
 
     #[cold]

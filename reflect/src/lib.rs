@@ -38,7 +38,7 @@ pub mod __private {
         Reply, Slice, Slot, StaticSlot, Str, Table, Turns, Val, call_with, dispatch_static,
         read_arguments,
     };
-    pub use crate::error::{ErrorExt, did_you_mean, failure, nearest};
+    pub use crate::error::{Cause, ErrorExt, did_you_mean, failure, nearest};
     pub use crate::events::{Channel, Listener};
     pub use crate::latent::{LatentCall, Pending};
     pub use crate::registry::{
@@ -53,6 +53,6 @@ pub mod __private {
         read_variant, required, subject, subject_mut,
     };
     pub use crate::world::{
-        Change, Fallout, Header, Hooks, Marks, Object, Reach, WorldId, WorldInternals,
+        Change, ErrorCollector, Header, Hooks, Marks, Object, Reach, WorldId, WorldInternals,
     };
 }

@@ -40,9 +40,8 @@ pub(super) fn run_file(host: Host, path: &Path, mut left: Duration) -> Result<()
     let name = files::shown(path);
     let text = source::decode(&files::read(path)?, &name)?;
     let (mut world, scripts) = start(host)?;
-    let runtime = scripts.runtime();
-    let file = runtime.compile(&runtime.modules.host, &format!("@{name}"), &text)?;
-    runtime.call(&mut world, &file, ())?;
+    let file = scripts.compile(&format!("@{name}"), &text)?;
+    scripts.converter().call(&mut world, &file, ())?;
     while !left.is_zero() {
         scripts.tick(&mut world, left.min(FRAME))?;
         left = left.saturating_sub(FRAME);

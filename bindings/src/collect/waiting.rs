@@ -1,14 +1,12 @@
 //! The anchors that count only once something else has been reached.
 
-use mlua::ffi::lua_Integer;
 use overlua_reflect::__private::{Marks, Object, Tracer, WorldInternals};
 use overlua_reflect::{Handle, World};
 use rustc_hash::FxHashMap;
 
-use crate::runtime::Runtime;
-
-/// A place in Lua's registry, and how a route that starts there names it.
-pub(super) type Start = (lua_Integer, &'static str);
+use crate::binding::Binder;
+use crate::vm::AnchorIndex;
+use crate::vm::heap::Start;
 
 const SUBSCRIPTION: &str = "a listener, timer or task";
 
@@ -21,11 +19,11 @@ enum Condition {
 /// An object's value and private table wait for the object. A subscription waits for its owner,
 /// and for its event if only unreached objects hold that.
 pub(super) struct Waiting<'a> {
-    runtime: &'a Runtime,
+    binder: &'a Binder,
     world: &'a World,
-    anchors: Vec<lua_Integer>,
+    anchors: Vec<AnchorIndex>,
     /// Each waiting anchor of a subscription, and how many conditions it still waits for.
-    subscriptions: Vec<(lua_Integer, usize)>,
+    subscriptions: Vec<(AnchorIndex, usize)>,
     /// Positions in `subscriptions`.
     conditions: FxHashMap<Condition, Vec<usize>>,
     has_events: bool,
@@ -45,9 +43,9 @@ impl<F: FnMut(usize, usize)> Tracer for Events<F> {
 }
 
 impl<'a> Waiting<'a> {
-    pub(super) fn new(runtime: &'a Runtime, world: &'a World, marks: &mut Marks<'_>) -> Self {
+    pub(super) fn new(binder: &'a Binder, world: &'a World, marks: &mut Marks<'_>) -> Self {
         let mut this = Self {
-            runtime,
+            binder,
             world,
             anchors: Vec::new(),
             subscriptions: Vec::new(),
@@ -55,28 +53,30 @@ impl<'a> Waiting<'a> {
             has_events: false,
             released: Vec::new(),
         };
-        let subscriptions = runtime.subscriptions.since(0);
-        let has_listeners = subscriptions.iter().any(|waiting| waiting.event.get().is_some());
+        let subscriptions = binder.scopes().subscriptions().since(0);
+        let has_listeners = subscriptions.iter().any(|waiting| waiting.event().is_some());
         // For each event, how many of its clones are not in unreached objects.
         let mut elsewhere: FxHashMap<usize, usize> = FxHashMap::default();
         for object in marks.unreached() {
-            this.anchors.extend(own_anchors(runtime, world, object).map(|(anchor, _)| anchor));
+            this.anchors.extend(own_anchors(binder, world, object).map(|(anchor, _)| anchor));
             if has_listeners {
                 let count = |event, clones| *elsewhere.entry(event).or_insert(clones) -= 1;
                 world.trace(object.handle(world.id()), &mut Events(count));
             }
         }
         for subscription in subscriptions {
-            let owner = subscription.owner.filter(|owner| marks.is_unreached(*owner));
-            let event = subscription.event.get().filter(|event| elsewhere.get(event) == Some(&0));
+            let owner = subscription.owner().filter(|owner| marks.is_unreached(*owner));
+            let event = subscription.event().filter(|event| elsewhere.get(event) == Some(&0));
             this.has_events |= event.is_some();
             let conditions = [owner.map(Condition::Owner), event.map(Condition::Event)];
-            subscription.each_anchor(|anchor| this.wait(anchor.index(), conditions));
+            if let Some(anchor) = subscription.callback().map(|callback| callback.index()) {
+                this.wait(anchor, conditions);
+            }
         }
         this
     }
 
-    fn wait(&mut self, anchor: lua_Integer, conditions: [Option<Condition>; 2]) {
+    fn wait(&mut self, anchor: AnchorIndex, conditions: [Option<Condition>; 2]) {
         self.anchors.push(anchor);
         for condition in conditions.into_iter().flatten() {
             self.conditions.entry(condition).or_default().push(self.subscriptions.len());
@@ -88,14 +88,15 @@ impl<'a> Waiting<'a> {
     }
 
     /// Every anchor that the walk must not take as a root.
-    pub(super) fn anchors(&self) -> &[lua_Integer] {
+    pub(super) fn anchors(&self) -> &[AnchorIndex] {
         &self.anchors
     }
 
     /// Releases what waited for this object.
     pub(super) fn reach(&mut self, object: &Object) {
-        let (world, handle) = (self.world, object.handle(self.world.id()));
-        self.released.extend(own_anchors(self.runtime, world, object));
+        let world = self.world;
+        let handle = object.handle(world.id());
+        self.released.extend(own_anchors(self.binder, world, object));
         self.meet(Condition::Owner(handle));
         if self.has_events {
             world.trace(handle, &mut Events(|event, _| self.meet(Condition::Event(event))));
@@ -113,8 +114,9 @@ impl<'a> Waiting<'a> {
     }
 }
 
-fn own_anchors(runtime: &Runtime, world: &World, object: &Object) -> impl Iterator<Item = Start> {
-    let value = Some(object.script().get().into()).filter(|anchor| *anchor != 0);
-    let kept = runtime.kept.index(object.handle(world.id()));
-    value.map(|anchor| (anchor, "")).into_iter().chain(kept.map(|anchor| (anchor, "M.Data")))
+/// The anchors of an object's value and of its private table, if it has those.
+fn own_anchors(binder: &Binder, world: &World, object: &Object) -> impl Iterator<Item = Start> {
+    let value = binder.converter().objects().anchor_index(object);
+    let data = binder.private_data().index(object.handle(world.id()));
+    value.map(|anchor| (anchor, "")).into_iter().chain(data.map(|anchor| (anchor, "M.Data")))
 }

@@ -6,8 +6,8 @@ use overlua_reflect::__private::{Data, Parts, Reflected, Values, WorldInternals}
 use overlua_reflect::{Handle, Registry, Result, World};
 
 use super::show::{is_name, named_fields};
-use crate::modules::Module;
-use crate::runtime::Runtime;
+use crate::Scripts;
+use crate::binding::Module;
 
 /// What [`Console::complete`](crate::Console::complete) has found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Completions {
 /// A name, and whether it is a function.
 type Member = (String, bool);
 
-pub(super) fn complete(runtime: &Runtime, world: &mut World, text: &str) -> Completions {
+pub(super) fn complete(scripts: &Scripts, world: &mut World, text: &str) -> Completions {
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (before, prefix) = text.split_at(text.trim_end_matches(in_name).len());
     let path = &before[before.trim_end_matches(|c| in_name(c) || ".:[]".contains(c)).len()..];
@@ -41,12 +41,14 @@ pub(super) fn complete(runtime: &Runtime, world: &mut World, text: &str) -> Comp
     let path =
         path.rsplit_once('[').map(|(_, rest)| rest).filter(|r| !r.contains(']')).unwrap_or(path);
     let members = match path.strip_suffix(['.', ':']) {
-        _ if runtime.check(world).is_err() => Vec::new(),
+        _ if scripts.vm().check(world).is_err() => Vec::new(),
         // `f[[text]]` is a call.
         Some(owner) if is_bare && !owner.contains(':') && !owner.contains("[[") => {
-            members_at(runtime, world, owner, prefix).unwrap_or_default()
+            members_at(scripts, world, owner, prefix).unwrap_or_default()
         }
-        None if path.is_empty() => fields(&Value::Table(runtime.modules.host.globals.clone())),
+        None if path.is_empty() => {
+            fields(&Value::Table(scripts.binder().scopes().host().globals().clone()))
+        }
         _ => Vec::new(),
     };
     let fits = |(name, is_function): &Member| {
@@ -62,25 +64,30 @@ pub(super) fn complete(runtime: &Runtime, world: &mut World, text: &str) -> Comp
 
 /// `path` holds only names, dots and brackets, so it calls nothing.
 fn members_at(
-    runtime: &Runtime,
+    scripts: &Scripts,
     world: &mut World,
     path: &str,
     prefix: &str,
 ) -> Result<Vec<Member>> {
-    let read = runtime.compile(&runtime.modules.host, "=console", &format!("return {path}"))?;
-    let value = runtime.call(world, &read, ())?.pop_front().unwrap_or(Value::Nil);
+    let read = scripts.compile("=console", &format!("return {path}"))?;
+    let value = scripts.converter().call(world, &read, ())?.pop_front().unwrap_or(Value::Nil);
     let mut members = fields(&value);
     if value.is_userdata() {
-        let index =
-            runtime.compile(&runtime.modules.host, "=console", "local v, k = ... return v[k]")?;
-        for name in possible_names(&runtime.registry).filter(|name| name.starts_with(prefix)) {
-            let found = runtime.call(world, &index, (&value, name)).unwrap_or_default().pop_front();
+        let index = scripts.compile("=console", "local v, k = ... return v[k]")?;
+        for name in
+            possible_names(scripts.binder().registry()).filter(|name| name.starts_with(prefix))
+        {
+            let found = scripts
+                .converter()
+                .call(world, &index, (&value, name))
+                .unwrap_or_default()
+                .pop_front();
             members.extend(found.filter(|v| !v.is_nil()).map(|v| (name.into(), v.is_function())));
         }
     }
-    runtime.with_value(&value, |values| {
+    scripts.converter().with_value(&value, |values| {
         match values.get(0, world)? {
-            Data::Object(object) => members.extend(of_object(runtime, world, object)?),
+            Data::Object(object) => members.extend(of_object(scripts, world, object)?),
             Data::Class(class) => {
                 let functions = world.registry().class_at(class).functions();
                 members.extend(functions.map(|function| (function.name().into(), true)));
@@ -107,11 +114,13 @@ fn possible_names(registry: &Registry) -> impl Iterator<Item = &'static str> {
     BUILT_IN.split(' ').chain(classes).chain(types).chain(opaque).chain(registry.exported_names())
 }
 
-fn of_object(runtime: &Runtime, world: &World, object: Handle) -> Result<Vec<Member>> {
+fn of_object(scripts: &Scripts, world: &World, object: Handle) -> Result<Vec<Member>> {
     let table = world.object(object)?.table();
-    let mut members = fields(&Value::Table(runtime.reflected_members(table.class())?));
+    let mut members = fields(&Value::Table(
+        scripts.binder().classes().reflected_members(scripts.binder(), table.class())?,
+    ));
     members.retain(|(name, _)| name != "Super" && name != "Overridden");
-    for module in Group::of(&table).stack().active().iter().filter_map(|p| Module::of(&p.unit)) {
+    for module in Group::of(&table).stack().active().iter().filter_map(|p| Module::of(&p.source)) {
         members.extend(module.members()?.into_iter().map(|(name, v)| (name, v.is_function())));
     }
     Ok(members)

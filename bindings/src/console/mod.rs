@@ -1,10 +1,12 @@
 //! Lua entered line by line, for a terminal or an in-game console.
+#![forbid(unsafe_code)]
 
 mod complete;
 mod show;
 
 use mlua::Function;
-use overlua_reflect::{ErrorKind, Result, World};
+use overlua_reflect::__private::{Cause, ErrorExt};
+use overlua_reflect::{Result, World};
 
 pub use complete::Completions;
 #[cfg(feature = "cli")]
@@ -53,15 +55,16 @@ impl Console {
     /// # Errors
     /// The entry has a syntax error, or fails. The next line starts a new one.
     pub fn enter(&mut self, world: &mut World, line: &str) -> Result<Option<String>> {
-        let runtime = self.scripts.runtime();
-        runtime.check(world)?;
+        self.scripts.vm().check(world)?;
         let entry = std::mem::take(&mut self.pending) + line;
         let Some(function) = self.compile(&entry)? else {
             self.pending = entry + "\n";
             return Ok(None);
         };
-        let values = runtime.call(world, &function, ())?;
-        let shown = values.iter().map(|value| show::show(runtime, world, value, self.width));
+        let values = self.scripts.converter().call(world, &function, ())?;
+        let shown = values
+            .iter()
+            .map(|value| show::show(self.scripts.converter(), world, value, self.width));
         Ok(Some(shown.collect::<Result<Vec<_>>>()?.join(", ")))
     }
 
@@ -78,13 +81,12 @@ impl Console {
     /// The names that can finish the text before the cursor, such as `boss.target:ta`. The names
     /// on the way are read, but no function in the text is called.
     pub fn complete(&self, world: &mut World, before_cursor: &str) -> Completions {
-        complete::complete(self.scripts.runtime(), world, before_cursor)
+        complete::complete(&self.scripts, world, before_cursor)
     }
 
     /// `None` if the text stops in the middle of an expression or a statement.
     fn compile(&self, entry: &str) -> Result<Option<Function>> {
-        let runtime = self.scripts.runtime();
-        let compile = |text: &str| runtime.compile(&runtime.modules.host, "=console", text);
+        let compile = |text: &str| self.scripts.compile("=console", text);
         let (as_expression, as_statement) = match compile(&format!("return {entry}")) {
             Ok(function) => {
                 // On LuaJIT an error in a tail call has no line, so the values pass through a call.
@@ -96,12 +98,9 @@ impl Console {
                 Err(as_statement) => (as_expression, as_statement),
             },
         };
-        let is_cut_short = [&as_expression, &as_statement].iter().any(|error| {
-            let message = error.message().trim_end_matches('\'');
-            error.kind() == ErrorKind::Syntax
-                && message.ends_with("<eof>")
-                && !message.contains("unfinished string")
-        });
+        let is_cut_short = [&as_expression, &as_statement]
+            .iter()
+            .any(|error| error.is_caused_by(Cause::IncompleteInput));
         if is_cut_short { Ok(None) } else { Err(as_statement) }
     }
 }

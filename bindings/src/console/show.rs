@@ -6,7 +6,8 @@ use mlua::{Function, Value};
 use overlua_reflect::__private::{Data, Parts, Reflected, Remote, Values, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
-use crate::runtime::{OrError, Runtime};
+use crate::convert::Converter;
+use crate::vm::{OrError, Part};
 
 /// Deeper parts are left out, which also ends a cycle.
 const MAX_DEPTH: usize = 5;
@@ -23,17 +24,17 @@ enum Shown {
 
 /// An object is shown with its properties and script fields, and one within it only by name.
 pub(super) fn show(
-    runtime: &Runtime,
+    converter: &Converter,
     world: &mut World,
     value: &Value,
     width: usize,
 ) -> Result<String> {
-    let metatable = value.as_table().map(|table| runtime.metatable(table)).transpose()?;
+    let metatable = value.as_table().map(|table| converter.vm().metatable(table)).transpose()?;
     let has_own_text = metatable.flatten().is_some_and(|meta| {
         meta.raw_get::<Value>("__tostring").is_ok_and(|function| !function.is_nil())
     });
-    let printer = Printer { runtime, world, left: Cell::new(MAX_PARTS) };
-    let shown = runtime.with_value(value, |values| match values.get(0, world)? {
+    let printer = Printer { converter, world, left: Cell::new(MAX_PARTS) };
+    let shown = converter.with_value(value, |values| match values.get(0, world)? {
         Data::Object(object) if world.is_alive(object) => printer.object(object, value).map(Some),
         Data::Foreign(_) => Ok(None),
         Data::Table(_) if has_own_text => Ok(None),
@@ -42,13 +43,13 @@ pub(super) fn show(
     if let Some(shown) = shown {
         return Ok(shown.lay_out(0, 0, width));
     }
-    let tostring: Function = runtime.lua().globals().raw_get("tostring").or_error()?;
-    let text = runtime.call(world, &tostring, value)?.pop_front().unwrap_or(Value::Nil);
+    let tostring: Function = converter.vm().lua().globals().raw_get("tostring").or_error()?;
+    let text = converter.call(world, &tostring, value)?.pop_front().unwrap_or(Value::Nil);
     Ok(text.as_string().map(|text| text.to_string_lossy()).unwrap_or_default())
 }
 
 struct Printer<'a> {
-    runtime: &'a Runtime,
+    converter: &'a Converter,
     world: &'a World,
     left: Cell<usize>,
 }
@@ -62,7 +63,7 @@ impl Printer<'_> {
         }
         for (name, field) in named_fields(value) {
             let read = |values: &dyn Values| Ok(self.data(values.get(0, self.world)?, 1));
-            let shown = self.runtime.with_value(&field, |values| read(values));
+            let shown = self.converter.with_value(&field, |values| read(values));
             let shown = shown.unwrap_or_else(|error| Shown::Text(format!("<{}>", error.message())));
             parts.push((self.key(Data::Bytes(name.as_bytes())), shown));
         }

@@ -9,13 +9,16 @@ use overlua_reflect::__private::{
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
-use super::face::Face;
-use crate::runtime::{Live, Runtime, Stack, Subscription};
+use super::Events;
+use crate::convert::{Converter, ValueStack};
+use crate::scope::Subscription;
+use crate::vm::{Live, Part};
 
-/// It and its subscription end together, whichever goes first.
+/// A script's function in a channel. The listener and its subscription end together, whichever
+/// goes first.
 pub(super) struct ScriptListener {
-    /// Closing the runtime ends every listener, so this keeps Lua open no longer than the world.
-    live: Live,
+    /// Closing the scripts ends every listener, so this keeps Lua open no longer than the world.
+    converter: Live<Converter>,
     world: WorldId,
     pub(super) subscription: Rc<Subscription>,
     /// The name of the mod that added it, or `None` for the host.
@@ -28,29 +31,27 @@ impl ScriptListener {
     }
 
     #[inline(always)]
-    fn push(&self, stack: Stack<'_>, world: &World, arguments: &dyn Frame) -> Result<()> {
-        let count = arguments.count();
-        stack.reserve(count + 2)?;
-        match &*self.subscription.callback.borrow() {
-            Some(callback) => stack.push_anchor(callback)?,
+    fn push(&self, stack: ValueStack<'_>, world: &World, arguments: &dyn Frame) -> Result<()> {
+        match self.subscription.callback() {
+            Some(callback) => stack.push_anchor(&callback)?,
             None => return Err(Error::new(ErrorKind::Disposed, "the listener has ended")),
         }
-        // SAFETY: there is room for the owner and the arguments.
-        unsafe {
-            stack.push_reserved(world, self.subscription.owner.map_or(Data::Nil, Data::Object))?;
-            for index in 0..count {
-                let pushed = stack.push_reserved(world, arguments.get(index, world)?);
-                pushed
-                    .map_err(|e| e.within(format_args!("argument {} of a listener", index + 1)))?;
-            }
+        match self.subscription.owner() {
+            Some(owner) => stack.push_handle(world, owner)?,
+            None => stack.push(world, Data::Nil)?,
         }
-        Ok(())
+        stack.push_each(
+            world,
+            arguments.count(),
+            |index| arguments.get(index, world),
+            |index, error| error.within(format_args!("argument {} of a listener", index + 1)),
+        )
     }
 
     #[cold]
-    fn bad_result(&self, runtime: &Runtime, error: Error) -> Error {
+    fn bad_result(&self, error: Error) -> Error {
         let error = error.context("the function bound to a delegate");
-        match self.function(runtime).map(|function| function.info()) {
+        match self.function().map(|function| function.info()) {
             Some(info) => error.located(format_args!(
                 "{}:{}",
                 info.source.unwrap_or_default().trim_start_matches(['@', '=']),
@@ -60,18 +61,19 @@ impl ScriptListener {
         }
     }
 
-    fn function(&self, runtime: &Runtime) -> Option<Function> {
-        runtime.fetch(self.subscription.callback.borrow().as_ref()?).ok()
+    fn function(&self) -> Option<Function> {
+        let callback = self.subscription.callback()?;
+        self.converter.vm().fetch(&callback).ok()
     }
 }
 
 impl Listener for ScriptListener {
     fn call(&self, world: &mut World, _: &dyn Reflected, frame: &mut dyn Frame) -> Result<()> {
-        let runtime = &self.live.runtime;
-        let push =
-            move |stack: Stack<'_>, world: &World| self.push(stack, world, frame).map(|()| frame);
-        runtime.enter_with(world, push, |results, world, frame| {
-            frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(runtime, error))
+        let push = move |stack: ValueStack<'_>, world: &World| {
+            self.push(stack, world, frame).map(|()| frame)
+        };
+        self.converter.enter_with(world, push, |results, world, frame| {
+            frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(error))
         })
     }
 
@@ -81,53 +83,60 @@ impl Listener for ScriptListener {
     }
 
     fn removed(&self) {
-        self.live.runtime.end_subscription(&self.subscription);
+        self.converter.scopes().subscriptions().end(&self.subscription);
     }
 }
 
-impl Face {
-    /// Adds a listener for the script that is calling.
+impl Events {
+    /// Adds a listener to `channel` for the script that is calling.
     pub(super) fn listen(
         self: &Rc<Self>,
-        runtime: &Runtime,
+        converter: &Converter,
         world: &World,
-        channel: &Channel,
+        channel: &Rc<Channel>,
         owner: Option<Handle>,
         function: &Function,
-    ) -> Result<Rc<ScriptListener>> {
+    ) -> Result<()> {
         let closing = || Error::new(ErrorKind::WrongWorld, "the scripts are being dropped");
+        let scopes = converter.scopes();
         let listener = Rc::new(ScriptListener {
-            live: runtime.live().ok_or_else(closing)?,
+            converter: converter.live().ok_or_else(closing)?,
             world: world.id(),
-            scope: runtime.calling_scope().name.clone(),
-            subscription: runtime.subscribe(world, owner, function)?,
+            scope: scopes.calling().name().cloned(),
+            subscription: scopes.subscriptions().add(scopes, world, owner, function)?,
         });
-        listener.subscription.event.set(Some(std::ptr::from_ref(channel).addr()));
-        let (key, id) = ((owner, listener.subscription.id), channel.add(listener.clone()));
+        let address = Rc::as_ptr(channel).addr();
+        listener.subscription.set_event(address);
+        let key = (address, owner, listener.subscription.id());
+        let id = channel.add(listener.clone());
         self.listeners.borrow_mut().insert(key, Rc::downgrade(&listener));
-        let face = Rc::downgrade(self);
+        let events = Rc::downgrade(self);
+        // The weak reference also keeps any other channel from getting the address in the key.
+        let channel = Rc::downgrade(channel);
         listener.subscription.on_end(move |_| {
-            let Some(face) = face.upgrade() else { return };
-            face.listeners.borrow_mut().remove(&key);
-            if let Some(channel) = face.channel.upgrade() {
+            if let Some(events) = events.upgrade() {
+                events.listeners.borrow_mut().remove(&key);
+            }
+            if let Some(channel) = channel.upgrade() {
                 channel.remove(id);
             }
         });
-        Ok(listener)
+        Ok(())
     }
 
-    /// The listeners with this owner and function, whoever added them.
+    /// The listeners of `channel` with this owner and function, whoever added them.
     pub(super) fn matching(
         &self,
-        runtime: &Runtime,
+        channel: &Rc<Channel>,
         owner: Option<Handle>,
         function: &Function,
     ) -> Vec<Rc<ScriptListener>> {
+        let address = Rc::as_ptr(channel).addr();
         let listeners = self.listeners.borrow();
-        let owned = listeners.range((owner, 0)..=(owner, u64::MAX));
+        let owned = listeners.range((address, owner, 0)..=(address, owner, u64::MAX));
         let mut found: Vec<_> = owned.filter_map(|(_, listener)| listener.upgrade()).collect();
         drop(listeners);
-        found.retain(|listener| listener.function(runtime).as_ref() == Some(function));
+        found.retain(|listener| listener.function().as_ref() == Some(function));
         found
     }
 }

@@ -6,12 +6,21 @@ use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{Channel, ErrorExt, Listener, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
-use super::face::{Face, Sort, dropped};
+use super::Events;
+use super::argument::{dropped, proxy_argument};
 use super::listener::ScriptListener;
-use crate::objects::call_with_frame;
-use crate::runtime::{Call, OrError, Runtime};
+use crate::calls::{Call, call_with_frame, define};
+use crate::convert::{Converter, EventKind, EventProxy};
+use crate::vm::{OrError, Part};
 
-type Method = fn(&Call<'_>, &mut World, &Rc<Face>, &Channel) -> Result<()>;
+/// The live event or delegate that a method is called on.
+struct Receiver<'a> {
+    events: &'a Rc<Events>,
+    proxy: Rc<EventProxy>,
+    channel: Rc<Channel>,
+}
+
+type Method = fn(&Call<'_>, &mut World, &Receiver<'_>) -> Result<()>;
 
 const EVENT: &[(&str, Method)] = &[
     ("Add", add),
@@ -24,28 +33,37 @@ const EVENT: &[(&str, Method)] = &[
 const DELEGATE: &[(&str, Method)] =
     &[("Bind", bind), ("Unbind", clear), ("Execute", fire), ("IsBound", is_bound)];
 
-pub(super) fn metatable(runtime: &Runtime, sort: Sort) -> Result<Table> {
-    let (metatable, methods, missing) = (runtime.table()?, runtime.table()?, runtime.table()?);
-    let (noun, all) = match sort {
-        Sort::Event => ("event", EVENT),
-        Sort::Delegate => ("delegate", DELEGATE),
+pub(super) fn metatable(
+    events: &Rc<Events>,
+    converter: &Converter,
+    kind: EventKind,
+) -> Result<Table> {
+    let metatable = converter.vm().table()?;
+    let methods = converter.vm().table()?;
+    let missing = converter.vm().table()?;
+    let (noun, all) = match kind {
+        EventKind::Event => ("event", EVENT),
+        EventKind::Delegate => ("delegate", DELEGATE),
     };
     for &(name, method) in all {
-        runtime.define(&methods, name, move |call, world| {
-            let receiver = call.face(0, sort, world).map_err(|error| {
+        let events = events.clone();
+        define(converter, &methods, name, move |call, world| {
+            let receiver = proxy_argument(call, 0, kind, world).map_err(|error| {
                 let fix = format!("; call it with a colon, as in `{noun}:{name}(…)`");
                 error.within("`self`").context(name).note(fix)
             })?;
             match (receiver, name) {
-                (Some((face, channel)), _) => method(call, world, &face, &channel),
+                (Some((proxy, channel)), _) => {
+                    method(call, world, &Receiver { events: &events, proxy, channel })
+                }
                 // Tidying up works whichever side went first.
                 (None, "Remove" | "Clear" | "Unbind") => Ok(()),
                 (None, "IsBound") => call.give(world, false),
-                (None, _) => Err(dropped(sort).context(name)),
+                (None, _) => Err(dropped(kind).context(name)),
             }
         })?;
     }
-    runtime.define(&missing, "__index", move |call, world| {
+    define(converter, &missing, "__index", move |call, world| {
         let name: String = call.argument(1, "the name of a method", world)?;
         let names = || all.iter().map(|(name, _)| *name);
         let mut hint = did_you_mean(&name, names());
@@ -57,11 +75,12 @@ pub(super) fn metatable(runtime: &Runtime, sort: Sort) -> Result<Table> {
     methods.set_metatable(Some(missing)).or_error()?;
     metatable.raw_set("__index", methods).or_error()?;
     metatable.raw_set("__name", noun).or_error()?;
-    runtime.define(&metatable, "__tostring", move |call, world| {
-        let text = match call.face(0, sort, world).map_err(|error| error.within("`self`"))? {
-            Some((_, channel)) => channel.value_type().to_string(),
-            None => format!("{noun} (dropped)"),
-        };
+    define(converter, &metatable, "__tostring", move |call, world| {
+        let text =
+            match proxy_argument(call, 0, kind, world).map_err(|error| error.within("`self`"))? {
+                Some((_, channel)) => channel.value_type().to_string(),
+                None => format!("{noun} (dropped)"),
+            };
         call.give(world, text)
     })?;
     Ok(metatable)
@@ -82,41 +101,43 @@ fn listener(call: &Call<'_>, world: &World, method: &str) -> Result<(Option<Hand
 }
 
 /// Whether a script of the mod `scope`, or of the host, may remove a listener.
-fn may_remove(listener: &dyn Listener, scope: &Option<Rc<str>>, world: &World) -> bool {
-    let is_own = || ScriptListener::of(listener).is_some_and(|script| script.scope == *scope);
+fn may_remove(listener: &dyn Listener, scope: Option<&Rc<str>>, world: &World) -> bool {
+    let is_own =
+        || ScriptListener::of(listener).is_some_and(|script| script.scope.as_ref() == scope);
     listener.hears(world) && (scope.is_none() || is_own())
 }
 
-fn add(call: &Call<'_>, world: &mut World, face: &Rc<Face>, channel: &Channel) -> Result<()> {
-    let (runtime, (owner, function)) = (call.runtime, listener(call, world, "Add")?);
-    let mut same = face.matching(runtime, owner, &function).into_iter();
-    if same.any(|listener| listener.scope == runtime.calling_scope().name) {
+fn add(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    let (owner, function) = listener(call, world, "Add")?;
+    let mut same = receiver.events.matching(&receiver.channel, owner, &function).into_iter();
+    if same.any(|listener| listener.scope.as_ref() == call.scopes().calling().name()) {
         return Ok(());
     }
-    face.listen(runtime, world, channel, owner, &function).map(drop)
+    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &function)
 }
 
-fn remove(call: &Call<'_>, world: &mut World, face: &Rc<Face>, _: &Channel) -> Result<()> {
-    let (runtime, (owner, function)) = (call.runtime, listener(call, world, "Remove")?);
-    let scope = runtime.calling_scope();
-    for listener in face.matching(runtime, owner, &function) {
-        if may_remove(&*listener, &scope.name, world) {
-            runtime.end_subscription(&listener.subscription);
+fn remove(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    let (owner, function) = listener(call, world, "Remove")?;
+    let scope = call.scopes().calling();
+    for listener in receiver.events.matching(&receiver.channel, owner, &function) {
+        if may_remove(&*listener, scope.name(), world) {
+            call.scopes().subscriptions().end(&listener.subscription);
         }
     }
     Ok(())
 }
 
-fn clear(call: &Call<'_>, world: &mut World, _: &Rc<Face>, channel: &Channel) -> Result<()> {
-    let scope = call.runtime.calling_scope();
-    channel.clear(|listener| may_remove(listener, &scope.name, world));
+fn clear(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    let scope = call.scopes().calling();
+    receiver.channel.clear(|listener| may_remove(listener, scope.name(), world));
     Ok(())
 }
 
-fn bind(call: &Call<'_>, world: &mut World, face: &Rc<Face>, channel: &Channel) -> Result<()> {
-    let (runtime, (owner, function)) = (call.runtime, listener(call, world, "Bind")?);
-    let (scope, earlier) = (runtime.calling_scope(), channel.listeners());
-    if let Some((_, other)) = earlier.iter().find(|(_, l)| !may_remove(&**l, &scope.name, world)) {
+fn bind(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    let (owner, function) = listener(call, world, "Bind")?;
+    let scope = call.scopes().calling();
+    let earlier = receiver.channel.listeners();
+    if let Some((_, other)) = earlier.iter().find(|(_, l)| !may_remove(&**l, scope.name(), world)) {
         let binder = match ScriptListener::of(&**other).and_then(|script| script.scope.as_ref()) {
             _ if !other.hears(world) => "a script of another world".to_owned(),
             Some(name) => format!("the mod `{name}`"),
@@ -125,16 +146,16 @@ fn bind(call: &Call<'_>, world: &mut World, face: &Rc<Face>, channel: &Channel) 
         let message = format!("Bind: {binder} has bound this delegate, and must unbind it first");
         return Err(Error::new(ErrorKind::Invalid, message));
     }
-    face.listen(runtime, world, channel, owner, &function)?;
-    earlier.into_iter().for_each(|(id, _)| _ = channel.remove(id));
+    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &function)?;
+    earlier.into_iter().for_each(|(id, _)| _ = receiver.channel.remove(id));
     Ok(())
 }
 
-fn fire(call: &Call<'_>, world: &mut World, face: &Rc<Face>, channel: &Channel) -> Result<()> {
-    let function = &*face.signature;
-    call_with_frame(call.skip(1), function, |frame| channel.fire(world, function, frame))
+fn fire(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    let function = receiver.proxy.signature();
+    call_with_frame(call.skip(1), function, |frame| receiver.channel.fire(world, function, frame))
 }
 
-fn is_bound(call: &Call<'_>, world: &mut World, _: &Rc<Face>, channel: &Channel) -> Result<()> {
-    call.give(world, channel.count() > 0)
+fn is_bound(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
+    call.give(world, receiver.channel.count() > 0)
 }

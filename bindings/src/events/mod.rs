@@ -2,38 +2,49 @@
 //!
 //! Rust owns an event. The event owns its Lua value and its listeners, and neither leads back to
 //! it or to the Lua state strongly, so no cycle keeps any of them alive.
+#![forbid(unsafe_code)]
 
-mod face;
+mod argument;
 mod listener;
 mod methods;
 mod wait;
 
-use std::any::TypeId;
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{Channel, Data};
-use overlua_reflect::FunctionInfo;
+use overlua_reflect::{Handle, Result};
 use rustc_hash::FxHashMap;
 
+pub(crate) use argument::event_argument;
 pub(crate) use wait::Wait;
 
-use crate::runtime::Anchor;
+use self::listener::ScriptListener;
+use crate::convert::{Converter, EventKind};
+use crate::vm::Part;
 
-/// What a runtime keeps about events and delegates.
-#[derive(Default)]
+/// The address of a listener's channel, its owner, and the id of its subscription.
+type ListenerKey = (usize, Option<Handle>, u64);
+
+/// What one world's scripts keep about events and delegates.
 pub(crate) struct Events {
-    /// By the address of their Lua values, while their events live.
-    faces: RefCell<FxHashMap<usize, Weak<face::Face>>>,
-    /// `Broadcast` or `Execute`, by the Rust type of the event or delegate.
-    signatures: RefCell<FxHashMap<TypeId, Rc<FunctionInfo>>>,
-    /// That of events, and that of delegates.
-    metatables: [OnceCell<Anchor>; 2],
+    /// The scripts' listeners, sorted so that finding one owner's does not scan the rest.
+    listeners: RefCell<BTreeMap<ListenerKey, Weak<ScriptListener>>>,
     /// The events that the host has made globals, and need not hold itself.
     globals: RefCell<FxHashMap<String, Rc<Channel>>>,
 }
 
 impl Events {
+    /// Hands the metatables of events and of delegates to `converter`.
+    pub(crate) fn install(converter: &Converter) -> Result<Rc<Self>> {
+        let events = Rc::new(Self { listeners: RefCell::default(), globals: RefCell::default() });
+        let of_events = methods::metatable(&events, converter, EventKind::Event)?;
+        let of_delegates = methods::metatable(&events, converter, EventKind::Delegate)?;
+        converter.events().install(converter.vm(), of_events, of_delegates)?;
+        Ok(events)
+    }
+
     /// Notes the value that the host has given a global.
     pub(crate) fn set_global(&self, name: &str, data: Data<'_>) {
         let shared = match data {
@@ -46,6 +57,7 @@ impl Events {
         };
     }
 
+    /// Lets go of the events that are globals.
     pub(crate) fn clear(&self) {
         self.globals.take();
     }

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    Channel, ErrorExt, Frame, Listener, Reflected, Values, WorldId, WorldInternals,
+    Channel, Frame, Listener, Reflected, Values, WorldId, WorldInternals,
 };
 use overlua_reflect::{Error, ListenerId, Result, World};
 
-use super::face::{Sort, dropped};
-use crate::runtime::Call;
+use super::argument::dropped;
+use crate::convert::EventKind;
 
 type OnFire = Box<dyn FnOnce(&mut World, &dyn Values) -> Result<()>>;
 type OnGone = Box<dyn FnOnce(Error)>;
@@ -76,22 +76,7 @@ impl Listener for Waiter {
 
     fn removed(&self) {
         if let Some((_, on_gone)) = self.callbacks.take() {
-            on_gone(dropped(Sort::Event));
-        }
-    }
-}
-
-impl Call<'_> {
-    /// The event that an argument is. Keeping the result would keep the event alive.
-    pub(crate) fn event(
-        &self,
-        position: usize,
-        subject: &str,
-        world: &World,
-    ) -> Result<Rc<Channel>> {
-        match self.face(position, Sort::Event, world).map_err(|error| error.within(subject))? {
-            Some((_, channel)) => Ok(channel),
-            None => Err(dropped(Sort::Event)),
+            on_gone(dropped(EventKind::Event));
         }
     }
 }

@@ -5,8 +5,8 @@ use overlua_reflect::__private::{ErrorExt, ExportedBody, ExportedFunction, Membe
 use overlua_reflect::{Result, World};
 
 use super::glue;
-use crate::objects::call_with_frame;
-use crate::runtime::{Runtime, StackValues};
+use crate::calls::{builtin, call_with_frame};
+use crate::convert::{Converter, StackValues};
 
 /// Calls `function` with `values`, of which the first is the receiver if it takes one. The results
 /// end up on top of the stack.
@@ -25,24 +25,25 @@ pub(super) fn call(
     }
 }
 
-impl Runtime {
-    pub(super) fn exported_function(&self, function: &ExportedFunction) -> Result<Function> {
-        let function = function.clone();
-        self.builtin(move |arguments, world| call(&function, **arguments, world))
-    }
+pub(super) fn exported_function(
+    converter: &Converter,
+    function: &ExportedFunction,
+) -> Result<Function> {
+    let function = function.clone();
+    builtin(converter, move |arguments, world| call(&function, **arguments, world))
+}
 
-    /// The function or constant with this name.
-    pub(super) fn member_value(
-        &self,
-        world: &World,
-        members: &Members,
-        name: &str,
-    ) -> Result<Option<Value>> {
-        if let Some(function) = members.functions.iter().find(|f| f.info.name() == name) {
-            return Ok(Some(Value::Function(self.exported_function(function)?)));
-        }
-        let constant = members.constants.iter().find(|constant| constant.name() == name);
-        let value = constant.map(|constant| self.constant(world, constant.value().as_data()));
-        value.transpose().map_err(|error| error.within(name))
+/// The function or constant with this name.
+pub(super) fn member_value(
+    converter: &Converter,
+    world: &World,
+    members: &Members,
+    name: &str,
+) -> Result<Option<Value>> {
+    if let Some(function) = members.functions.iter().find(|f| f.info.name() == name) {
+        return Ok(Some(Value::Function(exported_function(converter, function)?)));
     }
+    let constant = members.constants.iter().find(|constant| constant.name() == name);
+    let value = constant.map(|constant| converter.constant(world, constant.value().as_data()));
+    value.transpose().map_err(|error| error.within(name))
 }

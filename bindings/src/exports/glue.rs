@@ -7,8 +7,8 @@ use mlua::{FromLuaMulti, IntoLuaMulti, Lua, MultiValue};
 use overlua_reflect::__private::{AddForeign, ErrorExt, Values};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Result, World};
 
-use crate::Scripts;
-use crate::runtime::StackValues;
+use crate::convert::StackValues;
+use crate::vm::Part;
 
 type Erased = dyn Fn(&Lua, MultiValue) -> mlua::Result<MultiValue> + Send + Sync;
 
@@ -31,7 +31,8 @@ struct Body(Box<Erased>);
 /// ```
 pub trait Glue: AddForeign {
     /// Adds a function that takes and gives `mlua`'s own values, such as callbacks and any number
-    /// of arguments. It reaches the world with [`Scripts::with_world`].
+    /// of arguments. It reaches the world with
+    /// [`Scripts::with_world`](crate::Scripts::with_world).
     ///
     /// `params` are pairs of a name and a type, and `results` are types. Both are for tools only,
     /// and are spelt as in Lua Language Server annotations. On a type, a first parameter named
@@ -60,17 +61,18 @@ pub(super) fn call(
     values: StackValues<'_>,
     world: &mut World,
 ) -> Result<()> {
-    let (Some(Body(body)), Some(live)) = (body.downcast_ref(), values.stack.runtime.live()) else {
+    let converter = values.converter();
+    let (Some(Body(body)), Some(lua)) = (body.downcast_ref(), converter.vm().try_lua()) else {
         return Err(Error::new(
             ErrorKind::Invalid,
             format!("{function} cannot be called from Lua"),
         ));
     };
     let arguments = (0..values.count()).map(|index| values.value(index)).collect::<Result<_>>()?;
-    let results = Scripts(live).with_lua(world, |lua| body(lua, arguments));
+    let results = converter.lend_to_host(world, || body(&lua, arguments));
     let results = results.map_err(|error| match error.kind() {
         ErrorKind::Script => error.context(function),
         _ => error,
     })?;
-    results.into_iter().try_for_each(|result| values.stack.push_value(result))
+    results.into_iter().try_for_each(|result| values.stack().push_value(result))
 }

@@ -1,17 +1,17 @@
 //! Opaque types and their values in Lua.
 
-use std::ffi::c_int;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use mlua::ffi::{self, lua_State};
-use mlua::{LightUserData, Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Instance, OpaqueField, Values, did_you_mean};
+use mlua::{Table, Value};
+use overlua_reflect::__private::{Data, ErrorExt, OpaqueField, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, OpaqueInfo, Registry, Result, World};
 
-use super::functions;
-use crate::objects::read_only_with;
-use crate::runtime::{Anchor, Call, OrError, Runtime, Stack, contain};
+use super::Exported;
+use super::functions::{self, exported_function, member_value};
+use crate::calls::{Call, define, read_only_with};
+use crate::convert::{Converter, OpaqueMetatables};
+use crate::vm::{Anchor, OrError, Part};
 
 /// A type, and then each `Super` above it.
 fn lineage<'r>(
@@ -50,12 +50,14 @@ impl Names {
 
     fn read(&self, call: &Call<'_>, world: &World) -> Result<()> {
         match self.find(call, world)? {
-            Member::Function(function) => call.stack.push_anchor(function),
+            Member::Function(function) => call.stack().push_anchor(function),
             Member::Field(field) => (field.get)(call.get(0, world)?, world)
                 .and_then(|value| match value.as_data() {
                     // Writing to a part of the copy would be lost without a word.
-                    data @ Data::Rust(_) => call.give_value(call.runtime.constant(world, data)?),
-                    data => call.stack.push(world, data),
+                    data @ Data::Rust(_) => {
+                        call.give_value(call.converter().constant(world, data)?)
+                    }
+                    data => call.stack().push(world, data),
                 })
                 .map_err(|error| self.within(field, error)),
         }
@@ -71,115 +73,84 @@ impl Names {
     }
 }
 
-impl Runtime {
+impl Exported {
     /// `Native.Name` of an opaque type.
-    pub(super) fn opaque_type_value(&self, name: &'static str) -> Result<Value> {
-        if let Some(value) = self.exported.types.borrow().get(name).cloned() {
-            return self.fetch(&value);
+    pub(super) fn opaque_type_value(
+        self: &Rc<Self>,
+        converter: &Converter,
+        name: &'static str,
+    ) -> Result<Value> {
+        if let Some(value) = self.types.borrow().get(name).cloned() {
+            return converter.vm().fetch(&value);
         }
-        let metatable = self.table()?;
-        self.define(&metatable, "__call", move |call, world| {
-            let functions = &call.runtime.registry.opaque_type(name)?.members().functions;
+        let metatable = converter.vm().table()?;
+        define(converter, &metatable, "__call", move |call, world| {
+            let functions = &call.converter().registry().opaque_type(name)?.members().functions;
             let Some(new) = functions.iter().find(|function| function.info.name() == "new") else {
                 let message = format!("{name} has no `new`, so scripts cannot make one");
                 return Err(Error::new(ErrorKind::Invalid, message));
             };
             functions::call(new, call.skip(1), world)
         })?;
-        let find = move |runtime: &Runtime, world: &mut World, member: &str| {
-            runtime.opaque_type_member(world, name, member)
+        let exported = self.clone();
+        let find = move |converter: &Converter, world: &mut World, member: &str| {
+            exported.opaque_type_member(converter, world, name, member)
         };
-        let (value, _) = read_only_with(self, metatable, name, find)?;
-        let anchor = Rc::new(self.anchor(&value)?);
-        self.exported.types.borrow_mut().insert(name, anchor);
+        let (value, _) = read_only_with(converter, metatable, name, find)?;
+        let anchor = Rc::new(converter.vm().anchor(&value)?);
+        self.types.borrow_mut().insert(name, anchor);
         Ok(value)
     }
 
-    fn opaque_type_member(&self, world: &World, name: &str, member: &str) -> Result<Value> {
+    fn opaque_type_member(
+        self: &Rc<Self>,
+        converter: &Converter,
+        world: &World,
+        name: &str,
+        member: &str,
+    ) -> Result<Value> {
         if member == "Super" {
-            let base = self.registry.opaque_type(name)?.base();
-            return base.map_or(Ok(Value::Nil), |base| self.opaque_type_value(base));
+            let base = converter.registry().opaque_type(name)?.base();
+            return base.map_or(Ok(Value::Nil), |base| self.opaque_type_value(converter, base));
         }
         // A constructor makes its own type, so it is not inherited.
         let depth = if member == "new" { 1 } else { usize::MAX };
-        for info in lineage(&self.registry, name).take(depth) {
-            if let Some(value) = self.member_value(world, info.members(), member)? {
+        for info in lineage(converter.registry(), name).take(depth) {
+            if let Some(value) = member_value(converter, world, info.members(), member)? {
                 return Ok(value);
             }
         }
-        let hint =
-            did_you_mean(member, lineage(&self.registry, name).flat_map(|i| i.members().names()));
+        let hint = did_you_mean(
+            member,
+            lineage(converter.registry(), name).flat_map(|i| i.members().names()),
+        );
         Err(Error::new(ErrorKind::NotFound, format!("the type {name} has no `{member}`{hint}")))
     }
+}
 
-    fn opaque_metatable(&self, name: &'static str) -> Result<Table> {
+impl OpaqueMetatables for Exported {
+    fn metatable(&self, converter: &Converter, name: &'static str) -> Result<Table> {
         let mut members = IndexMap::new();
-        for own in lineage(&self.registry, name).map(OpaqueInfo::members) {
+        for own in lineage(converter.registry(), name).map(OpaqueInfo::members) {
             for field in &own.fields {
                 members.entry(field.info.name()).or_insert_with(|| Member::Field(field.clone()));
             }
             for method in own.functions.iter().filter(|function| function.info.has_receiver()) {
-                let function = self.anchor(self.exported_function(method)?)?;
+                let function = converter.vm().anchor(exported_function(converter, method)?)?;
                 members.entry(method.info.name()).or_insert(Member::Function(function));
             }
         }
-        let (metatable, names) = (self.table()?, Rc::new(Names(name, members)));
+        let metatable = converter.vm().table()?;
+        let names = Rc::new(Names(name, members));
         let shared = names.clone();
-        self.define(&metatable, "__index", move |call, world| shared.read(call, world))?;
-        self.define(&metatable, "__newindex", move |call, world| names.write(call, world))?;
-        self.define(&metatable, "__tostring", move |call, world| {
+        define(converter, &metatable, "__index", move |call, world| shared.read(call, world))?;
+        define(converter, &metatable, "__newindex", move |call, world| names.write(call, world))?;
+        define(converter, &metatable, "__tostring", move |call, world| {
             let value = call.get(0, world)?;
-            let own = lineage(&call.runtime.registry, name).find_map(|i| i.show(value, world));
+            let own = lineage(call.converter().registry(), name).find_map(|i| i.show(value, world));
             call.give(world, own.unwrap_or_else(|| Ok(name.to_owned()))?)
         })?;
-        // SAFETY: this is the upvalue that `finalize` expects.
-        let finalize = unsafe { self.c_closure(finalize, [self.as_upvalue()]) }?;
-        metatable.raw_set("__gc", finalize).or_error()?;
         metatable.raw_set("__name", name).or_error()?;
         Ok(metatable)
     }
-
-    fn metatable_of(&self, instance: &Instance) -> Result<Table> {
-        let type_id = instance.value_type();
-        if let Some(metatable) = self.exported.metatables.borrow().get(&type_id).cloned() {
-            return self.fetch(&metatable);
-        }
-        let Some(info) = self.registry.opaque_of(type_id) else {
-            return Err(Error::about_value(format_args!(
-                "is a `{}`, which is not exported; call `Registry::export_type`",
-                instance.rust_name()
-            )));
-        };
-        let metatable = self.opaque_metatable(info.name())?;
-        let anchor = Rc::new(self.anchor(&metatable)?);
-        self.exported.metatables.borrow_mut().insert(type_id, anchor);
-        Ok(metatable)
-    }
-}
-
-impl Stack<'_> {
-    /// An error lacks its subject.
-    pub(super) fn push_instance(self, instance: Rc<Instance>) -> Result<()> {
-        let runtime = self.runtime;
-        let values = runtime.weak_table(&runtime.exported.values, "v")?;
-        let key = LightUserData(std::ptr::without_provenance_mut(instance.address()));
-        let mut value: Value = values.raw_get(key).or_error()?;
-        if value.is_nil() {
-            value = runtime.proxy(&runtime.metatable_of(&instance)?)?;
-            let address = value.to_pointer().addr();
-            let _stale = runtime.exported.instances.borrow_mut().insert(address, instance);
-            values.raw_set(key, &value).or_error()?;
-        }
-        self.push_value(value)
-    }
-}
-
-unsafe extern "C-unwind" fn finalize(state: *mut lua_State) -> c_int {
-    // SAFETY: the upvalue is the runtime, and the first index is always acceptable.
-    let (runtime, address) =
-        unsafe { (Runtime::from_upvalue(state, 1), ffi::lua_topointer(state, 1).addr()) };
-    contain(|| {
-        let _removed = runtime.exported.instances.borrow_mut().remove(&address);
-    });
-    0
 }

@@ -124,7 +124,9 @@ impl Manifest {
 
     /// An error that points at one of this manifest's names. `predicate` follows the mod's name.
     pub(crate) fn error(&self, at: &Name, kind: ErrorKind, predicate: impl fmt::Display) -> Error {
-        self.document.error(at.offset, kind, format_args!("mod `{}` {predicate}", self.name))
+        self.document
+            .error(at.offset, kind, format_args!("mod `{}` {predicate}", self.name))
+            .showing_mod(self.name.as_str())
     }
 }
 

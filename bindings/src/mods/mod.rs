@@ -1,66 +1,64 @@
 //! Mods: folders of scripts with a manifest.
+#![forbid(unsafe_code)]
 
-mod api;
 mod conflicts;
 mod discover;
 mod json;
 mod load;
 pub(crate) mod manifest;
 pub(crate) mod order;
+mod oversight;
 mod placement;
 mod reload;
 mod report;
 
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use overlua_override::Layer;
-use overlua_reflect::__private::{ErrorExt, did_you_mean};
-use overlua_reflect::{Error, ErrorKind, Result, World};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
 
 pub(crate) use discover::Package;
 pub use report::{ModFailure, ModInfo, ModReport};
 
 use self::manifest::Manifest;
-use crate::modules::{Module, Scope};
-use crate::runtime::Runtime;
+use self::oversight::Strikes;
+use crate::binding::{Binder, Module};
+use crate::loader::Loader;
+use crate::sandbox::Environments;
+use crate::scope::{Scope, Supervisor};
 
 /// A mod that has loaded, or is loading.
-pub(crate) struct Mod {
-    pub(crate) manifest: Manifest,
-    pub(crate) folder: PathBuf,
+struct Mod {
+    manifest: Manifest,
+    folder: PathBuf,
     /// Its one root is the folder.
-    pub(crate) scope: Rc<Scope>,
+    scope: Rc<Scope>,
     /// The manifest's patches, each with its class's index, from the lowest up.
     patches: RefCell<Vec<(usize, Rc<Module>)>>,
-    /// The layers that it has made of modules that are not its own.
-    borrowed: RefCell<Vec<Layer>>,
 }
 
 impl Mod {
-    pub(crate) fn name(&self) -> &str {
+    fn name(&self) -> &str {
         self.manifest.name.as_str()
     }
 
-    fn depends_on(&self, other: &str) -> bool {
-        self.manifest.depends.iter().any(|(name, _)| name.as_str() == other)
-    }
-
     fn owns(&self, module: &Module) -> bool {
-        module.scope.as_ptr() == Rc::as_ptr(&self.scope)
+        module.script().is_of(&self.scope)
     }
 }
 
-/// The mods of one runtime.
-#[derive(Default)]
+/// The mods of one world.
 pub(crate) struct Mods {
+    binder: Rc<Binder>,
+    loader: Rc<Loader>,
+    environments: Environments,
+    strikes: Strikes,
     /// From the lowest up. A mod follows its dependencies.
     list: RefCell<Vec<Rc<Mod>>>,
     /// Whether a load, unload or reload is under way.
     changing: Cell<bool>,
-    /// Rises with each of those.
-    generation: Cell<u64>,
 }
 
 /// The one change of mods that may be under way.
@@ -69,26 +67,46 @@ struct Change<'a>(&'a Mods);
 impl Drop for Change<'_> {
     fn drop(&mut self) {
         self.0.changing.set(false);
-        self.0.generation.set(self.0.generation.get() + 1);
+        self.0.binder.scopes().advance_generation();
     }
 }
 
 impl Mods {
-    /// The mods, from the lowest up.
-    pub(crate) fn all(&self) -> Vec<Rc<Mod>> {
+    pub(crate) fn install(
+        binder: &Rc<Binder>,
+        loader: &Rc<Loader>,
+        environments: Environments,
+        suspend_after: Option<u32>,
+    ) -> Rc<Self> {
+        let mods = Rc::new(Self {
+            binder: binder.clone(),
+            loader: loader.clone(),
+            environments,
+            strikes: Strikes::new(suspend_after),
+            list: RefCell::default(),
+            changing: Cell::new(false),
+        });
+        binder.scopes().blame().set_supervisor(Rc::downgrade(&mods) as Weak<dyn Supervisor>);
+        mods
+    }
+
+    /// The loaded mods, from the lowest up.
+    pub(crate) fn infos(&self) -> Vec<ModInfo> {
+        self.all().iter().map(|mod_| self.info(mod_)).collect()
+    }
+
+    fn info(&self, mod_: &Mod) -> ModInfo {
+        ModInfo::new(mod_, self.binder.scopes().accounts().of(&mod_.scope).usage())
+    }
+
+    fn all(&self) -> Vec<Rc<Mod>> {
         self.list.borrow().clone()
     }
 
-    pub(crate) fn find(&self, name: &str) -> Result<Rc<Mod>> {
-        let list = self.list.borrow();
-        list.iter().find(|mod_| mod_.name() == name).cloned().ok_or_else(|| {
-            let hint = did_you_mean(name, list.iter().map(|mod_| mod_.name()));
-            Error::new(ErrorKind::NotFound, format!("no mod `{name}` is loaded{hint}"))
-        })
-    }
-
-    pub(crate) fn generation(&self) -> u64 {
-        self.generation.get()
+    fn find(&self, name: &str) -> Result<Rc<Mod>> {
+        let scope = self.binder.scopes().find_mod(name)?;
+        let found = self.list.borrow().iter().find(|mod_| Rc::ptr_eq(&mod_.scope, &scope)).cloned();
+        Ok(found.expect("a mod's name is in use only while the mod is listed"))
     }
 
     pub(crate) fn clear(&self) {
@@ -107,52 +125,10 @@ impl Mods {
     fn with_dependents(&self, name: &str) -> Result<Vec<Rc<Mod>>> {
         let mut found = vec![self.find(name)?];
         for mod_ in self.all() {
-            if found.iter().any(|other| mod_.depends_on(other.name())) {
+            if found.iter().any(|other| mod_.scope.depends_on(other.name())) {
                 found.push(mod_);
             }
         }
         Ok(found)
-    }
-}
-
-impl Runtime {
-    /// The scope that `from` means by a module name such as `host:a.b`, and the name within it.
-    pub(crate) fn resolve_module<'a>(
-        &self,
-        from: &Rc<Scope>,
-        name: &'a str,
-    ) -> Result<(Rc<Scope>, &'a str)> {
-        let Some((owner, module)) = name.split_once(':') else { return Ok((from.clone(), name)) };
-        match from.name.as_deref() {
-            _ if owner == "host" => Ok((self.modules.host.clone(), module)),
-            Some(own) if own == owner => Ok((from.clone(), module)),
-            Some(own) if !self.mods.find(own)?.depends_on(owner) => {
-                let message = format!(
-                    "mod `{own}` cannot use `{name}`; add `{owner}` to `depends` in its mod.json"
-                );
-                Err(Error::new(ErrorKind::Invalid, message))
-            }
-            _ => Ok((self.mods.find(owner)?.scope.clone(), module)),
-        }
-    }
-
-    /// Whether a scope is the mod with this name, or depends on it.
-    pub(crate) fn trusts(&self, scope: &Scope, other: &str) -> bool {
-        let depends = |own| self.mods.find(own).is_ok_and(|mod_| mod_.depends_on(other));
-        scope.name.as_deref().is_some_and(|own| own == other || depends(own))
-    }
-
-    /// Notes a layer that a script has made, so that it goes with the script's mod.
-    pub(crate) fn note_layer(&self, world: &World, maker: &Scope, module: &Module, layer: &Layer) {
-        let maker = maker.name.as_deref().and_then(|name| self.mods.find(name).ok());
-        if let Some(maker) = maker.filter(|maker| !maker.owns(module)) {
-            let mut borrowed = maker.borrowed.borrow_mut();
-            if borrowed.len() == borrowed.capacity() {
-                borrowed.retain(|layer| layer.is_installed(world));
-                let kept = borrowed.len();
-                borrowed.reserve(kept);
-            }
-            borrowed.push(layer.clone());
-        }
     }
 }

@@ -2,15 +2,14 @@
 
 use std::rc::Rc;
 
-use overlua_override::__private::{Attachment, Layers, Target, UnitId};
+use overlua_override::__private::{Attachment, Layers, SourceId, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::{Error, World};
 
 use super::Mod;
 use super::order::plan;
-use crate::modules::Module;
-use crate::runtime::Runtime;
-use crate::sandbox::name_mod;
+use crate::binding::Module;
+use crate::scope::name_mod;
 
 /// A module as it is attached.
 #[derive(Clone)]
@@ -31,8 +30,8 @@ impl Placement {
 
     /// Changes the attachment in place, if it is still there. No hook runs.
     pub(super) fn adjust(&self, world: &mut World, change: impl FnOnce(&mut Attachment)) {
-        let unit = UnitId::of(&*self.module);
-        Layers::of(world).adjust(world, self.target, self.attachment.kind, unit, change);
+        let source = SourceId::of(&*self.module);
+        Layers::of(world).adjust(world, self.target, self.attachment.kind, source, change);
     }
 }
 
@@ -40,7 +39,7 @@ impl Placement {
 pub(super) fn placements(world: &mut World, objects: bool) -> Vec<Placement> {
     let all = Layers::of(world).all_attachments(world, objects).into_iter();
     all.filter_map(|(target, attachment)| {
-        Some(Placement { target, module: Module::of(&attachment.unit)?, attachment })
+        Some(Placement { target, module: Module::of(&attachment.source)?, attachment })
     })
     .collect()
 }
@@ -52,65 +51,50 @@ pub(super) fn placements_of(world: &mut World, mod_: &Mod) -> Vec<Placement> {
     all
 }
 
-impl Runtime {
-    /// Takes a mod's layers off, with their hooks. Returns those that no hook took off first.
-    pub(super) fn take_layers(
-        &self,
-        world: &mut World,
-        mod_: &Mod,
-        failures: &mut Vec<Error>,
-    ) -> Vec<Placement> {
-        let mut taken = Vec::new();
-        // A `Deinitialize` cannot add layers of the mod's from here on, so one pass is enough.
-        mod_.scope.leaving.set(true);
-        for placement in placements_of(world, mod_) {
-            let Placement { target, attachment, module } = &placement;
-            let (layers, unit) = (Layers::of(world), UnitId::of(&**module));
-            let present = layers.attachments(world, *target).unwrap_or_default();
-            if present.iter().any(|other| other.is(attachment.kind, unit)) {
-                let outcome = layers.detach(world, *target, attachment.kind, unit);
-                failures.extend(outcome.err().map(|error| name_mod(error, mod_.name())));
-                taken.push(placement);
-            }
-        }
-        loop {
-            let Some(layer) = mod_.borrowed.borrow_mut().pop() else { break taken };
-            failures.extend(layer.restore(world).err());
+/// Takes a mod's layers off, with their hooks. Returns those that no hook took off first.
+pub(super) fn take_layers(
+    world: &mut World,
+    mod_: &Mod,
+    failures: &mut Vec<Error>,
+) -> Vec<Placement> {
+    let mut taken = Vec::new();
+    // A `Deinitialize` cannot add layers of the mod's from here on, so one pass is enough.
+    mod_.scope.set_leaving(true);
+    for placement in placements_of(world, mod_) {
+        let Placement { target, attachment, module } = &placement;
+        let (layers, source) = (Layers::of(world), SourceId::of(&**module));
+        let present = layers.attachments(world, *target).unwrap_or_default();
+        if present.iter().any(|other| other.is(attachment.kind, source)) {
+            let outcome = layers.detach(world, *target, attachment.kind, source);
+            failures.extend(outcome.err().map(|error| name_mod(error, mod_.name())));
+            taken.push(placement);
         }
     }
-
-    /// Puts the mods, and their patches, in the order that their manifests ask for. The patches
-    /// trade places only with each other.
-    pub(super) fn restack(&self, world: &mut World) {
-        let mut mods = self.mods.all();
-        let ranking = plan(&Vec::from_iter(mods.iter().map(|mod_| &mod_.manifest)), &[]).ranking;
-        mods.sort_by_cached_key(|mod_| ranking.iter().position(|name| name == mod_.name()));
-        let (placed, mut patches, mut priority) = (placements(world, false), Vec::new(), i32::MIN);
-        for mod_ in &mods {
-            // A mod that must follow one of a higher priority has to lie above it too.
-            priority = priority.max(mod_.manifest.priority);
-            let first = patches.len();
-            patches.extend(placed.iter().filter(|p| p.is_patch_of(mod_)).map(|p| (p, priority)));
-            patches[first..].sort_by_key(|(patch, _)| match patch.target {
-                Target::Class(class) => self.registry.class_at(class).depth(),
-                Target::Object(_) => 0,
-            });
-        }
-        let mut sequences: Vec<u64> = patches.iter().map(|(p, _)| p.attachment.sequence).collect();
-        sequences.sort_unstable();
-        for ((patch, priority), sequence) in patches.into_iter().zip(sequences) {
-            patch.adjust(world, |to| (to.priority, to.sequence) = (priority, sequence));
-        }
-        self.mods.list.replace(mods);
-        self.warn_of_shared_helpers(world);
+    loop {
+        let Some(layer) = mod_.scope.pop_borrowed_layer() else { break taken };
+        failures.extend(layer.restore(world).err());
     }
+}
 
-    /// Suspends every layer that has the module with this name in it.
-    pub(crate) fn suspend_module(&self, world: &mut World, name: &str) {
-        for placement in placements(world, true) {
-            if placement.module.lineage().any(|module| module.name == name) {
-                placement.adjust(world, |attachment| attachment.suspended = true);
-            }
-        }
+/// Puts the mods, and their patches, in the order that their manifests ask for. The patches
+/// trade places only with each other.
+pub(super) fn restack(world: &mut World, mods: &mut [Rc<Mod>]) {
+    let ranking = plan(&Vec::from_iter(mods.iter().map(|mod_| &mod_.manifest)), &[]).ranking;
+    mods.sort_by_cached_key(|mod_| ranking.iter().position(|name| name == mod_.name()));
+    let (placed, mut patches, mut priority) = (placements(world, false), Vec::new(), i32::MIN);
+    for mod_ in &*mods {
+        // A mod that must follow one of a higher priority has to lie above it too.
+        priority = priority.max(mod_.manifest.priority);
+        let first = patches.len();
+        patches.extend(placed.iter().filter(|p| p.is_patch_of(mod_)).map(|p| (p, priority)));
+        patches[first..].sort_by_key(|(patch, _)| match patch.target {
+            Target::Class(class) => world.registry().class_at(class).depth(),
+            Target::Object(_) => 0,
+        });
+    }
+    let mut sequences: Vec<u64> = patches.iter().map(|(p, _)| p.attachment.sequence).collect();
+    sequences.sort_unstable();
+    for ((patch, priority), sequence) in patches.into_iter().zip(sequences) {
+        patch.adjust(world, |to| (to.priority, to.sequence) = (priority, sequence));
     }
 }

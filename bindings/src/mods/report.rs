@@ -8,8 +8,7 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, Result};
 
 use super::Mod;
-use crate::runtime::Runtime;
-use crate::sandbox::Usage;
+use crate::scope::Usage;
 
 /// A loaded mod, as it was when this was asked for. It displays as its name and version.
 #[derive(Clone, Debug)]
@@ -22,13 +21,13 @@ pub struct ModInfo {
 }
 
 impl ModInfo {
-    pub(super) fn new(runtime: &Runtime, mod_: &Mod) -> Self {
+    pub(super) fn new(mod_: &Mod, usage: Usage) -> Self {
         Self {
             name: mod_.name().into(),
             version: mod_.manifest.version.to_string(),
             description: mod_.manifest.description.clone(),
             folder: mod_.folder.clone(),
-            usage: runtime.meter.usage(mod_.name()),
+            usage,
         }
     }
 

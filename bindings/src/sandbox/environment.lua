@@ -1,11 +1,11 @@
--- The globals of confined code. Whatever is not set here is read from the host's, through a view.
+-- The globals of confined code. Whatever is not set here is read from the host's, as a stand-in.
 
 local tools = ...
 ---@type table, table, table<string, table>, table
-local env, host, libraries, views = tools.env, tools.host, tools.libraries, tools.views
+local env, host, libraries, access = tools.env, tools.host, tools.libraries, tools.stand_ins
 ---@type fun(steps: number), (fun(error: any): boolean), fun(value: any): boolean
 local charge, must_stop, is_object = tools.charge, tools.must_stop, tools.is_object
-local view, originals, stand_ins = views.view, views.originals, views.stand_ins
+local stand_in, originals, stand_ins = access.stand_in, access.originals, access.stand_ins
 
 local globals = _G
 local collectgarbage, error, next, pcall = collectgarbage, error, next, pcall
@@ -132,7 +132,7 @@ local string_metatable = { __index = libraries.string }
 ---@return any
 function env.getmetatable(value)
   if type(value) == "string" then return string_metatable end
-  return own[getmetatable(value)] or views.getmetatable(value)
+  return own[getmetatable(value)] or access.getmetatable(value)
 end
 
 ---A `__gc` that is added later has no effect, since Lua looks for it only here.
@@ -143,7 +143,7 @@ function env.setmetatable(value, metatable)
   if type(metatable) == "table" then
     local asked = metatable
     if originals[asked] then
-      metatable = likenesses[asked] or views.metatable_like(asked)
+      metatable = likenesses[asked] or access.metatable_like(asked)
       likenesses[asked] = metatable
     end
     if rawget(metatable, "__gc") ~= nil then error("sandboxed code cannot use `__gc`", 2) end
@@ -165,13 +165,15 @@ end
 ---@param value table
 ---@param key any
 ---@return any
-function env.rawget(value, key) return (originals[value] and views.rawget or rawget)(value, key) end
+function env.rawget(value, key)
+    return (originals[value] and access.rawget or rawget)(value, key)
+end
 
 ---@param value table
 ---@param key any
 ---@return any key
 ---@return any value
-function env.next(value, key) return (originals[value] and views.next or next)(value, key) end
+function env.next(value, key) return (originals[value] and access.next or next)(value, key) end
 
 ---@param value table|string
 ---@return integer
@@ -214,8 +216,8 @@ setmetatable(env, {
     if withheld[name] then return nil end
     local value = rawget(host, name)
     if value == nil then value = rawget(globals, name) end
-    return view(value)
+    return stand_in(value)
   end,
 })
 
-return view
+return stand_in

@@ -1,110 +1,153 @@
 //! The globals of a mod, or of confined host scripts.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
 
 use mlua::{FromLuaMulti, Function, Lua, Table, Value};
 use overlua_reflect::Result;
+use rustc_hash::FxHashMap;
 
-use super::meter::{Account, LIBRARY_CHUNK};
-use super::strings::{check_open, metered_strings};
-use super::tail_calls::compile_traceable;
-use crate::modules::Scope;
-use crate::runtime::backend::{IS_JIT, new_proxy};
-use crate::runtime::{OUT_OF_MEMORY, OrError, Printed, Runtime};
+use super::random::generator;
+use super::strings::metered_strings;
+use super::{Meter, Printed, Sandbox, Sink, guard_libraries};
+use crate::binding::Binder;
+use crate::convert::ValueStack;
+use crate::scope::{Account, Confinement, Scope, library_chunk};
+use crate::vm::{self, Anchor, OrError, Part, Sampler, backend, is_out_of_memory};
 
 /// Pattern matching is charged in batches of this many steps.
 const BATCH: u64 = 1024;
 
-impl Runtime {
-    /// Fills the empty globals of a mod, or of the host if its scripts are confined.
-    pub(crate) fn furnish(&self, scope: &Rc<Scope>) -> Result<()> {
-        self.meter.admit(scope);
-        let prefix = scope.qualify("");
-        self.meter.strikes.borrow_mut().retain(|layer, _| !layer.starts_with(&prefix));
-        let sink = self.meter.policy.sink.clone();
-        let sink = sink.unwrap_or_else(|| Rc::new(|line: Printed<'_>| line.to_stdout()));
-        self.guard_libraries(&scope.globals, Some(sink), scope.name.clone())?;
-        let account = self.meter.account_for(scope);
-        if account.confined {
-            self.arm()?;
-            return self.meter.unmetered(|| self.confine(scope, &account));
+/// Makes the globals of scopes, and puts the limits in force for the first that is confined.
+pub(crate) struct Environments {
+    binder: Rc<Binder>,
+    meter: Rc<Meter>,
+    sink: Sink,
+    /// By the index of an account, the string methods for code that has outlasted its scope.
+    string_methods: Rc<RefCell<FxHashMap<usize, Anchor>>>,
+    has_limits: Cell<bool>,
+}
+
+impl Environments {
+    pub(crate) fn new(binder: &Rc<Binder>, options: Sandbox, sink: Option<Sink>) -> Self {
+        Self {
+            binder: binder.clone(),
+            meter: Meter::new(binder, options),
+            sink: sink.unwrap_or_else(|| Rc::new(|line: Printed<'_>| line.to_stdout())),
+            string_methods: Rc::default(),
+            has_limits: Cell::new(false),
         }
-        let (inherit, host) = (self.table()?, &self.modules.host.globals);
+    }
+
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    /// Fills the empty globals of a mod, or of the host if its scripts are confined.
+    pub(crate) fn init_globals(&self, scope: &Scope) -> Result<()> {
+        let vm = self.binder.vm();
+        let account = self.binder.scopes().accounts().of(scope);
+        let globals = scope.globals();
+        guard_libraries(vm, globals, Some(self.sink.clone()), scope.name().cloned())?;
+        if self.meter.is_confined(&account) {
+            self.start_limits()?;
+            return vm.hook().unsampled(|| self.confine(scope, &account));
+        }
+        let inherit = vm.table()?;
+        let host = self.binder.scopes().host().globals();
         let fill = || {
             inherit.raw_set("__index", host)?;
-            scope.globals.raw_set("_G", &scope.globals)?;
-            scope.globals.raw_set("require", host.raw_get::<Value>("require")?)?;
-            scope.globals.set_metatable(Some(inherit))
+            globals.raw_set("_G", globals)?;
+            globals.raw_set("require", host.raw_get::<Value>("require")?)?;
+            globals.set_metatable(Some(inherit))
         };
         fill().or_error()
     }
 
+    /// Puts the limits in force, unless they are. Until then scripts pay nothing for them.
+    fn start_limits(&self) -> Result<()> {
+        if self.has_limits.get() {
+            return Ok(());
+        }
+        let vm = self.binder.vm();
+        let lua = vm.lua();
+        backend::limit_heap(
+            &lua,
+            self.meter.options().memory.max(lua.used_memory()).saturating_mul(2),
+        )?;
+        vm.hook().start_sampling(vm, Rc::downgrade(&self.meter) as Weak<dyn Sampler>)?;
+        let binder = Rc::downgrade(&self.binder);
+        let fallbacks = self.string_methods.clone();
+        vm::redirect_string_methods(vm, move |stack| {
+            let account = binder.upgrade()?.scopes().accounts().calling(stack)?;
+            let own = account.scope().and_then(|scope| Some(scope.confinement()?.strings.index()));
+            own.or_else(|| Some(fallbacks.borrow().get(&account.index())?.index()))
+        })?;
+        self.has_limits.set(true);
+        Ok(())
+    }
+
     fn confine(&self, scope: &Scope, account: &Rc<Account>) -> Result<()> {
-        let lua = self.lua();
-        // Under this name the library's frames count as the scope's, even after a tail call.
-        let chunk = format!("{LIBRARY_CHUNK}{}]", scope.name.as_deref().unwrap_or("host"));
-        let (charge, is_object) = (self.charge_function()?, self.is_object_function()?);
-        let originals = self.originals()?;
+        let vm = self.binder.vm();
+        let lua = vm.lua();
+        let chunk = library_chunk(scope);
+        let charge = vm.hook().charge_function(vm)?;
+        let is_object = vm::function(self.binder.converter(), |stack| {
+            stack.push_bool(ValueStack::from(stack).object_at(1).is_some())
+        })?;
+        let originals = self.binder.scopes().stand_ins().originals(vm)?;
         let build = || {
             let tools = lua.create_table()?;
-            tools.raw_set("env", &scope.globals)?;
-            tools.raw_set("host", &self.modules.host.globals)?;
+            tools.raw_set("env", scope.globals())?;
+            tools.raw_set("host", self.binder.scopes().host().globals())?;
             tools.raw_set("chunk_name", format!("@{}", scope.qualify("(load)")))?;
             tools.raw_set("originals", originals)?;
-            tools.raw_set("jit_load", IS_JIT.then(|| jit_load(&lua)).transpose()?)?;
-            tools.raw_set("newproxy", new_proxy(&lua)?)?;
+            tools.raw_set("jit_load", backend::traceable_load(&lua)?)?;
+            tools.raw_set("newproxy", backend::new_proxy(&lua)?)?;
             tools.raw_set("charge", charge)?;
             tools.raw_set("is_object", is_object)?;
             tools.raw_set("must_stop", self.must_stop_function(&lua, account)?)?;
             tools.raw_set("patterns", self.patterns(&lua, &chunk)?)?;
-            let name = scope.name.as_deref().unwrap_or_default();
-            tools.raw_set("draw", generator(&lua, self.meter.policy.sandbox.seed, name)?)?;
+            let name = scope.name().map_or("", |name| name);
+            tools.raw_set("draw", generator(&lua, self.meter.options().seed, name)?)?;
             let (libraries, methods): (Table, Table) =
                 run(&lua, &chunk, include_str!("metered.lua"), &tools)?;
             tools.raw_set("libraries", &libraries)?;
-            tools
-                .raw_set("views", run::<Table>(&lua, &chunk, include_str!("views.lua"), &tools)?)?;
-            let view: Function = run(&lua, &chunk, include_str!("environment.lua"), &tools)?;
-            Ok((view, libraries.raw_get::<Table>("string")?, methods))
+            let stand_ins: Table = run(&lua, &chunk, include_str!("stand_ins.lua"), &tools)?;
+            tools.raw_set("stand_ins", stand_ins)?;
+            let stand_in: Function = run(&lua, &chunk, include_str!("environment.lua"), &tools)?;
+            Ok((stand_in, libraries.raw_get::<Table>("string")?, methods))
         };
-        let (view, strings, methods) = mlua::Result::or_error(build())?;
-        _ = scope.view.set(view);
-        _ = scope.strings.set(self.anchor(strings)?);
-        _ = account.strings.set(self.anchor(methods)?);
+        let (stand_in, strings, methods) = mlua::Result::or_error(build())?;
+        scope.confine(Confinement { stand_in, strings: vm.anchor(strings)? });
+        let methods = vm.anchor(methods)?;
+        self.string_methods.borrow_mut().entry(account.index()).or_insert(methods);
         Ok(())
     }
 
     /// `must_stop(error)` says whether an error that the account's code has caught must go on.
     fn must_stop_function(&self, lua: &Lua, account: &Rc<Account>) -> mlua::Result<Function> {
-        let (runtime, account) = (self.weak(), Rc::downgrade(account));
-        lua.create_function(move |lua, error: Value| {
-            check_open(lua)?;
-            let Some((runtime, account)) = runtime.upgrade().zip(account.upgrade()) else {
-                return Ok(true);
-            };
-            if error.as_string().is_some_and(|text| *text == OUT_OF_MEMORY)
-                && !runtime.is_unwinding()
-            {
-                runtime.meter.stop_for_memory(&account, None);
+        let binder = self.binder.clone();
+        let meter = self.meter.clone();
+        let account = account.clone();
+        lua.create_function(move |_, error: Value| {
+            let failures = binder.vm().failures();
+            if is_out_of_memory(&error) && !failures.is_unwinding() {
+                meter.stop_for_memory(&account, None);
             }
-            Ok(runtime.meter.insist(&account) || runtime.is_unwinding())
+            Ok(meter.rethrow_stop(&account) || failures.is_unwinding())
         })
     }
 
     fn patterns(&self, lua: &Lua, chunk: &str) -> mlua::Result<Table> {
-        let (runtime, owed) = (self.weak(), Cell::new(0));
+        let binder = self.binder.clone();
+        let owed = Cell::new(0);
         let charge = move |steps| {
             owed.set(owed.get() + steps);
-            let is_due = owed.get() >= BATCH;
-            match runtime
-                .upgrade()
-                .filter(|_| is_due)
-                .is_some_and(|r| r.charge_callback(owed.take()))
-            {
-                true => Err(mlua::Error::runtime("the script has passed a limit")),
-                false => Ok(()),
+            if owed.get() >= BATCH && binder.vm().hook().charge_callback(binder.vm(), owed.take()) {
+                return Err(mlua::Error::runtime("the script has passed a limit"));
             }
+            Ok(())
         };
         metered_strings(lua, chunk, Rc::new(charge))
     }
@@ -112,34 +155,4 @@ impl Runtime {
 
 fn run<R: FromLuaMulti>(lua: &Lua, chunk: &str, text: &str, tools: &Table) -> mlua::Result<R> {
     lua.load(text).set_name(chunk).call(tools)
-}
-
-/// What stands for `load` on LuaJIT, whose own takes any environment but a table for the real one.
-fn jit_load(lua: &Lua) -> mlua::Result<Function> {
-    lua.create_function(|lua, (text, name, _, env): (mlua::LuaString, String, Value, Value)| {
-        check_open(lua)?;
-        let env = env.as_table().cloned().map_or_else(|| lua.create_table(), Ok)?;
-        match compile_traceable(lua, &name, &text.as_bytes(), env) {
-            Err(mlua::Error::SyntaxError { message, .. }) => Ok((None, Some(message))),
-            other => Ok((Some(other?), None)),
-        }
-    })
-}
-
-/// `draw(seed)` gives 64 random bits as an integer and as a fraction, after seeding if asked to.
-///
-/// This is SplitMix64. Replays depend on its numbers, so they must be the same in every version.
-fn generator(lua: &Lua, seed: u64, name: &str) -> mlua::Result<Function> {
-    fn mix(state: u64) -> u64 {
-        let bits = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        bits ^ (bits >> 31)
-    }
-    let state = Cell::new(name.bytes().fold(mix(seed), |state, byte| mix(state ^ u64::from(byte))));
-    lua.create_function(move |_, seed: Option<f64>| {
-        let start = seed.map_or(state.get(), |seed| mix(seed.to_bits()));
-        state.set(start.wrapping_add(0x9e37_79b9_7f4a_7c15));
-        let bits = mix(state.get());
-        Ok((bits as i64, (bits >> 11) as f64 / (1_u64 << 53) as f64))
-    })
 }

@@ -1,167 +1,297 @@
-//! One account for each mod, and whose code is running.
+//! Charging running code, and deciding whom to stop.
+//!
+//! Each sample is charged to every confined mod on the stack, so a mod also pays for the host's
+//! functions that it calls. A stopped mod stays stopped until the host's call ends.
 
-use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
 use std::time::Instant;
 
-use indexmap::IndexMap;
-use mlua::Function;
-use once_cell::unsync::OnceCell;
-use overlua_reflect::Error;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind};
 
-use super::budget::Spending;
-use super::{Sandbox, Usage};
-use crate::modules::Scope;
-use crate::runtime::{Anchor, Runtime, Sink};
+use super::Sandbox;
+use crate::binding::Binder;
+use crate::scope::Account;
+use crate::vm::{Failures, Part, Sampler, Stack, backend};
 
-/// How the chunks of a scope's own copy of the library are named, up to the scope's name.
-pub(super) const LIBRARY_CHUNK: &str = "=[overlua for ";
+/// How many bytes of the thread's stack one call may take, if Lua has no limit on nested C calls.
+const MOST_NATIVE_DEPTH: usize = 1 << 20;
 
-/// What the host has asked for.
-#[derive(Clone, Default)]
-pub(crate) struct Policy {
-    pub(crate) sandbox: Sandbox,
-    pub(crate) profile: bool,
-    pub(crate) suspend_after: Option<u32>,
-    pub(crate) sink: Option<Sink>,
-}
+/// How many bytes the collector or a copy gets through in the time of one instruction.
+const BYTES_PER_STEP: usize = 32;
 
-/// What is kept about a mod's name, or about confined host scripts. It outlasts an unload, since
-/// someone may still hold one of the mod's functions.
-pub(super) struct Account {
-    /// `None` for the host.
-    pub(super) name: Option<Rc<str>>,
-    pub(super) confined: bool,
-    pub(super) scope: RefCell<Weak<Scope>>,
-    /// Its string methods for when it has no scope.
-    pub(super) strings: OnceCell<Anchor>,
-    pub(super) spending: RefCell<Spending>,
-    pub(super) usage: Cell<Usage>,
-}
-
-impl Account {
-    pub(super) fn new(name: Option<Rc<str>>, confined: bool) -> Rc<Self> {
-        let (scope, strings, spending, usage) = Default::default();
-        Rc::new(Self { name, confined, scope, strings, spending, usage })
-    }
-}
-
-/// The accounts of one runtime.
+/// What an account has used in one of the host's calls.
 #[derive(Default)]
+struct Spending {
+    call: u64,
+    steps: u64,
+    /// The last sample that the account was on the stack for.
+    sample: u64,
+    /// The steps, and the start, of the unbroken run of samples up to that one.
+    streak: u64,
+    since: Option<Instant>,
+    /// Whether a cycle of the collector has ended under it. The first may be others' doing.
+    has_collected: bool,
+    stopped: Option<Error>,
+}
+
+/// The limits of one world's confined scripts.
 pub(crate) struct Meter {
-    /// Numbers the host's outermost calls.
-    pub(super) call: Cell<u64>,
-    /// The call that is being stopped, or zero.
-    pub(super) stopping: Cell<u64>,
-    pub(super) stop: RefCell<Option<Error>>,
-    pub(super) policy: Policy,
-    pub(super) accounts: RefCell<IndexMap<Box<[u8]>, Rc<Account>, FxBuildHasher>>,
-    pub(super) host: OnceCell<Rc<Account>>,
+    binder: Rc<Binder>,
+    options: Sandbox,
+    /// By the index of the account.
+    spending: RefCell<Vec<Spending>>,
     /// Pays for Overlua's shared Lua when a tail call has erased its caller.
-    pub(super) stray: OnceCell<Rc<Account>>,
-    /// Whether Overlua is running a scope's library for its own ends.
-    pub(super) paused: Cell<bool>,
-    /// Whether the limits are in force.
-    pub(super) armed: Cell<bool>,
-    /// The function from `coroutines.lua`.
-    pub(super) arm_coroutines: OnceCell<Function>,
-    /// See [`Runtime::originals`].
-    pub(super) originals: OnceCell<Anchor>,
+    stray: RefCell<Spending>,
     /// How many times running code has been looked at.
-    pub(super) samples: Cell<u64>,
+    samples: Cell<u64>,
     /// A call, and where on the thread's stack its first sample was taken.
-    pub(super) first_sample: Cell<(u64, usize)>,
-    /// Whether Lua's collector has finished a cycle since then.
-    pub(super) collected: Cell<bool>,
+    first_sample: Cell<(u64, usize)>,
     /// The confined code that was seen last, and in which call.
-    pub(super) last_seen: RefCell<Option<(u64, Rc<Account>)>>,
+    last_seen: RefCell<Option<(u64, Rc<Account>)>>,
     /// Who has been stopped for the heap's size.
-    pub(super) hoarder: RefCell<Option<Rc<Account>>>,
-    /// Whose override is being timed: its index, the call, and since when.
-    pub(super) timing: Cell<Option<(usize, u64, Instant)>>,
-    /// The failures of each module since it was last suspended for them.
-    pub(super) strikes: RefCell<FxHashMap<String, u32>>,
+    hoarder: RefCell<Option<Rc<Account>>>,
+}
+
+fn out_of_instructions(budget: u64) -> String {
+    format!("used up its budget of {budget} instructions in one call")
+}
+
+fn stop_error(mod_name: Option<&Rc<str>>, cause: &str) -> Error {
+    let Some(name) = mod_name else {
+        return Error::new(ErrorKind::Limit, format!("a script was stopped: it {cause}"));
+    };
+    Error::new(ErrorKind::Limit, format!("mod `{name}` was stopped: it {cause}")).showing_mod(name)
 }
 
 impl Meter {
-    pub(crate) fn new(policy: Policy) -> Self {
-        Self { policy, call: Cell::new(1), ..Self::default() }
+    pub(crate) fn new(binder: &Rc<Binder>, options: Sandbox) -> Rc<Self> {
+        Rc::new(Self {
+            binder: binder.clone(),
+            options,
+            spending: RefCell::default(),
+            stray: RefCell::default(),
+            samples: Cell::new(0),
+            first_sample: Cell::default(),
+            last_seen: RefCell::default(),
+            hoarder: RefCell::default(),
+        })
     }
 
-    /// The host is making an outermost call, which has a new budget.
-    #[inline(always)]
-    pub(crate) fn begin_call(&self) {
-        self.call.set(self.call.get() + 1);
+    pub(super) fn options(&self) -> &Sandbox {
+        &self.options
     }
 
-    /// Whether Lua is being unwound because a limit was passed.
-    #[inline(always)]
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.stopping.get() == self.call.get()
+    /// The host has an account only if its scripts are confined.
+    pub(super) fn is_confined(&self, account: &Account) -> bool {
+        account.name().is_none() || self.options.mods
     }
 
-    /// The error of the stop that has come out of Lua, if one has.
-    pub(crate) fn take_stop(&self) -> Option<Error> {
-        let stopping = self.stopping.replace(0) == self.call.get();
-        self.stop.take().filter(|_| stopping)
+    fn failures(&self) -> &Failures {
+        self.binder.vm().failures()
     }
 
-    /// Charges nobody for `work`, which must run no script's code and must not panic.
-    pub(super) fn unmetered<R>(&self, work: impl FnOnce() -> R) -> R {
-        let outer = self.paused.replace(true);
-        let result = work();
-        self.paused.set(outer);
-        result
+    fn spending(&self, account: &Account) -> RefMut<'_, Spending> {
+        let call = self.failures().call();
+        RefMut::map(self.spending.borrow_mut(), |all| {
+            all.resize_with(all.len().max(account.index() + 1), Spending::default);
+            let spending = &mut all[account.index()];
+            if spending.call != call {
+                *spending = Spending { call, ..Spending::default() };
+            }
+            spending
+        })
     }
 
-    /// Makes `scope` the one that its name's code belongs to.
-    pub(crate) fn admit(&self, scope: &Rc<Scope>) {
-        self.account_for(scope).scope.replace(Rc::downgrade(scope));
+    /// How far the thread's stack has moved since the first sample of this call.
+    fn native_depth(&self) -> usize {
+        let call = self.failures().call();
+        let here = std::ptr::from_ref(&call).addr();
+        if self.first_sample.get().0 != call {
+            self.first_sample.set((call, here));
+        }
+        self.first_sample.get().1.abs_diff(here)
     }
 
-    pub(super) fn account_for(&self, scope: &Scope) -> Rc<Account> {
-        let open =
-            || Account::new(scope.name.clone(), scope.name.is_none() || self.policy.sandbox.mods);
-        let Some(name) = &scope.name else { return self.host.get_or_init(open).clone() };
-        self.accounts.borrow_mut().entry(name.as_bytes().into()).or_insert_with(open).clone()
+    /// Starts to unwind again and returns true, if the account has been stopped in this call.
+    pub(super) fn rethrow_stop(&self, account: &Account) -> bool {
+        let stopped = self.spending(account).stopped.clone();
+        stopped.map(|error| self.failures().stop(error)).is_some()
     }
 
-    pub(super) fn named(&self, name: &[u8]) -> Option<Rc<Account>> {
-        self.accounts.borrow().get(name).cloned()
+    pub(super) fn stop_for_memory(&self, account: &Rc<Account>, stack: Option<Stack<'_>>) {
+        self.hoarder.replace(Some(account.clone()));
+        let limit = self.options.memory;
+        self.stop(account, &format!("passed the memory limit of {limit} bytes"), stack);
     }
 
-    /// The account of the mod that a layer's name starts with.
-    pub(super) fn owner_of(&self, layer: &str) -> Option<Rc<Account>> {
-        self.named(layer.split_once(':')?.0.as_bytes())
+    fn stop(&self, account: &Rc<Account>, cause: &str, stack: Option<Stack<'_>>) {
+        let mut error = stop_error(account.name(), cause);
+        if let Some((place, layer)) = stack.and_then(|stack| self.place_of(stack, account)) {
+            error = layer.iter().fold(error.located(place), |error, layer| error.in_layer(layer));
+        }
+        self.spending(account).stopped = Some(error);
+        self.rethrow_stop(account);
     }
 
-    /// Whose code a chunk is. `None` for C functions and for Overlua's shared Lua, which work for
-    /// their caller, and `Some(None)` for trusted host scripts.
-    pub(super) fn author(&self, chunk: &[u8]) -> Option<Option<Rc<Account>>> {
-        let name = match chunk {
-            [b'@', path @ ..] => memchr::memchr(b':', path).map(|colon| &path[..colon]),
-            [b'=', b'[', ..] => chunk.strip_prefix(LIBRARY_CHUNK.as_bytes())?.strip_suffix(b"]"),
-            _ => None,
+    /// The error for an allocation that has failed in the code of `suspect`, or of the confined code
+    /// that was seen last in this call.
+    pub(crate) fn blame_for_memory(&self, suspect: Option<&Rc<Account>>) -> Option<Error> {
+        let seen = || self.last_seen.take().filter(|(call, _)| *call == self.failures().call());
+        let account = suspect.cloned().or_else(|| Some(seen()?.1))?;
+        self.is_confined(&account).then(|| self.stop_for_memory(&account, None))?;
+        self.failures().take_stop()
+    }
+
+    /// The mod that has been stopped for memory, if the heap is still nearly full.
+    pub(crate) fn take_hoarder(&self) -> Option<Rc<str>> {
+        let name = self.hoarder.take()?.name()?.clone();
+        let stack = self.binder.vm().raw_stack();
+        stack.collect_garbage();
+        (stack.heap_size() > self.options.memory / 4 * 3).then_some(name)
+    }
+
+    /// Charges `steps` to each confined account on the stack. Gives the first that is over a limit,
+    /// whether that is the time limit, and the steps of its unbroken run.
+    fn charge(
+        &self,
+        stack: Stack<'_>,
+        steps: u64,
+        has_collected: bool,
+    ) -> Option<(Rc<Account>, bool, u64)> {
+        let now = Instant::now();
+        let sample = self.samples.get();
+        let sweep = (stack.heap_size() / BYTES_PER_STEP) as u64;
+        let mut overrun = None;
+        self.find_account(stack, |account| {
+            let mut spending = self.spending(&account);
+            if self.is_confined(&account) && spending.sample != sample {
+                if spending.sample + 1 != sample || spending.since.is_none() {
+                    (spending.streak, spending.since) = (0, Some(now));
+                }
+                let again = has_collected && std::mem::replace(&mut spending.has_collected, true);
+                let steps = steps.saturating_add(if again { sweep } else { 0 });
+                spending.sample = sample;
+                spending.steps = spending.steps.saturating_add(steps);
+                spending.streak = spending.streak.saturating_add(steps);
+                let is_late = spending.since.is_some_and(|since| now - since > self.options.time);
+                if is_late || spending.steps > self.options.instructions {
+                    overrun.get_or_insert((account.clone(), is_late, spending.streak));
+                }
+            }
+            None::<()>
+        });
+        overrun
+    }
+
+    /// Stops whoever has taken `spender` over a limit. The loop is in the innermost mod that has
+    /// stayed on the stack, not in those that it keeps calling, nor in those that wait for it.
+    fn stop_culprit(&self, stack: Stack<'_>, spender: Rc<Account>, is_late: bool, streak: u64) {
+        let enough = streak.max(if is_late { 0 } else { self.options.instructions }) / 2;
+        let has_stayed =
+            |account: &Account| self.is_confined(account) && self.spending(account).streak > enough;
+        let culprit = self.find_account(stack, |account| has_stayed(&account).then_some(account));
+        let culprit = culprit.unwrap_or(spender);
+        self.find_account(stack, |account| {
+            if !Rc::ptr_eq(&account, &culprit) {
+                let mut spending = self.spending(&account);
+                (spending.steps, spending.since) = (0, None);
+            }
+            None::<()>
+        });
+        let cause = if is_late {
+            format!("ran for more than {:?} in one call", self.options.time)
+        } else {
+            out_of_instructions(self.options.instructions)
         };
-        Some(name.and_then(|name| self.named(name)).or_else(|| self.host.get().cloned()))
+        self.stop(&culprit, &cause, Some(stack));
+    }
+
+    /// A mod can leave the stack by a tail call to a loop in Overlua's shared Lua. So an unbroken
+    /// run there has the same budget, whoever has started it.
+    fn charge_stray(&self, stack: Stack<'_>, steps: u64) -> bool {
+        let accounts = self.binder.scopes().accounts();
+        let is_stray = stack.find_any_frame(0, |frame| match accounts.author(frame.chunk) {
+            Some(_) => Some(false),
+            None => frame.is_tail_call().then_some(true),
+        });
+        if is_stray != Some(true) {
+            return false;
+        }
+        let call = self.failures().call();
+        let sample = self.samples.get();
+        let before = self.stray.take();
+        let is_unbroken = before.call == call && before.sample + 1 == sample;
+        let streak = steps.saturating_add(if is_unbroken { before.streak } else { 0 });
+        self.stray.replace(Spending { call, sample, streak, ..Spending::default() });
+        let is_over = streak > self.options.instructions;
+        if is_over {
+            self.failures().stop(stop_error(None, &out_of_instructions(self.options.instructions)));
+        }
+        is_over
+    }
+
+    /// The line that an account's code is at, and the layer that it is in.
+    fn place_of(
+        &self,
+        stack: Stack<'_>,
+        account: &Rc<Account>,
+    ) -> Option<(String, Option<String>)> {
+        let scopes = self.binder.scopes();
+        let is_its = |chunk: &[u8]| {
+            scopes.accounts().author(chunk).flatten().is_some_and(|a| Rc::ptr_eq(&a, account))
+        };
+        let place = stack.find_frame_from(0, |frame| is_its(frame.chunk).then(|| frame.place()))?;
+        let layer = stack.find_frame_from(0, |frame| {
+            let script = scopes.scripts().by_chunk(frame.chunk)?;
+            (script.is_layer() && is_its(frame.chunk)).then(|| script.name().to_owned())
+        });
+        Some((place, layer))
+    }
+
+    /// Visits the accounts of the running functions from the innermost out.
+    fn find_account<R>(
+        &self,
+        stack: Stack<'_>,
+        mut visit: impl FnMut(Rc<Account>) -> Option<R>,
+    ) -> Option<R> {
+        let accounts = self.binder.scopes().accounts();
+        stack.find_any_frame(0, |frame| visit(accounts.author(frame.chunk)??))
     }
 }
 
-impl Runtime {
-    /// The scope of the script that is calling into Rust. A mod that has been unloaded gets an
-    /// empty one, never the host's.
-    pub(crate) fn calling_scope(&self) -> Rc<Scope> {
-        let host = &self.modules.host;
-        let has_mods = !self.meter.accounts.borrow().is_empty();
-        let Some(account) = has_mods.then(|| self.stack().calling_account()).flatten() else {
-            return host.clone();
+impl Sampler for Meter {
+    fn sample(&self, stack: Stack<'_>, steps: u64, bytes: usize) -> bool {
+        self.samples.set(self.samples.get() + 1);
+        let hook = stack.vm().hook();
+        let has_collected = hook.take_collected();
+        let confined = |account: Rc<Account>| self.is_confined(&account).then_some(account);
+        let Some(innermost) = self.find_account(stack, confined) else {
+            return self.charge_stray(stack, steps);
         };
-        let scope = account.scope.borrow().upgrade();
-        scope.unwrap_or_else(|| {
-            let gone = Scope::new(account.name.clone(), Vec::new(), host.globals.clone());
-            gone.leaving.set(true);
-            gone
-        })
+        if self.rethrow_stop(&innermost) || self.failures().is_stopping() {
+            return true;
+        }
+        self.last_seen.replace(Some((self.failures().call(), innermost.clone())));
+        if !backend::LIMITS_C_CALLS && self.native_depth() > MOST_NATIVE_DEPTH {
+            self.stop(&innermost, "nested its calls too deeply", Some(stack));
+            return true;
+        }
+        let is_full = || stack.heap_size().saturating_add(bytes) > self.options.memory;
+        let was_full = is_full();
+        if was_full {
+            stack.collect_garbage();
+            hook.take_collected();
+            if is_full() {
+                self.stop_for_memory(&innermost, Some(stack));
+                return true;
+            }
+        }
+        let steps = steps.saturating_add((bytes / BYTES_PER_STEP) as u64);
+        let overrun = self.charge(stack, steps, has_collected || was_full);
+        overrun
+            .map(|(spender, is_late, streak)| self.stop_culprit(stack, spender, is_late, streak))
+            .is_some()
     }
 }

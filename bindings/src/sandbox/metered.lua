@@ -50,7 +50,7 @@ local function measured(list)
   local kind = type(list)
   if kind ~= "table" then return list, kind == "userdata" and amount(#list, 0) or 0 end
   if is_jit then
-    -- Its `table` library is raw, so it gets a read-only view as a userdata, which it does follow.
+    -- Its `table` library is raw, so a read-only stand-in goes to it as a userdata.
     if not originals[list] then return list, rawlen(list) end
     local proxy, length = newproxy(true), #list
     local metatable = getmetatable(proxy)
@@ -91,7 +91,7 @@ local tables = copy(table)
 local concat, insert, move, remove = table.concat, table.insert, table.move, table.remove
 local sort, unpack = table.sort, table.unpack
 
----Refuses a read-only view on LuaJIT, where a raw write would change the view itself.
+---Refuses a read-only stand-in on LuaJIT, where a raw write would change the stand-in itself.
 ---@param list any
 local function check_writable(list)
   if is_jit and originals[list] then list[1] = nil end

@@ -1,19 +1,16 @@
-//! What keeps untrusted scripts within their bounds, and keeps count of what each mod does.
+//! What keeps untrusted scripts within their bounds: their own globals, and limits.
+#![forbid(unsafe_code)]
 
-mod budget;
 mod environment;
-mod hook;
+mod libraries;
 mod meter;
 mod options;
-mod outcome;
 mod pattern;
+mod random;
 mod strings;
-mod tail_calls;
-mod usage;
-mod views;
 
-pub(crate) use meter::{Meter, Policy};
+pub(crate) use environment::Environments;
+pub use libraries::Printed;
+pub(crate) use libraries::{Sink, guard_libraries};
+pub(crate) use meter::Meter;
 pub use options::Sandbox;
-pub(crate) use outcome::{name_mod, relocate};
-pub(crate) use tail_calls::compile_traceable;
-pub(crate) use usage::Usage;

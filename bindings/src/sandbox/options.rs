@@ -21,7 +21,7 @@ use std::time::Duration;
 #[must_use]
 pub struct Sandbox {
     pub(super) mods: bool,
-    pub(crate) host: bool,
+    host: bool,
     pub(super) instructions: u64,
     pub(super) time: Duration,
     pub(super) memory: usize,
@@ -42,6 +42,10 @@ impl Default for Sandbox {
 }
 
 impl Sandbox {
+    pub(crate) fn confines_host(&self) -> bool {
+        self.host
+    }
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

@@ -45,14 +45,8 @@ pub(crate) fn metered_strings(lua: &Lua, chunk: &str, charge: Charge) -> mlua::R
 
 fn function(lua: &Lua, name: &'static str, body: Body, charge: Charge) -> mlua::Result<Function> {
     lua.create_function(move |lua, arguments: MultiValue| {
-        check_open(lua)?;
         Call::new(lua, name, arguments, &*charge).run(body)
     })
-}
-
-/// Refuses a call from a finalizer that runs while Lua closes, when `mlua`'s values would panic.
-pub(super) fn check_open(lua: &Lua) -> mlua::Result<()> {
-    lua.weak().try_upgrade().map(drop).ok_or_else(|| mlua::Error::runtime("Lua is closing"))
 }
 
 /// `(s, pattern, init, plain)`

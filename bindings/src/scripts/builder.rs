@@ -2,21 +2,22 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use mlua::Lua;
-use overlua_override::__private::{Layers, Target, UnitId};
+use overlua_override::__private::{Layers, SourceId, Target, Watcher};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
 use super::Scripts;
 use super::hooks::ScriptHooks;
-use crate::modules::{self, Module, Modules, Scope};
-use crate::objects;
-use crate::runtime::{OrError, Printed, Runtime, new_lua};
-use crate::sandbox::{Meter, Policy, Sandbox};
+use super::parts::Parts;
+use crate::binding::{Module, attach};
+use crate::sandbox::{Printed, Sandbox, Sink};
+use crate::scope::Transaction;
 use crate::source::{Folder, Source};
+use crate::vm::backend::new_lua;
 
 type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 
@@ -39,7 +40,10 @@ type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 pub struct ScriptsBuilder {
     pub(crate) roots: Vec<Rc<dyn Source>>,
     pub(crate) lua: Option<Lua>,
-    policy: Policy,
+    pub(super) sandbox: Sandbox,
+    pub(super) sink: Option<Sink>,
+    pub(super) profile_mods: bool,
+    pub(super) suspend_after: Option<u32>,
     pub(crate) naming_rule: Option<NamingRule>,
 }
 
@@ -66,7 +70,7 @@ impl ScriptsBuilder {
 
     /// Sends what scripts `print` to `sink`, and not to standard output.
     pub fn print(mut self, sink: impl Fn(Printed<'_>) + 'static) -> Self {
-        self.policy.sink = Some(Rc::new(sink));
+        self.sink = Some(Rc::new(sink));
         self
     }
 
@@ -79,20 +83,20 @@ impl ScriptsBuilder {
 
     /// Sets which scripts are confined, and their limits.
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
-        self.policy.sandbox = sandbox;
+        self.sandbox = sandbox;
         self
     }
 
     /// Counts and times the calls to each mod's overrides, for [`Scripts::mods`].
     pub fn profile_mods(mut self, enabled: bool) -> Self {
-        self.policy.profile = enabled;
+        self.profile_mods = enabled;
         self
     }
 
     /// Suspends a module's layers, with a warning, once this many of its errors have reached the
     /// host. Resuming a layer, or reloading its mod, gives it as many again.
     pub fn suspend_after(mut self, failures: u32) -> Self {
-        self.policy.suspend_after = Some(failures);
+        self.suspend_after = Some(failures);
         self
     }
 
@@ -108,45 +112,34 @@ impl ScriptsBuilder {
         let lua = match self.lua.take() {
             Some(lua) => lua,
             None => {
-                self.policy.sink.get_or_insert_with(|| Rc::new(|line| line.to_stdout()));
+                self.sink.get_or_insert_with(|| Rc::new(|line| line.to_stdout()));
                 new_lua()?
             }
         };
-        let is_confined = self.policy.sandbox.host;
-        let globals = if is_confined { lua.create_table().or_error()? } else { lua.globals() };
-        let host = Scope::new(None, std::mem::take(&mut self.roots), globals);
-        let live = Runtime::start(lua, world, Modules::new(host), Meter::new(self.policy.clone()))?;
-        let runtime = &live.runtime;
-        self.install(runtime).inspect_err(|_| runtime.close())?;
-        let layers = Layers::of(world);
-        layers.watch(runtime.weak());
-        world.attach_hooks(Rc::new(ScriptHooks::new(live.clone(), layers)));
-        self.bind_classes(runtime, world).inspect_err(|_| detach(runtime, world))?;
-        Ok(Scripts(live))
+        let binder = Parts::start(&lua, world, &self)?;
+        let scopes = binder.scopes();
+        Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+            transaction.on_failure(|_| {
+                binder.close();
+                Ok(())
+            });
+            let scripts = Scripts { parts: Parts::install(&binder, &self)?, lua: lua.clone() };
+            let layers = Layers::of(world);
+            layers.watch(Rc::downgrade(&binder) as Weak<dyn Watcher>);
+            world.attach_hooks(Rc::new(ScriptHooks::new(scripts.clone(), layers)));
+            let attached = scripts.clone();
+            transaction.on_failure(move |world| detach(&attached, world));
+            self.bind_classes(&scripts.parts, world).map(|()| scripts)
+        })
     }
 
-    /// Defines everything that scripts find in their globals.
-    fn install(&self, runtime: &Runtime) -> Result<()> {
-        let globals = &runtime.lua().globals();
-        runtime.disarm_functions()?;
-        runtime.guard_libraries(globals, self.policy.sink.clone(), None)?;
-        runtime.track_coroutines(globals)?;
-        objects::install(runtime, globals)?;
-        crate::views::install(runtime, globals)?;
-        crate::time::install(runtime, globals)?;
-        if self.policy.sandbox.host {
-            runtime.furnish(&runtime.modules.host)?;
-        }
-        modules::install(runtime)
-    }
-
-    fn bind_classes(&self, runtime: &Runtime, world: &mut World) -> Result<()> {
-        let host = &runtime.modules.host;
-        for class in runtime.registry.classes() {
+    fn bind_classes(&self, parts: &Parts, world: &mut World) -> Result<()> {
+        let host = parts.binder.scopes().host();
+        for class in parts.binder.registry().classes() {
             let module = match (class.module(), &self.naming_rule) {
-                (Some(name), _) => runtime.require(world, host, name).map(Some),
+                (Some(name), _) => parts.loader.require(world, host, name).map(Some),
                 (None, Some(rule)) => match rule(class) {
-                    Some(name) => runtime.try_require(world, host, &name).map(Result::ok),
+                    Some(name) => parts.loader.try_require(world, host, &name).map(Result::ok),
                     None => Ok(None),
                 },
                 (None, None) => Ok(None),
@@ -155,7 +148,7 @@ impl ScriptsBuilder {
                 module.map_err(|error| error.context(format_args!("binding {}", class.name())))?;
             if let Some(module) = module {
                 let target = Target::Class(class.index());
-                runtime.attach(world, target, &module, LayerKind::ClassModule, 0, None)?;
+                attach(&parts.binder, world, target, &module, LayerKind::ClassModule, 0, None)?;
             }
         }
         Ok(())
@@ -169,26 +162,31 @@ impl fmt::Debug for ScriptsBuilder {
 }
 
 /// Takes back all that a failed attach has done to its world.
-fn detach(runtime: &Runtime, world: &mut World) {
-    if runtime.check(world).is_ok() {
-        remove_modules(world);
-    }
-    if runtime.check(world).is_err() {
-        return;
-    }
-    world.live_objects().for_each(|object| runtime.bury(object, object.handle(world.id())));
+fn detach(scripts: &Scripts, world: &mut World) -> Result<()> {
+    let vm = scripts.vm();
+    vm.check(world)?;
+    let outcome = remove_modules(world);
+    vm.check(world)?;
+    let objects = scripts.converter().objects();
+    world
+        .live_objects()
+        .for_each(|object| objects.mark_dead(vm, object, object.handle(world.id())));
     world.detach_hooks::<ScriptHooks>();
-    runtime.close();
-    // A `Deinitialize` may have added more. None can run now.
-    remove_modules(world);
+    scripts.parts.close();
+    // A `Deinitialize` may have added more. No hook can run now, so their failures say nothing.
+    _ = remove_modules(world);
+    outcome
 }
 
-fn remove_modules(world: &mut World) {
+fn remove_modules(world: &mut World) -> Result<()> {
     let layers = Layers::of(world);
+    let mut failures = Vec::new();
     for (target, attachment) in layers.all_attachments(world, true).into_iter().rev() {
-        if Module::of(&attachment.unit).is_some() {
-            _ = layers.detach(world, target, attachment.kind, UnitId::of(&*attachment.unit));
+        if Module::of(&attachment.source).is_some() {
+            let source = SourceId::of(&*attachment.source);
+            failures.extend(layers.detach(world, target, attachment.kind, source).err());
         }
     }
     layers.sweep();
+    Error::gather(failures)
 }

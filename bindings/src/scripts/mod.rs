@@ -1,22 +1,33 @@
 //! The host's handle to its scripts.
+#![forbid(unsafe_code)]
 
 mod builder;
 mod hooks;
+mod mods;
+mod parts;
 mod patch;
+mod tick;
+mod userdata;
 
 use std::fmt;
+use std::rc::Rc;
 
-use mlua::Lua;
+use mlua::{Function, Lua};
 use overlua_override::__private::Target;
 use overlua_override::{Layer, LayerKind};
 use overlua_reflect::__private::{ErrorExt, Reader, WorldInternals};
-use overlua_reflect::{Class, Handle, IntoValue, Kind, Reflect, Result, World};
+use overlua_reflect::{Class, Error, ErrorKind, Handle, IntoValue, Kind, Reflect, Result, World};
 
 pub use builder::ScriptsBuilder;
 pub use patch::Patch;
+pub use userdata::Userdata;
 
-use crate::runtime::{Live, OrError, Runtime, Stack};
-use crate::source;
+use self::parts::Parts;
+use crate::binding::{Binder, attach};
+use crate::convert::{Converter, ValueStack};
+use crate::scope::Transaction;
+use crate::vm::{OrError, Part, Vm};
+use crate::{loader, source};
 
 /// The Lua scripts of one [`World`].
 ///
@@ -49,7 +60,10 @@ use crate::source;
 /// # Ok::<(), overlua::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Scripts(pub(crate) Live);
+pub struct Scripts {
+    parts: Rc<Parts>,
+    lua: Lua,
+}
 
 impl Scripts {
     /// Starts the set-up, which ends with [`ScriptsBuilder::attach`].
@@ -59,11 +73,24 @@ impl Scripts {
 
     /// The scripts that are attached to a world, as a native body may need them.
     pub fn of(world: &World) -> Option<Self> {
-        world.hooks::<hooks::ScriptHooks>().map(|hooks| Self(hooks.live.clone()))
+        world.hooks::<hooks::ScriptHooks>().map(|hooks| hooks.scripts.clone())
     }
 
-    pub(crate) fn runtime(&self) -> &Runtime {
-        &self.0.runtime
+    pub(crate) fn binder(&self) -> &Binder {
+        &self.parts.binder
+    }
+
+    pub(crate) fn converter(&self) -> &Converter {
+        self.parts.binder.converter()
+    }
+
+    pub(crate) fn vm(&self) -> &Vm {
+        self.parts.binder.vm()
+    }
+
+    /// Compiles text as one of the host's scripts. `chunk` starts with `@` or `=`.
+    pub(crate) fn compile(&self, chunk: &str, text: &str) -> Result<Function> {
+        self.binder().scopes().host().compile(self.vm(), chunk, text)
     }
 
     /// Binds a module to the class `T` and its subclasses, in place of the one it has. It applies
@@ -100,9 +127,10 @@ impl Scripts {
         name: &str,
         kind: LayerKind,
     ) -> Result<Layer> {
-        let runtime = self.runtime();
-        runtime.load_for(world, &runtime.modules.host, name, |world, module| {
-            runtime.attach(world, target, module, kind, 0, None)
+        let scopes = self.binder().scopes();
+        Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+            let module = self.parts.loader.require_in(transaction, world, scopes.host(), name)?;
+            attach(self.binder(), world, target, &module, kind, 0, None)
         })
     }
 
@@ -122,7 +150,7 @@ impl Scripts {
     /// Like [`patch_with`](Self::patch_with), for the class with this name.
     pub fn patch_class(&self, world: &mut World, class: &str, patch: Patch) -> Result<Layer> {
         let target = Target::Class(world.registry().class(class)?.index());
-        patch.apply(self.runtime(), world, target)
+        patch.apply(&self.parts, world, target)
     }
 
     /// Lays a patch over one live object.
@@ -133,12 +161,12 @@ impl Scripts {
         patch: Patch,
     ) -> Result<Layer> {
         world.object(object.erase())?;
-        patch.apply(self.runtime(), world, Target::Object(object.erase()))
+        patch.apply(&self.parts, world, Target::Object(object.erase()))
     }
 
     /// Runs a module's file, unless it has run, as `require` does.
     pub fn require(&self, world: &mut World, module: &str) -> Result<()> {
-        self.runtime().require(world, &self.runtime().modules.host, module).map(drop)
+        self.parts.loader.require(world, self.binder().scopes().host(), module).map(drop)
     }
 
     /// Runs a module's file again, and puts the new version in force on live objects, and in the
@@ -162,7 +190,7 @@ impl Scripts {
     ) -> Result<()> {
         let modules: Vec<_> = modules.into_iter().collect();
         let names: Vec<&str> = modules.iter().map(AsRef::as_ref).collect();
-        self.runtime().reload_named(world, &names)
+        loader::reload_named(&self.parts.loader, world, &names)
     }
 
     /// Runs Lua text.
@@ -176,31 +204,30 @@ impl Scripts {
     }
 
     fn run<R: Reflect>(&self, world: &mut World, chunk: &str, text: &str) -> Result<R> {
-        let runtime = self.runtime();
         let text = source::decode(text.as_bytes(), &chunk[1..])?;
-        let function = runtime.compile(&runtime.modules.host, chunk, &text)?;
-        let push = |stack: Stack<'_>, _: &World| stack.push_value(function);
-        runtime.enter(world, push, |results, world| R::gather(results, &Reader::new(world)))
+        let function = self.compile(chunk, &text)?;
+        let push = |stack: ValueStack<'_>, _: &World| stack.push_value(function);
+        self.converter()
+            .enter(world, push, |results, world| R::gather(results, &Reader::new(world)))
     }
 
     /// Sets a global of the host's scripts.
     pub fn set_global(&self, world: &mut World, name: &str, value: impl IntoValue) -> Result<()> {
-        let runtime = self.runtime();
-        runtime.check(world)?;
+        self.vm().check(world)?;
         let data = value.to_data();
-        let value = runtime.to_lua(world, data);
+        let value = self.converter().to_lua(world, data);
         let value = value.map_err(|error| error.within(format_args!("the global `{name}`")))?;
-        runtime.modules.host.globals.raw_set(name, value).or_error()?;
-        runtime.events.set_global(name, data);
+        self.binder().scopes().host().globals().raw_set(name, value).or_error()?;
+        self.parts.events.set_global(name, data);
         Ok(())
     }
 
     /// Reads a global of the host's scripts.
     pub fn get_global<V: Reflect>(&self, world: &World, name: &str) -> Result<V> {
-        let runtime = self.runtime();
-        runtime.check(world)?;
-        let value: mlua::Value = runtime.modules.host.globals.raw_get(name).or_error()?;
-        runtime
+        self.vm().check(world)?;
+        let value: mlua::Value =
+            self.binder().scopes().host().globals().raw_get(name).or_error()?;
+        self.converter()
             .read(world, value)
             .map_err(|error| error.within(format_args!("the global `{name}`")))
     }
@@ -208,7 +235,7 @@ impl Scripts {
     /// The Lua state underneath. Lua code that is run through it directly cannot touch objects;
     /// [`with_lua`](Self::with_lua) allows that.
     pub fn lua(&self) -> &Lua {
-        &self.0.lua
+        &self.lua
     }
 
     /// Lends the world to Lua for a host's own `mlua` calls.
@@ -237,10 +264,7 @@ impl Scripts {
         world: &mut World,
         body: impl FnOnce(&Lua) -> mlua::Result<R>,
     ) -> Result<R> {
-        let runtime = self.runtime();
-        runtime.check(world)?;
-        let outcome = runtime.recover(runtime.lend_to_host(world, || body(self.lua()))?);
-        outcome.map_err(|error| runtime.call_failed(world, error))
+        self.converter().lend_to_host(world, || body(self.lua()))
     }
 
     /// Reaches the world from a host's own `mlua` callback.
@@ -251,21 +275,23 @@ impl Scripts {
         lua: &Lua,
         body: impl FnOnce(&Self, &mut World) -> Result<R>,
     ) -> mlua::Result<R> {
-        let run = |live: Live| live.runtime.clone().with_world(|world| body(&Self(live), world));
-        Runtime::of(lua).and_then(run).map_err(mlua::Error::external)
+        let no_world = || Error::new(ErrorKind::WrongWorld, "this Lua state has no world");
+        let scripts = Parts::of(lua).map(|parts| Self { parts, lua: lua.clone() });
+        let run = |scripts: Self| scripts.vm().with_world(|world| body(&scripts, world));
+        scripts.ok_or_else(no_world).and_then(run).map_err(mlua::Error::external)
     }
 
     /// A value as scripts see it, for a host's own `mlua` calls.
     pub fn to_lua(&self, world: &World, value: impl IntoValue) -> Result<mlua::Value> {
-        self.runtime().check(world)?;
-        let _alone = self.runtime().alone()?;
-        self.runtime().to_lua(world, value.to_data()).map_err(|error| error.within("the value"))
+        self.vm().check(world)?;
+        let _exclusive = self.vm().exclusive()?;
+        self.converter().to_lua(world, value.to_data()).map_err(|error| error.within("the value"))
     }
 
     /// Converts a value from a host's own `mlua` calls.
     pub fn from_lua<V: Reflect>(&self, world: &World, value: &mlua::Value) -> Result<V> {
-        self.runtime().check(world)?;
-        self.runtime().read(world, value).map_err(|error| error.within("the value"))
+        self.vm().check(world)?;
+        self.converter().read(world, value).map_err(|error| error.within("the value"))
     }
 }
 

@@ -1,13 +1,12 @@
 //! A patch before it is applied.
 
-use std::rc::Rc;
-
 use overlua_override::__private::Target;
 use overlua_override::{Layer, LayerKind};
 use overlua_reflect::{Result, World};
 
-use crate::modules::Module;
-use crate::runtime::Runtime;
+use super::parts::Parts;
+use crate::binding::attach;
+use crate::scope::Transaction;
 
 /// What [`Scripts::patch_with`](crate::Scripts::patch_with) lays over a class.
 ///
@@ -63,26 +62,14 @@ impl Patch {
         self
     }
 
-    pub(super) fn apply(
-        self,
-        runtime: &Runtime,
-        world: &mut World,
-        target: Target,
-    ) -> Result<Layer> {
-        let attach = |world: &mut World, module: &Rc<Module>| {
-            runtime.attach(world, target, module, LayerKind::Patch, self.priority, None)
-        };
-        let Some(text) = &self.text else {
-            return runtime.load_for(world, &runtime.modules.host, &self.name, attach);
-        };
-        let first = runtime.next_number();
-        let module = runtime.load_text(world, &self.name, text)?;
-        let is_new = !module.is_layer();
-        attach(world, &module).inspect_err(|_| {
-            if is_new {
-                runtime.retire_text(&module);
-                runtime.forget_refused(world, &module, first);
-            }
+    pub(super) fn apply(self, parts: &Parts, world: &mut World, target: Target) -> Result<Layer> {
+        let scopes = parts.binder.scopes();
+        Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+            let module = match &self.text {
+                Some(text) => parts.loader.load_text_in(transaction, world, &self.name, text),
+                None => parts.loader.require_in(transaction, world, scopes.host(), &self.name),
+            }?;
+            attach(&parts.binder, world, target, &module, LayerKind::Patch, self.priority, None)
         })
     }
 }

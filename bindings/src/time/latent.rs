@@ -10,10 +10,12 @@ use mlua::Function;
 use overlua_reflect::__private::{ErrorExt, LatentCall, Pending, Reach, Values};
 use overlua_reflect::{IntoValue, Result, World};
 
+use super::Time;
 use super::tasks::{Task, TaskId};
 use super::waits::{Wait, calling_task, push_all, suspending};
-use crate::objects::call_native;
-use crate::runtime::{Runtime, Stack};
+use crate::binding::LatentFunctions;
+use crate::calls::call_native;
+use crate::convert::ValueStack;
 
 /// The tasks that the next tick looks at. Any thread can add to it.
 #[derive(Clone, Default)]
@@ -40,30 +42,31 @@ pub(super) struct Job {
     name: Rc<str>,
 }
 
-impl Runtime {
+impl LatentFunctions for Time {
     /// The Lua function that calls a latent function of the class with this index.
-    pub(crate) fn latent_function(&self, class: usize, function: usize) -> Result<Function> {
-        let name: Rc<str> = self.registry.class_at(class).function_at(function).to_string().into();
-        suspending(self, move |call, world| {
-            let (runtime, stack) = (call.runtime, call.stack);
-            let function = runtime.registry.class_at(class).function_at(function);
-            let task = calling_task(call, function)?;
+    fn latent_function(self: Rc<Self>, class: usize, function: usize) -> Result<Function> {
+        let registry = self.converter().registry();
+        let name: Rc<str> = registry.class_at(class).function_at(function).to_string().into();
+        suspending(&self, move |time, call, world| {
+            let stack = call.stack();
+            let function = time.converter().registry().class_at(class).function_at(function);
+            let task = calling_task(time, call, function)?;
             if !task.subscription.is_live() {
                 return call.give(world, true);
             }
             let future = LatentCall::run(world, |world| {
                 let _placeholders = stack.mark();
-                call_native(world, call.stack, function, Reach::Top).map(drop)
+                call_native(world, stack, function, Reach::Top).map(drop)
             })?;
-            let waker = Arc::new(TaskWaker(runtime.time.ready.clone(), task.id())).into();
+            let waker = Arc::new(TaskWaker(time.ready.clone(), task.id())).into();
             let job = Rc::new(Job { future: future.into(), waker, name: name.clone() });
             let polled = job.future.borrow_mut().poll(world, &job.waker);
-            runtime.check(world)?;
+            time.vm().check(world)?;
             stack.push(world, polled.is_pending().to_data())?;
             match polled {
                 Poll::Ready(results) => job.push(stack, world, &*results?),
                 Poll::Pending => {
-                    task.set_wait(runtime, Some(Wait::Latent(job)));
+                    task.set_wait(time, Some(Wait::Latent(job)));
                     Ok(())
                 }
             }
@@ -72,11 +75,11 @@ impl Runtime {
 }
 
 /// Ends a task if its future panics.
-struct Polling<'a>(&'a Runtime, &'a Task);
+struct Polling<'a>(&'a Time, &'a Task);
 
 impl Drop for Polling<'_> {
     fn drop(&mut self) {
-        self.0.end_subscription(&self.1.subscription);
+        self.0.end(&self.1.subscription);
     }
 }
 
@@ -84,24 +87,24 @@ impl Job {
     /// Polls the future, and wakes the task if it is done.
     pub(super) fn run(
         self: Rc<Self>,
-        runtime: &Runtime,
+        time: &Time,
         world: &mut World,
         task: &Rc<Task>,
     ) -> Result<()> {
-        runtime.check(world)?;
-        let polling = Polling(runtime, task);
+        time.vm().check(world)?;
+        let polling = Polling(time, task);
         let polled = self.future.borrow_mut().poll(world, &self.waker);
         std::mem::forget(polling);
         match polled {
             Poll::Pending => Ok(()),
-            Poll::Ready(Err(error)) => task.wake(runtime, world, Err(error)),
+            Poll::Ready(Err(error)) => task.wake(time, world, Err(error)),
             Poll::Ready(Ok(results)) => {
-                task.wake(runtime, world, Ok(&|stack, world| self.push(stack, world, &*results)))
+                task.wake(time, world, Ok(&|stack, world| self.push(stack, world, &*results)))
             }
         }
     }
 
-    fn push(&self, stack: Stack<'_>, world: &World, results: &dyn Values) -> Result<()> {
+    fn push(&self, stack: ValueStack<'_>, world: &World, results: &dyn Values) -> Result<()> {
         push_all(stack, world, results).map_err(|e| e.within("the result").context(&self.name))
     }
 }

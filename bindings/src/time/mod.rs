@@ -1,4 +1,5 @@
 //! Timers, tasks, and the tick that drives them.
+#![forbid(unsafe_code)]
 
 mod latent;
 mod schedule;
@@ -10,23 +11,36 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Fallout, Values, WorldInternals, did_you_mean};
-use overlua_reflect::{Error, ErrorKind, Result, World};
+use mlua::{Function, Table, Value};
+use overlua_reflect::__private::{
+    Data, ErrorCollector, ErrorExt, Values, WorldInternals, did_you_mean,
+};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
-use crate::Scripts;
-use crate::objects::read_only;
-use crate::runtime::{OrError, Runtime, StackValues};
+use crate::binding::Binder;
+use crate::calls::{self, Call, read_only};
+use crate::convert::{Converter, StackValues};
+use crate::scope::Subscription;
+use crate::vm::{OrError, Part, Restore, Vm};
 use schedule::{Clock, Nanos, Schedule};
 
-/// The clocks of one runtime, and all that waits.
-#[derive(Default)]
+/// The clocks of one world's scripts, and the timers and tasks that wait on them.
+///
+/// The Lua functions of `Timer` and `Task` own it, so it must not hold a `Lua` or a `Live`.
+/// Subscriptions and event waits hold it weakly, since it owns them in turn.
 pub(crate) struct Time {
+    binder: Rc<Binder>,
     schedule: RefCell<Schedule<Sleeper>>,
     timers: timers::Timers,
     tasks: tasks::Tasks,
     ready: latent::Ready,
-    ticking: Cell<bool>,
+    is_ticking: Cell<bool>,
+}
+
+/// A running tick. No other tick can begin until this guard drops.
+#[must_use]
+pub(crate) struct Tick<'a> {
+    _is_ticking: Restore<'a, bool>,
 }
 
 enum Sleeper {
@@ -34,99 +48,129 @@ enum Sleeper {
     Task(Rc<tasks::Task>),
 }
 
-impl Scripts {
-    /// Ends a frame that took `dt`. It polls the latent calls that were woken, runs the timers
-    /// and tasks that are due, then [flushes](World::flush), and [collects](World::collect) if
-    /// the managed objects have grown.
-    ///
-    /// Timers and tasks run in the order in which they fall due, and among equals in the order in
-    /// which they were started. A wait that begins in a tick lasts at least until the next one.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use overlua::prelude::*;
-    ///
-    /// let mut world = World::new(Registry::new());
-    /// let scripts = Scripts::builder().attach(&mut world)?;
-    /// scripts.exec(&mut world, "Task.Start(nil, function() Task.Wait(2) woken = true end)")?;
-    /// scripts.tick(&mut world, Duration::from_secs(2))?;
-    /// assert!(scripts.get_global::<bool>(&world, "woken")?);
-    /// # Ok::<(), overlua::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// A script, a layer or a tick is running, and nothing is done. Or scripts fail: the tick is
-    /// then complete, and [`Error::failures`] lists every failure.
-    pub fn tick(&self, world: &mut World, dt: Duration) -> Result<()> {
-        let runtime = self.runtime();
-        runtime.check(world)?;
-        let time = &runtime.time;
-        if world.depth().get() > 0 || time.ticking.replace(true) {
+impl Time {
+    /// Defines `Timer` and `Task`, and lets `binder` make latent functions.
+    pub(crate) fn install(binder: &Rc<Binder>, globals: &Table) -> Result<Rc<Self>> {
+        let time = Rc::new(Self {
+            binder: binder.clone(),
+            schedule: RefCell::default(),
+            timers: timers::Timers::default(),
+            tasks: tasks::Tasks::default(),
+            ready: latent::Ready::default(),
+            is_ticking: Cell::new(false),
+        });
+        globals.raw_set("Timer", timers::library(&time)?).or_error()?;
+        globals.raw_set("Task", tasks::library(&time)?).or_error()?;
+        binder.set_latent_functions(Rc::<Self>::downgrade(&time));
+        Ok(time)
+    }
+
+    /// Begins a tick, unless the world is another one, or a script, a layer or a tick is running.
+    pub(crate) fn begin_tick(&self, world: &World) -> Result<Tick<'_>> {
+        self.vm().check(world)?;
+        if world.depth().get() > 0 || self.is_ticking.get() {
             return Err(invalid(
                 "cannot tick while a script, a layer or a tick is running; do it between calls",
             ));
         }
-        let mut out = Fallout::default();
-        #[cfg(feature = "watch")]
-        out.attempt(|| runtime.apply_saved(world));
-        time.schedule.borrow_mut().advance(dt);
-        tasks::close_ended(runtime, world, &mut out);
-        waits::run_ready(runtime, world, &mut out);
-        let next = || time.schedule.borrow_mut().next_due();
-        while let Some((alarm, sleeper)) = next() {
-            out.attempt(|| match sleeper {
-                Sleeper::Timer(timer) => timer.fire(runtime, world, alarm),
-                Sleeper::Task(task) => task.wake(runtime, world, Ok(&|_, _| Ok(()))),
-            });
-        }
-        out.attempt(|| runtime.check(world).and_then(|()| world.flush()));
-        out.attempt(|| runtime.check(world).and_then(|()| world.collect_if_due().map(drop)));
-        tasks::close_ended(runtime, world, &mut out);
-        time.ticking.set(false);
-        out.finish()
+        Ok(Tick { _is_ticking: Restore::set(&self.is_ticking, true) })
     }
 
-    /// Sets how fast the `"game"` clock runs, from the next tick on. It starts at 1, and 0 stops it.
-    ///
-    /// # Errors
-    /// The scale is negative, infinite or NaN.
-    pub fn set_time_scale(&self, scale: f64) -> Result<()> {
+    /// Advances the clocks by `dt` and closes the tasks that have ended. Then it runs the tasks
+    /// that are ready, and the timers and tasks that are due.
+    pub(crate) fn advance(
+        self: &Rc<Self>,
+        world: &mut World,
+        dt: Duration,
+        out: &mut ErrorCollector,
+    ) {
+        self.schedule.borrow_mut().advance(dt);
+        self.close_ended_tasks(world, out);
+        waits::run_ready(self, world, out);
+        let next = || self.schedule.borrow_mut().next_due();
+        while let Some((alarm, sleeper)) = next() {
+            out.attempt(|| match sleeper {
+                Sleeper::Timer(timer) => timer.fire(self, world, alarm),
+                Sleeper::Task(task) => task.wake(self, world, Ok(&|_, _| Ok(()))),
+            });
+        }
+    }
+
+    /// Closes the coroutines of the tasks that have ended. Tasks that end meanwhile wait for the
+    /// next call.
+    pub(crate) fn close_ended_tasks(self: &Rc<Self>, world: &mut World, out: &mut ErrorCollector) {
+        tasks::close_ended(self, world, out);
+    }
+
+    /// Sets how fast the `"game"` clock runs, from the next tick on.
+    pub(crate) fn set_scale(&self, scale: f64) -> Result<()> {
         if !(scale.is_finite() && scale >= 0.0) {
             return Err(invalid(format!(
                 "the time scale must be finite and zero or more, got {scale}"
             )));
         }
-        self.runtime().time.schedule.borrow_mut().scale = scale;
+        self.schedule.borrow_mut().scale = scale;
         Ok(())
     }
 
     /// How fast the `"game"` clock runs.
-    pub fn time_scale(&self) -> f64 {
-        self.runtime().time.schedule.borrow().scale
+    pub(crate) fn scale(&self) -> f64 {
+        self.schedule.borrow().scale
     }
-}
 
-impl Time {
     /// Lets go of what ended subscriptions have left behind. No script runs.
     pub(crate) fn clear(&self) {
         self.tasks.clear();
     }
-}
 
-/// Defines `Timer` and `Task`.
-pub(crate) fn install(runtime: &Runtime, globals: &Table) -> Result<()> {
-    globals.raw_set("Timer", timers::library(runtime)?).or_error()?;
-    globals.raw_set("Task", tasks::library(runtime)?).or_error()
+    fn vm(&self) -> &Vm {
+        self.binder.vm()
+    }
+
+    fn converter(&self) -> &Converter {
+        self.binder.converter()
+    }
+
+    /// Makes a Lua function of `body`, which gets this `Time` with each call.
+    fn builtin(
+        self: &Rc<Self>,
+        body: impl Fn(&Rc<Self>, &Call<'_>, &mut World) -> Result<()> + 'static,
+    ) -> Result<Function> {
+        let time = self.clone();
+        calls::builtin(self.converter(), move |call, world| body(&time, call, world))
+    }
+
+    /// Records the function of a new timer or task, for the calling script.
+    fn subscribe(
+        &self,
+        world: &World,
+        owner: Option<Handle>,
+        function: &Function,
+    ) -> Result<Rc<Subscription>> {
+        let scopes = self.binder.scopes();
+        scopes.subscriptions().add(scopes, world, owner, function)
+    }
+
+    /// Ends the subscription of a timer or a task, unless it has ended.
+    fn end(&self, subscription: &Subscription) {
+        self.binder.scopes().subscriptions().end(subscription);
+    }
+
+    /// The error for a value that a task's `xpcall` has caught.
+    fn caught(&self, value: Value) -> Error {
+        let scopes = self.binder.scopes();
+        scopes.blame().explain(scopes, self.vm().failures().caught(value))
+    }
 }
 
 /// A read-only value with these functions.
 fn library(
-    runtime: &Runtime,
+    time: &Time,
     label: &'static str,
-    functions: &[(&'static str, mlua::Function)],
+    functions: &[(&'static str, Function)],
 ) -> Result<Value> {
     let names: Vec<&str> = functions.iter().map(|(name, _)| *name).collect();
-    let (value, members) = read_only(runtime, label, move |_, _, name| {
+    let (value, members) = read_only(time.converter(), label, move |_, _, name| {
         let hint = did_you_mean(name, names.iter().copied());
         Err(Error::new(ErrorKind::NotFound, format!("{label} has no `{name}`{hint}")))
     })?;
@@ -141,7 +185,7 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-/// Reads a number of seconds. An error lacks its subject, as in the readers below.
+/// Reads a number of seconds. The error does not name the value, so the caller adds that.
 fn read_seconds(values: &StackValues<'_>, position: usize, world: &World) -> Result<Nanos> {
     let data = values.get(position, world)?;
     let duration = match data {
@@ -153,6 +197,7 @@ fn read_seconds(values: &StackValues<'_>, position: usize, world: &World) -> Res
     duration.map(|duration| duration.as_nanos()).ok_or_else(refusal)
 }
 
+/// Reads the name of a clock. The error does not name the value, so the caller adds that.
 fn read_clock(values: &StackValues<'_>, position: usize, world: &World) -> Result<Clock> {
     match values.get(position, world)? {
         Data::Nil | Data::Bytes(b"game") => Ok(Clock::Game),
@@ -161,11 +206,8 @@ fn read_clock(values: &StackValues<'_>, position: usize, world: &World) -> Resul
     }
 }
 
-fn read_function(
-    values: &StackValues<'_>,
-    position: usize,
-    world: &World,
-) -> Result<mlua::Function> {
+/// Reads a function. The error does not name the value, so the caller adds that.
+fn read_function(values: &StackValues<'_>, position: usize, world: &World) -> Result<Function> {
     match values.value(position)? {
         Value::Function(function) => Ok(function),
         _ => Err(values.get(position, world)?.mismatch("a function", world)),

@@ -69,9 +69,10 @@ impl<T> Schedule<T> {
 
     /// Adds an item for the running tick if it is due, and otherwise for a later one.
     pub(super) fn repeat(&mut self, alarm: Alarm, item: T) {
-        match alarm.due <= self.now(alarm.clock) {
-            true => drop(self.agenda.insert(self.place(alarm), (alarm, item))),
-            false => self.add(alarm, item),
+        if alarm.due <= self.now(alarm.clock) {
+            self.agenda.insert(self.place(alarm), (alarm, item));
+        } else {
+            self.add(alarm, item);
         }
     }
 
@@ -84,13 +85,16 @@ impl<T> Schedule<T> {
     pub(super) fn advance(&mut self, dt: Duration) {
         for (clock, rate) in [(Clock::Game, self.scale), (Clock::Real, 1.0)] {
             let line = &mut self.lines[clock as usize];
-            let step = match rate == 1.0 {
-                true => dt.as_nanos(),
-                false => (dt.as_nanos() as f64 * rate).round() as Nanos,
+            let step = if rate == 1.0 {
+                dt.as_nanos()
+            } else {
+                (dt.as_nanos() as f64 * rate).round() as Nanos
             };
             // The bound leaves room to add any span to a reading.
             let now = line.now.saturating_add(step.min(Duration::MAX.as_nanos())).min(1 << 126);
-            (line.start, line.now, line.rate) = (line.now, now, rate);
+            line.start = line.now;
+            line.now = now;
+            line.rate = rate;
             while let Some(first) = self.lines[clock as usize].pending.first_entry()
                 && first.key().0 <= now
             {

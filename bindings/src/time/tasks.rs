@@ -5,23 +5,26 @@ use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
 
 use mlua::{Function, Table, UserDataFields, Value};
-use overlua_reflect::__private::{ErrorExt, Fallout, Values};
+use overlua_reflect::__private::{ErrorCollector, ErrorExt, Values};
 use overlua_reflect::{Error, IntoValue, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::schedule::Clock;
 use super::waits::{Wait, suspending, wait, wait_for};
-use super::{invalid, read_function, receiver};
-use crate::runtime::{Anchor, Call, OrError, Runtime, Stack, StackValues, Subscription};
+use super::{Time, invalid, read_function, receiver};
+use crate::calls::Call;
+use crate::convert::{StackValues, ValueStack};
+use crate::scope::Subscription;
+use crate::vm::{Anchor, OrError, message_handler};
 
 /// Pushes the values that a task goes on with.
-pub(super) type Push<'a> = &'a dyn Fn(Stack<'_>, &World) -> Result<()>;
+pub(super) type Push<'a> = &'a dyn Fn(ValueStack<'_>, &World) -> Result<()>;
 
 #[derive(Default)]
 pub(super) struct Tasks {
     /// The tasks whose coroutine is not closed, by its address.
     by_thread: RefCell<FxHashMap<usize, Rc<Task>>>,
-    /// Those of them that have ended, by id, each with its coroutine.
+    /// The tasks that have ended and are not closed, by id, each with its coroutine.
     ended: RefCell<BTreeMap<u64, (Rc<Task>, Anchor)>>,
     driver: OnceCell<Driver>,
 }
@@ -60,8 +63,8 @@ impl Tasks {
         self.driver.get().expect("`install` runs before any script")
     }
 
-    pub(super) fn on(&self, stack: Stack<'_>) -> Option<Rc<Task>> {
-        self.by_thread.borrow().get(&stack.state().addr()).cloned()
+    pub(super) fn on(&self, stack: ValueStack<'_>) -> Option<Rc<Task>> {
+        self.by_thread.borrow().get(&stack.thread_address()).cloned()
     }
 
     pub(super) fn get(&self, id: TaskId) -> Option<Rc<Task>> {
@@ -73,95 +76,98 @@ impl Tasks {
     }
 }
 
-pub(super) fn library(runtime: &Runtime) -> Result<Value> {
-    let globals = &runtime.lua().globals();
-    let arguments = (globals, runtime.message_handler()?, runtime.builtin(is_woken)?);
-    let driver: Table = runtime.run_own(include_str!("tasks.lua"), arguments)?;
+pub(super) fn library(time: &Rc<Time>) -> Result<Value> {
+    let globals = &time.vm().lua().globals();
+    let arguments = (globals, message_handler(time.vm())?, time.builtin(is_woken)?);
+    let driver: Table = time.vm().run_own(include_str!("tasks.lua"), arguments)?;
     let function = |name| driver.raw_get::<Function>(name).or_error();
     let driver = Driver {
         create: function("create")?,
-        step: runtime.anchor(function("step")?)?,
-        close: runtime.anchor(function("close")?)?,
+        step: time.vm().anchor(function("step")?)?,
+        close: time.vm().anchor(function("close")?)?,
         suspending: function("suspending")?,
     };
-    runtime.time.tasks.driver.get_or_init(|| driver);
-    let cancel = runtime.builtin(|call, world| {
-        let Some(task) = call.runtime.time.tasks.find(call, "Cancel", world)? else {
+    time.tasks.driver.get_or_init(|| driver);
+    let cancel = time.builtin(|time, call, world| {
+        let Some(task) = time.tasks.find(call, "Cancel", world)? else {
             return Ok(());
         };
-        call.runtime.end_subscription(&task.subscription);
-        task.close(call.runtime, world)
+        time.end(&task.subscription);
+        task.close(time, world)
     })?;
-    let is_active = runtime.builtin(|call, world| {
-        let task = call.runtime.time.tasks.find(call, "IsActive", world)?;
+    let is_active = time.builtin(|time, call, world| {
+        let task = time.tasks.find(call, "IsActive", world)?;
         call.give(world, task.is_some_and(|task| task.subscription.is_live()))
     })?;
-    let registered = runtime.lua().register_userdata_type::<TaskId>(|registry| {
+    let registered = time.vm().lua().register_userdata_type::<TaskId>(|registry| {
         registry.add_meta_field(mlua::MetaMethod::Type, "Task");
         registry.add_field("Cancel", cancel);
         registry.add_field("IsActive", is_active);
     });
     registered.or_error()?;
     let functions = [
-        ("Start", runtime.builtin(start)?),
-        ("Wait", suspending(runtime, wait)?),
-        ("WaitFor", suspending(runtime, wait_for)?),
+        ("Start", time.builtin(start)?),
+        ("Wait", suspending(time, wait)?),
+        ("WaitFor", suspending(time, wait_for)?),
     ];
-    super::library(runtime, "Task", &functions)
+    super::library(time, "Task", &functions)
 }
 
-fn is_woken(call: &Call<'_>, world: &mut World) -> Result<()> {
-    let woken = call.runtime.time.tasks.on(call.stack).and_then(|task| task.woken.take());
+fn is_woken(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
+    let woken = time.tasks.on(call.stack()).and_then(|task| task.woken.take());
     call.give(world, woken.transpose()?.is_some())
 }
 
-fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
-    let runtime = call.runtime;
+fn start(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
     let owner = call.argument(0, "Task.Start: argument 1 (the owner, or nil)", world)?;
     let body = read_function(call, 1, world).map_err(|e| e.within("Task.Start: argument 2"))?;
     let Some(Value::Thread(thread)) =
-        runtime.call(world, &runtime.time.tasks.driver().create, ())?.pop_front()
+        time.converter().call(world, &time.tasks.driver().create, ())?.pop_front()
     else {
         return Err(invalid("Task.Start needs Lua's `coroutine` library, which this state lacks"));
     };
-    let anchor = runtime.anchor(&thread)?;
-    let subscription = runtime.subscribe(world, owner, &body);
+    let anchor = time.vm().anchor(&thread)?;
+    let subscription = time.subscribe(world, owner, &body);
     let subscription = subscription.map_err(|error| error.context("Task.Start"))?;
-    subscription.callback.replace(Some(anchor));
+    subscription.replace_callback(anchor);
     let thread = thread.state().addr();
     let task = Rc::new(Task { subscription, thread, wait: None.into(), woken: None.into() });
-    runtime.time.tasks.by_thread.borrow_mut().insert(thread, task.clone());
-    let weak = Rc::downgrade(&task);
-    task.subscription.on_end_with_callback(move |runtime, thread| ended(runtime, &weak, thread));
-    let value = runtime.lua().create_any_userdata(task.id()).or_error();
+    time.tasks.by_thread.borrow_mut().insert(thread, task.clone());
+    let weak_time = Rc::downgrade(time);
+    let weak_task = Rc::downgrade(&task);
+    task.subscription.on_end(move |thread| ended(&weak_time, &weak_task, thread));
+    let value = time.vm().lua().create_any_userdata(task.id()).or_error();
     let given = value.and_then(|value| call.give_value(value));
-    given.inspect_err(|_| task.forget(runtime))?;
-    task.step(runtime, world, &|stack, world| {
+    given.inspect_err(|_| task.forget(time))?;
+    task.step(time, world, &|stack, world| {
         stack.push_value(&body)?;
         stack.push(world, owner.to_data())?;
         (2..call.count()).try_for_each(|position| stack.push_value(call.value(position)?))
     })
 }
 
-fn ended(runtime: &Runtime, task: &Weak<Task>, thread: Anchor) {
-    if let Some(task) = task.upgrade() {
-        runtime.time.tasks.ended.borrow_mut().insert(task.subscription.id, (task.clone(), thread));
-        task.set_wait(runtime, None);
+/// Keeps the coroutine of a task that has just ended, until it can be closed.
+fn ended(time: &Weak<Time>, task: &Weak<Task>, thread: Anchor) {
+    if let Some(time) = time.upgrade()
+        && let Some(task) = task.upgrade()
+    {
+        time.tasks.ended.borrow_mut().insert(task.subscription.id(), (task.clone(), thread));
+        task.set_wait(&time, None);
     }
 }
 
-/// Closes the coroutines of the tasks that have ended. Those that this ends in turn wait for the
-/// next call.
-pub(super) fn close_ended(runtime: &Runtime, world: &mut World, out: &mut Fallout) {
-    let ended = &runtime.time.tasks.ended;
+/// Closes the coroutines of the tasks that have ended. Tasks that end meanwhile wait for the next
+/// call.
+pub(super) fn close_ended(time: &Time, world: &mut World, out: &mut ErrorCollector) {
+    let ended = &time.tasks.ended;
     let tasks: Vec<Rc<Task>> = ended.borrow().values().map(|(task, _)| task.clone()).collect();
     for task in tasks {
-        out.attempt(|| task.close(runtime, world));
+        out.attempt(|| task.close(time, world));
     }
 }
 
 /// Forgets a task unless its coroutine is known to go on, also when a panic passes.
-struct Finish<'a>(&'a Runtime, Option<&'a Task>);
+struct Finish<'a>(&'a Time, Option<&'a Task>);
 
 impl Drop for Finish<'_> {
     fn drop(&mut self) {
@@ -171,30 +177,31 @@ impl Drop for Finish<'_> {
 
 impl Task {
     pub(super) fn id(&self) -> TaskId {
-        TaskId { id: self.subscription.id, thread: self.thread }
+        TaskId { id: self.subscription.id(), thread: self.thread }
     }
 
     /// Ends the wait with results or with an error, and runs the task up to its next wait.
     pub(super) fn wake(
         self: &Rc<Self>,
-        runtime: &Runtime,
+        time: &Time,
         world: &mut World,
         outcome: Result<Push<'_>, Error>,
     ) -> Result<()> {
-        self.set_wait(runtime, None);
-        let push = outcome.as_ref().map_or(&(|_: Stack<'_>, _: &World| Ok(())) as Push<'_>, |p| *p);
+        self.set_wait(time, None);
+        let push =
+            outcome.as_ref().map_or(&(|_: ValueStack<'_>, _: &World| Ok(())) as Push<'_>, |p| *p);
         self.woken.set(Some(outcome.map(drop)));
-        self.step(runtime, world, push)
+        self.step(time, world, push)
     }
 
-    fn step(self: &Rc<Self>, runtime: &Runtime, world: &mut World, push: Push<'_>) -> Result<()> {
+    fn step(self: &Rc<Self>, time: &Time, world: &mut World, push: Push<'_>) -> Result<()> {
         if !self.subscription.is_live() {
             return Ok(());
         }
         let is_running = Cell::new(false);
-        let outcome = self.drive(runtime, world, |stack, world| {
-            stack.push_anchor(&runtime.time.tasks.driver().step)?;
-            stack.push_anchor(self.subscription.callback.borrow().as_ref().expect("it is live"))?;
+        let outcome = self.drive(time, world, |stack, world| {
+            stack.push_anchor(&time.tasks.driver().step)?;
+            stack.push_anchor(&self.subscription.callback().expect("it is live"))?;
             let mark = stack.mark();
             match push(stack, world) {
                 Ok(()) => std::mem::forget(mark),
@@ -206,24 +213,25 @@ impl Task {
             Ok(())
         });
         if !is_running.get() {
-            runtime.end_subscription(&self.subscription);
+            time.end(&self.subscription);
         }
         self.woken.take();
         if self.wait.borrow().is_none() {
-            // It has called `coroutine.yield` itself, or else has ended and is not scheduled.
-            self.sleep(runtime, Clock::Real, 0);
+            // The task has called `coroutine.yield` itself, or else has ended and is not scheduled.
+            self.sleep(time, Clock::Real, 0);
         }
         outcome?;
-        self.close(runtime, world)
+        self.close(time, world)
     }
 
     /// Closes the coroutine, if the task has ended and is not running.
-    fn close(&self, runtime: &Runtime, world: &mut World) -> Result<()> {
-        let (tasks, id) = (&runtime.time.tasks, self.subscription.id);
+    fn close(&self, time: &Time, world: &mut World) -> Result<()> {
+        let tasks = &time.tasks;
+        let id = self.subscription.id();
         if !tasks.ended.borrow().contains_key(&id) {
             return Ok(());
         }
-        self.drive(runtime, world, |stack, _| {
+        self.drive(time, world, |stack, _| {
             stack.push_anchor(&tasks.driver().close)?;
             stack.push_anchor(&tasks.ended.borrow()[&id].1)
         })
@@ -232,30 +240,31 @@ impl Task {
     /// Calls a function of the driver, and forgets the task if its coroutine is done with.
     fn drive(
         &self,
-        runtime: &Runtime,
+        time: &Time,
         world: &mut World,
-        push: impl FnOnce(Stack<'_>, &World) -> Result<()>,
+        push: impl FnOnce(ValueStack<'_>, &World) -> Result<()>,
     ) -> Result<()> {
-        let finish = RefCell::new(Finish(runtime, None));
-        let push = |stack: Stack<'_>, world: &World| {
+        let finish = RefCell::new(Finish(time, None));
+        let push = |stack: ValueStack<'_>, world: &World| {
             push(stack, world).inspect(|()| finish.borrow_mut().1 = Some(self))
         };
-        runtime.enter(world, push, |results: &StackValues<'_>, world| {
+        time.converter().enter(world, push, |results: &StackValues<'_>, world| {
             if !results.read::<bool>(0, world)? {
                 finish.borrow_mut().1 = None;
             }
-            match results.read(1, world)? {
-                true => Ok(()),
-                false => Err(runtime.caught(results.value(2)?)),
+            if results.read::<bool>(1, world)? {
+                Ok(())
+            } else {
+                Err(time.caught(results.value(2)?))
             }
         })
     }
 
-    fn forget(&self, runtime: &Runtime) {
-        let tasks = &runtime.time.tasks;
-        runtime.end_subscription(&self.subscription);
+    fn forget(&self, time: &Time) {
+        let tasks = &time.tasks;
+        time.end(&self.subscription);
         // Once the coroutine is let go, its address may become another task's.
-        let ended = tasks.ended.borrow_mut().remove(&self.subscription.id);
+        let ended = tasks.ended.borrow_mut().remove(&self.subscription.id());
         if ended.is_some() {
             tasks.by_thread.borrow_mut().remove(&self.thread);
         }

@@ -9,9 +9,11 @@ use overlua_reflect::{Error, ErrorKind, Handle, IntoValue, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::schedule::{Alarm, Clock, Nanos};
-use super::{Sleeper, read_clock, read_function, read_seconds, receiver};
-use crate::objects::fields;
-use crate::runtime::{Call, OrError, Runtime, Stack, StackValues, Subscription};
+use super::{Sleeper, Time, read_clock, read_function, read_seconds, receiver};
+use crate::calls::{Call, named_fields};
+use crate::convert::{Converter, StackValues, ValueStack};
+use crate::scope::Subscription;
+use crate::vm::OrError;
 
 const OPTIONS: &[&str] = &["duration", "iterations", "callback", "owner", "clock"];
 
@@ -27,9 +29,9 @@ pub(super) struct Timer {
     period: Nanos,
     iterations: u64,
     runs: Cell<u64>,
-    /// How often it has run in this tick.
+    /// How often the timer has run in this tick.
     streak: Cell<u32>,
-    /// Its next run. That is in the schedule unless it is paused.
+    /// The timer's next run, which is in the schedule unless the timer is paused.
     alarm: Cell<Alarm>,
     paused_at: Cell<Option<Nanos>>,
 }
@@ -38,46 +40,46 @@ pub(super) struct Timer {
 #[derive(Clone, Copy)]
 struct TimerValue(u64);
 
-type Method = fn(&Call<'_>, &World, Option<Rc<Timer>>) -> Result<()>;
+type Method = fn(&Time, &Call<'_>, &World, Option<Rc<Timer>>) -> Result<()>;
 
 const METHODS: &[(&str, Method)] = &[
-    ("Cancel", |call, _, timer| {
-        timer.inspect(|timer| call.runtime.end_subscription(&timer.subscription));
+    ("Cancel", |time, _, _, timer| {
+        timer.inspect(|timer| time.end(&timer.subscription));
         Ok(())
     }),
-    ("Pause", |call, _, timer| {
-        timer.inspect(|timer| timer.pause(call.runtime));
+    ("Pause", |time, _, _, timer| {
+        timer.inspect(|timer| timer.pause(time));
         Ok(())
     }),
-    ("Resume", |call, _, timer| {
-        timer.inspect(|timer| timer.resume(call.runtime));
+    ("Resume", |time, _, _, timer| {
+        timer.inspect(|timer| timer.resume(time));
         Ok(())
     }),
-    ("IsActive", |call, world, timer| call.give(world, timer.is_some())),
-    ("IsPaused", |call, world, timer| {
+    ("IsActive", |_, call, world, timer| call.give(world, timer.is_some())),
+    ("IsPaused", |_, call, world, timer| {
         call.give(world, timer.is_some_and(|timer| timer.paused_at.get().is_some()))
     }),
-    ("GetRemaining", |call, world, timer| {
-        call.give(world, timer.map(|timer| timer.remaining(call.runtime) as f64 / 1e9))
+    ("GetRemaining", |time, call, world, timer| {
+        call.give(world, timer.map(|timer| timer.remaining(time) as f64 / 1e9))
     }),
 ];
 
-pub(super) fn library(runtime: &Runtime) -> Result<Value> {
+pub(super) fn library(time: &Rc<Time>) -> Result<Value> {
     let mut methods = Vec::new();
     for (name, method) in METHODS {
-        let function = runtime.builtin(move |call, world| {
+        let function = time.builtin(move |time, call, world| {
             let TimerValue(id) = receiver(call, "timer", name, world)?;
-            let timer = call.runtime.time.timers.0.borrow().get(&id).cloned();
-            method(call, world, timer)
+            let timer = time.timers.0.borrow().get(&id).cloned();
+            method(time, call, world, timer)
         });
         methods.push((*name, function?));
     }
-    let registered = runtime.lua().register_userdata_type::<TimerValue>(|registry| {
+    let registered = time.vm().lua().register_userdata_type::<TimerValue>(|registry| {
         registry.add_meta_field(mlua::MetaMethod::Type, "Timer");
         methods.into_iter().for_each(|(name, method)| registry.add_field(name, method));
     });
     registered.or_error()?;
-    super::library(runtime, "Timer", &[("Start", runtime.builtin(start)?)])
+    super::library(time, "Timer", &[("Start", time.builtin(start)?)])
 }
 
 struct Options {
@@ -90,13 +92,14 @@ struct Options {
 
 impl Options {
     fn read(call: &Call<'_>, world: &World) -> Result<Self> {
-        let given = fields(call.runtime, world, call.value(0)?, "Timer.Start: the options")?;
+        let given =
+            named_fields(call.converter(), world, call.value(0)?, "Timer.Start: the options")?;
         if let Some((name, _)) = given.iter().find(|(name, _)| !OPTIONS.contains(&name.as_str())) {
             let hint = did_you_mean(name, OPTIONS.iter().copied());
             let message = format!("Timer.Start has no option `{name}`{hint}");
             return Err(Error::new(ErrorKind::NotFound, message));
         }
-        let given = Given { runtime: call.runtime, world, fields: &given };
+        let given = Given { converter: call.converter(), world, fields: &given };
         Ok(Self {
             period: given.read("duration", read_seconds)?,
             iterations: given.read("iterations", read_iterations)?,
@@ -108,7 +111,7 @@ impl Options {
 }
 
 struct Given<'a> {
-    runtime: &'a Runtime,
+    converter: &'a Converter,
     world: &'a World,
     fields: &'a [(String, Value)],
 }
@@ -120,7 +123,7 @@ impl Given<'_> {
         read: fn(&StackValues<'_>, usize, &World) -> Result<T>,
     ) -> Result<T> {
         let value = self.fields.iter().find(|field| field.0 == name).map(|field| &field.1);
-        let read = self.runtime.with_value(value, |values| read(values, 0, self.world));
+        let read = self.converter.with_value(value, |values| read(values, 0, self.world));
         read.map_err(|error| error.within(format_args!("Timer.Start: `{name}`")))
     }
 }
@@ -134,13 +137,12 @@ fn read_iterations(values: &StackValues<'_>, position: usize, world: &World) -> 
     }
 }
 
-fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
-    let runtime = call.runtime;
+fn start(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
     let Options { period, iterations, callback, owner, clock } = Options::read(call, world)?;
-    let subscription = runtime.subscribe(world, owner, &callback);
+    let subscription = time.subscribe(world, owner, &callback);
     let subscription = subscription.map_err(|error| error.context("Timer.Start"))?;
-    let id = subscription.id;
-    let alarm = runtime.time.schedule.borrow().after(clock, period, id);
+    let id = subscription.id();
+    let alarm = time.schedule.borrow().after(clock, period, id);
     let timer = Rc::new(Timer {
         subscription: subscription.clone(),
         period,
@@ -150,54 +152,51 @@ fn start(call: &Call<'_>, world: &mut World) -> Result<()> {
         alarm: Cell::new(alarm),
         paused_at: Cell::new(None),
     });
-    runtime.time.schedule.borrow_mut().add(alarm, Sleeper::Timer(timer.clone()));
-    runtime.time.timers.0.borrow_mut().insert(id, timer);
-    subscription.on_end(move |runtime| {
-        if let Some(timer) = runtime.time.timers.0.borrow_mut().remove(&id) {
-            runtime.time.schedule.borrow_mut().remove(timer.alarm.get());
+    time.schedule.borrow_mut().add(alarm, Sleeper::Timer(timer.clone()));
+    time.timers.0.borrow_mut().insert(id, timer);
+    let weak = Rc::downgrade(time);
+    subscription.on_end(move |_| {
+        let Some(time) = weak.upgrade() else { return };
+        if let Some(timer) = time.timers.0.borrow_mut().remove(&id) {
+            time.schedule.borrow_mut().remove(timer.alarm.get());
         }
     });
-    let value = runtime.lua().create_any_userdata(TimerValue(id)).or_error();
+    let value = time.vm().lua().create_any_userdata(TimerValue(id)).or_error();
     let given = value.and_then(|value| call.give_value(value));
-    given.inspect_err(|_| runtime.end_subscription(&subscription))
+    given.inspect_err(|_| time.end(&subscription))
 }
 
 impl Timer {
     /// Runs the callback for `alarm`, which has left the schedule.
-    pub(super) fn fire(
-        self: Rc<Self>,
-        runtime: &Runtime,
-        world: &mut World,
-        alarm: Alarm,
-    ) -> Result<()> {
+    pub(super) fn fire(self: Rc<Self>, time: &Time, world: &mut World, alarm: Alarm) -> Result<()> {
         let run = self.runs.get() + 1;
         self.runs.set(run);
         let is_last = run == self.iterations;
         if !is_last {
-            self.rearm(runtime, alarm);
+            self.rearm(time, alarm);
         }
         let subscription = &self.subscription;
-        let push = |stack: Stack<'_>, world: &World| {
-            stack
-                .push_anchor(subscription.callback.borrow().as_ref().expect("it was scheduled"))?;
+        let push = |stack: ValueStack<'_>, world: &World| {
+            stack.push_anchor(&subscription.callback().expect("it was scheduled"))?;
             if is_last {
-                runtime.end_subscription(subscription);
+                time.end(subscription);
             }
-            stack.push(world, subscription.owner.to_data())?;
+            stack.push(world, subscription.owner().to_data())?;
             stack.push(world, run.to_data())
         };
-        let outcome = runtime.enter(world, push, |_, _| Ok(()));
+        let outcome = time.converter().enter(world, push, |_, _| Ok(()));
         if is_last {
-            runtime.end_subscription(subscription);
+            time.end(subscription);
         }
         outcome
     }
 
-    fn rearm(self: &Rc<Self>, runtime: &Runtime, last: Alarm) {
-        let mut schedule = runtime.time.schedule.borrow_mut();
+    fn rearm(self: &Rc<Self>, time: &Time, last: Alarm) {
+        let mut schedule = time.schedule.borrow_mut();
         let now = schedule.now(last.clock);
         let due = if self.period == 0 { now } else { last.due + self.period };
-        let (alarm, streak) = (Alarm { due, ..last }, self.streak.take() + 1);
+        let alarm = Alarm { due, ..last };
+        let streak = self.streak.take() + 1;
         self.alarm.set(alarm);
         if due <= now && self.period > 0 && streak < MOST_RUNS_PER_TICK {
             self.streak.set(streak);
@@ -207,26 +206,28 @@ impl Timer {
         }
     }
 
-    fn pause(&self, runtime: &Runtime) {
-        let (mut schedule, alarm) = (runtime.time.schedule.borrow_mut(), self.alarm.get());
+    fn pause(&self, time: &Time) {
+        let mut schedule = time.schedule.borrow_mut();
+        let alarm = self.alarm.get();
         if schedule.remove(alarm).is_some() {
             self.paused_at.set(Some(schedule.now(alarm.clock)));
             self.streak.set(0);
         }
     }
 
-    fn resume(self: &Rc<Self>, runtime: &Runtime) {
+    fn resume(self: &Rc<Self>, time: &Time) {
         if let Some(paused_at) = self.paused_at.take() {
-            let (mut schedule, mut alarm) = (runtime.time.schedule.borrow_mut(), self.alarm.get());
+            let mut schedule = time.schedule.borrow_mut();
+            let mut alarm = self.alarm.get();
             alarm.due += schedule.now(alarm.clock) - paused_at;
             self.alarm.set(alarm);
             schedule.add(alarm, Sleeper::Timer(self.clone()));
         }
     }
 
-    fn remaining(&self, runtime: &Runtime) -> Nanos {
+    fn remaining(&self, time: &Time) -> Nanos {
         let alarm = self.alarm.get();
-        let now = runtime.time.schedule.borrow().now(alarm.clock);
+        let now = time.schedule.borrow().now(alarm.clock);
         alarm.due.saturating_sub(self.paused_at.get().unwrap_or(now))
     }
 }

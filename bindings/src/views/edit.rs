@@ -1,17 +1,15 @@
 //! Writing through a view. Each write converts first, so that a bad value changes nothing.
 
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
 use overlua_reflect::__private::{
-    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, Single, VARIANT, Values,
-    WorldInternals, no_field,
+    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, VARIANT, Values, no_field,
 };
-use overlua_reflect::{Error, Handle, Result, World};
+use overlua_reflect::{Error, Result, World};
 
 use super::access::{no_parts, normal};
 use super::lists;
-use super::node::{Key, Node, moved};
-use crate::runtime::{Runtime, StackValues};
+use crate::convert::{Key, Node, StackValues, moved};
 
 #[cold]
 pub(super) fn bad_key(node: &Node, error: Error, world: &World) -> Error {
@@ -60,11 +58,11 @@ pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) 
     replace(node, &key, entry.skip(1), world)
 }
 
-/// Sets a named field to a number or a truth value in one step, if that is what `entry` asks for
+/// Sets a named field to a number or a boolean in one step, if that is what `entry` asks for
 /// and it fits. A part of another value takes the long way, which checks that it is still there.
 #[inline(always)]
 fn write_scalar_field(node: &Node, entry: StackValues<'_>, world: &mut World) -> bool {
-    if !node.readonly
+    if !node.is_readonly()
         && node.is_whole(world)
         && let Some(name @ Data::Bytes(_)) = entry.plain(0)
         && let Some(scalar) = scalar(&entry.skip(1), world)
@@ -101,7 +99,7 @@ pub(super) fn replace(
     Ok(())
 }
 
-/// The first of `values`, if it is a number or a truth value, which borrows nothing.
+/// The first of `values`, if it is a number or a boolean, which borrows nothing.
 #[inline(always)]
 fn scalar(values: &StackValues<'_>, world: &World) -> Option<Data<'static>> {
     match values.get(0, world) {
@@ -136,32 +134,4 @@ fn write_entry(node: &Node, entry: StackValues<'_>, world: &mut World) -> Result
         child.detach(world, old);
     }
     Ok(())
-}
-
-impl Runtime {
-    /// Sets a property to the first of `values`. A view of the old value becomes a copy of it.
-    #[inline(never)]
-    pub(crate) fn replace_property(
-        &self,
-        world: &mut World,
-        object: Handle,
-        property: usize,
-        values: &StackValues<'_>,
-    ) -> Result<()> {
-        let node = self.views.roots.borrow().get(&(object, property)).and_then(Weak::upgrade);
-        let Some(node) = node.filter(|node| !node.readonly) else {
-            return world.assign(object, property, values);
-        };
-        let (old, within) = (node.get(world)?, |error: Error| error.within(node.path(world)));
-        let new = values.get(0, world).and_then(|data| old.converter()(data, &Reader::new(world)));
-        let new = new.map_err(within)?;
-        // Data that is too deep to copy is of no use to its view either.
-        let old = match Reader::unmetered(world).admit(old.as_data()) {
-            Ok(()) => old.boxed_copy(),
-            Err(_) => Box::new(None::<bool>),
-        };
-        self.views.roots.borrow_mut().remove(&(object, property));
-        node.detach(world, Some(old));
-        world.assign(object, property, &Single(new.as_data()))
-    }
 }

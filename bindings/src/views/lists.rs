@@ -1,9 +1,7 @@
 //! Lists that grow and shrink: their methods, and the `table` library on them.
 
-use std::ffi::c_int;
 use std::rc::Rc;
 
-use mlua::ffi::{self, lua_State};
 use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{
     Data, ErrorExt, List, Parts, PartsMut, Reader, Values, data_of, equal, position,
@@ -11,21 +9,20 @@ use overlua_reflect::__private::{
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::access::{normal, sought};
-use super::copies::is_viewed;
 use super::edit::{convert_part, replace};
-use super::node::{Key, Node, moved};
-use crate::runtime::backend::IS_JIT;
-use crate::runtime::{Call, OrError, Runtime, Stack, StackValues};
+use crate::calls::{Call, builtin, define};
+use crate::convert::{Converter, Key, Node, StackValues, ValueStack, is_viewed, moved};
+use crate::vm::{OrError, Part, backend};
 
 type Method = fn(&Rc<Node>, StackValues<'_>, &mut World) -> Result<()>;
 
 pub(super) const METHODS: [(&str, Method); 5] =
     [("Add", add), ("Insert", insert_at), ("Remove", remove_at), ("Find", find), ("Clear", clear)];
 
-pub(super) fn methods(runtime: &Runtime) -> Result<Table> {
-    let table = runtime.table()?;
+pub(super) fn methods(converter: &Converter) -> Result<Table> {
+    let table = converter.vm().table()?;
     for (name, method) in METHODS {
-        runtime.define(&table, name, move |call, world| run(name, method, call, world))?;
+        define(converter, &table, name, move |call, world| run(name, method, call, world))?;
     }
     Ok(table)
 }
@@ -38,11 +35,11 @@ fn run(name: &str, method: Method, call: &Call<'_>, world: &mut World) -> Result
         }
         _ => {
             let error = call.get(0, world)?.mismatch("a list", world);
-            Err(match name.starts_with("table.") {
-                true => error.within("argument 1").context(name),
-                false => (error.within("`self`").context(name))
-                    .note(format_args!("; call it with a colon, as in `list:{name}(…)`")),
-            })
+            if name.starts_with("table.") {
+                return Err(error.within("argument 1").context(name));
+            }
+            let error = error.within("`self`").context(name);
+            Err(error.note(format_args!("; call it with a colon, as in `list:{name}(…)`")))
         }
     }
 }
@@ -71,7 +68,8 @@ fn index_of(node: &Node, place: Data<'_>, last: usize, world: &World) -> Result<
     match normal(place) {
         Data::Int(place @ 1..) if place as u64 <= last as u64 => Ok(place as usize - 1),
         _ => {
-            let (path, place) = (node.path(world), place.describe(world));
+            let path = node.path(world);
+            let place = place.describe(world);
             let message = match last {
                 0 => format!("{path} is empty, so it has no position {place}"),
                 _ => format!("a position in {path} must be from 1 to {last}, got {place}"),
@@ -94,7 +92,8 @@ fn insert(node: &Rc<Node>, index: usize, item: StackValues<'_>, world: &mut Worl
 /// Takes an item out. A view of it becomes its owner.
 fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<()> {
     let list = list_mut(node, world)?;
-    let (item, length) = (list.remove(index).ok_or_else(moved)?, list.len());
+    let item = list.remove(index).ok_or_else(moved)?;
+    let length = list.len();
     let child = node.take_child(&Key::Item(index));
     node.shift(world, index, -1, length);
     if let Some(child) = child {
@@ -104,10 +103,17 @@ fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<()> {
 }
 
 /// Pushes the item first, so that one that cannot cross stays in its list.
-fn give_removed(node: &Rc<Node>, index: usize, stack: Stack<'_>, world: &mut World) -> Result<()> {
+fn give_removed(
+    node: &Rc<Node>,
+    index: usize,
+    stack: ValueStack<'_>,
+    world: &mut World,
+) -> Result<()> {
     let key = Key::Item(index);
     match data_of(key.find(node.parts(world)?)) {
-        Data::Rust(item) if is_viewed(item) => stack.push_node(node.child(key, world)?)?,
+        Data::Rust(item) if is_viewed(item) => {
+            stack.converter().views().push_node(stack, node.child(key, world)?)?;
+        }
         item => stack.push(world, item).map_err(|e| e.within(node.path_to(&key, world)))?,
     }
     remove(node, index, world)
@@ -122,16 +128,19 @@ pub(super) fn write_at_end(
     world: &mut World,
 ) -> Result<()> {
     let Parts::List(list) = node.parts(world)? else { return Err(moved()) };
-    let (length, grows, item) = (list.len(), list.can_resize(), entry.skip(1));
+    let length = list.len();
+    let grows = list.can_resize();
+    let item = entry.skip(1);
     let index = index_of(node, entry.get(0, world)?, length + usize::from(grows), world)?;
     let removes = grows
         && matches!(item.get(0, world), Ok(Data::Nil))
         && list.item_converter()(Data::Nil, &Reader::new(world)).is_err();
-    match (index < length, removes) {
-        (true, false) => replace(node, &Key::Item(index), item, world),
-        (true, true) => remove(node, index, world),
-        (false, false) => insert(node, index, item, world),
-        (false, true) => Ok(()),
+    if removes {
+        if index < length { remove(node, index, world) } else { Ok(()) }
+    } else if index < length {
+        replace(node, &Key::Item(index), item, world)
+    } else {
+        insert(node, index, item, world)
     }
 }
 
@@ -146,7 +155,7 @@ fn insert_at(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> 
 
 fn remove_at(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
     let index = index_of(node, arguments.get(0, world)?, resizable(node, world)?.len(), world)?;
-    give_removed(node, index, arguments.stack, world)
+    give_removed(node, index, arguments.stack(), world)
 }
 
 fn find(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
@@ -156,11 +165,11 @@ fn find(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Resul
         let reader = Reader::unmetered(world);
         for index in 0..list.len() {
             if equal(data_of(list.item(index)), item.as_data(), &reader)? {
-                return arguments.stack.push(world, position(index));
+                return arguments.stack().push(world, position(index));
             }
         }
     }
-    arguments.stack.push(world, Data::Nil)
+    arguments.stack().push(world, Data::Nil)
 }
 
 fn clear(node: &Rc<Node>, _: StackValues<'_>, world: &mut World) -> Result<()> {
@@ -192,67 +201,40 @@ fn table_remove(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) 
     };
     match place {
         Data::Int(place) if place as u64 == length as u64 + 1 || (place, length) == (0, 0) => {
-            arguments.stack.push(world, Data::Nil)
+            arguments.stack().push(world, Data::Nil)
         }
-        _ => give_removed(node, index_of(node, place, length, world)?, arguments.stack, world),
+        _ => give_removed(node, index_of(node, place, length, world)?, arguments.stack(), world),
     }
 }
 
 /// Lua's own `table.insert` and `table.remove` move one item at a time. On a view that would copy
 /// each, and would stop halfway at a bad item. `adapt_move` makes a `table.move` for views.
 pub(super) fn adapt_table_library(
-    runtime: &Runtime,
+    converter: &Converter,
     globals: &Table,
     views: &Table,
     adapt_move: &Function,
 ) -> Result<()> {
-    let builtin = |name: &'static str, method: Method| {
-        runtime.builtin(move |call, world| run(name, method, call, world))
+    let function_of = |name: &'static str, method: Method| {
+        builtin(converter, move |call, world| run(name, method, call, world))
     };
-    if IS_JIT {
-        let insert = builtin("table.insert", table_insert)?;
-        let remove = builtin("table.remove", table_remove)?;
-        return runtime.run_own(include_str!("luajit.lua"), (globals, views, insert, remove));
+    if backend::TABLE_LIBRARY_IS_RAW {
+        let insert = function_of("table.insert", table_insert)?;
+        let remove = function_of("table.remove", table_remove)?;
+        return converter
+            .vm()
+            .run_own(include_str!("luajit.lua"), (globals, views, insert, remove));
     }
     let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
     for key in ["insert", "remove", "move"] {
         let Value::Function(original) = library.raw_get(key).or_error()? else { continue };
         let for_views = match key {
-            "insert" => builtin("table.insert", table_insert),
-            "remove" => builtin("table.remove", table_remove),
+            "insert" => function_of("table.insert", table_insert),
+            "remove" => function_of("table.remove", table_remove),
             _ => adapt_move.call(&original).or_error(),
         }?;
-        let info = original.info();
-        let is_bare = info.what == "C" && info.num_upvalues == 0;
-        let upvalues =
-            [Value::Function(original), Value::Function(for_views), Value::Table(views.clone())];
-        let chooser = if is_bare { choose::<true> } else { choose::<false> };
-        // SAFETY: these are the upvalues that `choose` expects.
-        library.raw_set(key, unsafe { runtime.c_closure(chooser, upvalues) }?).or_error()?;
+        let chooser = converter.vm().choose_by_metatable(original, for_views, views)?;
+        library.raw_set(key, chooser).or_error()?;
     }
     Ok(())
-}
-
-/// Calls its second upvalue if the first argument has its third as metatable, and else its first,
-/// which is a C function without upvalues if `BARE`.
-unsafe extern "C-unwind" fn choose<const BARE: bool>(state: *mut lua_State) -> c_int {
-    // SAFETY: a C function has room, and this one holds nothing to drop. A C function without
-    // upvalues cannot tell this frame from its own.
-    unsafe {
-        let mut is_view = false;
-        if ffi::lua_type(state, 1) == ffi::LUA_TUSERDATA && ffi::lua_getmetatable(state, 1) != 0 {
-            is_view = ffi::lua_rawequal(state, -1, ffi::lua_upvalueindex(3)) != 0;
-            ffi::lua_pop(state, 1);
-        }
-        if BARE
-            && !is_view
-            && let Some(original) = ffi::lua_tocfunction(state, ffi::lua_upvalueindex(1))
-        {
-            return original(state);
-        }
-        ffi::lua_pushvalue(state, ffi::lua_upvalueindex(1 + c_int::from(is_view)));
-        ffi::lua_insert(state, 1);
-        ffi::lua_call(state, ffi::lua_gettop(state) - 1, ffi::LUA_MULTRET);
-        ffi::lua_gettop(state)
-    }
 }

@@ -1,12 +1,15 @@
 //! Arithmetic and comparison of views.
 
 use std::any::Any;
+use std::rc::Rc;
 
 use mlua::Table;
 use overlua_reflect::__private::{Data, ErrorExt, Reader, Type, Values, equal};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
-use crate::runtime::{Call, Runtime};
+use super::Views;
+use crate::calls::{Call, define};
+use crate::convert::{Converter, push_boxed};
 
 /// Each operator as Lua names it and as scripts write it.
 const OPERATORS: [(&str, &str); 8] = [
@@ -20,12 +23,13 @@ const OPERATORS: [(&str, &str); 8] = [
     ("le", "<="),
 ];
 
-pub(super) fn install(runtime: &Runtime, metatable: &Table) -> Result<()> {
+pub(super) fn install(views: &Rc<Views>, converter: &Converter, metatable: &Table) -> Result<()> {
     for (name, sign) in OPERATORS {
-        let body = move |call: &Call<'_>, world: &mut World| apply(name, sign, call, world);
-        runtime.define(metatable, &format!("__{name}"), body)?;
+        let views = views.clone();
+        let body = move |call: &Call<'_>, world: &mut World| apply(&views, name, sign, call, world);
+        define(converter, metatable, &format!("__{name}"), body)?;
     }
-    runtime.define(metatable, "__eq", |call, world| {
+    define(converter, metatable, "__eq", |call, world| {
         let same = equal(call.get(0, world)?, call.get(1, world)?, &Reader::unmetered(world));
         call.give(world, same.map_err(|error| error.within("an operand of `==`"))?)
     })
@@ -42,12 +46,13 @@ fn may_be(wanted: &Type, data: Data<'_>) -> bool {
     }
 }
 
-fn apply(name: &str, sign: &str, call: &Call<'_>, world: &World) -> Result<()> {
-    let (left, right) = (call.get(0, world)?, call.get(1, world)?);
+fn apply(views: &Views, name: &str, sign: &str, call: &Call<'_>, world: &World) -> Result<()> {
+    let left = call.get(0, world)?;
+    let right = call.get(1, world)?;
     let mut failure = None;
     for operand in [left, right] {
         let Data::Rust(value) = operand else { continue };
-        let Some(members) = call.runtime.members_of(value)? else { continue };
+        let Some(members) = views.members_of(call.converter(), value)? else { continue };
         let candidates = members.info.operators().iter().filter(|operator| {
             operator.name == name
                 && may_be(&operator.left, left)
@@ -56,16 +61,15 @@ fn apply(name: &str, sign: &str, call: &Call<'_>, world: &World) -> Result<()> {
         for operator in candidates {
             match operator.apply(left, right, world) {
                 Ok(result) => {
-                    return call
-                        .stack
-                        .push_boxed(world, result)
-                        .map_err(|e| e.within("the result"));
+                    let pushed = push_boxed(call.stack(), world, result);
+                    return pushed.map_err(|error| error.within("the result"));
                 }
                 Err(error) => _ = failure.get_or_insert(error),
             }
         }
     }
-    let (left, right) = (left.describe(world), right.describe(world));
+    let left = left.describe(world);
+    let right = right.describe(world);
     let operands = if name == "unm" { left } else { format!("{left} and {right}") };
     Err(match failure {
         Some(error) => error.context(format_args!("`{sign}` of {operands}")),

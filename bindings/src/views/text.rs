@@ -3,12 +3,14 @@
 use overlua_reflect::__private::{Data, ErrorExt, Parts, Reader, Values, order};
 use overlua_reflect::{Result, World};
 
-use crate::runtime::{Call, Runtime};
+use super::Views;
+use crate::calls::Call;
+use crate::convert::Converter;
 
 /// A view that is out of date prints as the reason, since printing is how one finds out.
-pub(super) fn tostring(call: &Call<'_>, world: &mut World) -> Result<()> {
+pub(super) fn tostring(views: &Views, call: &Call<'_>, world: &mut World) -> Result<()> {
     let text = match call.get(0, world) {
-        Ok(data) => spell(call.runtime, data, &Reader::unmetered(world))
+        Ok(data) => spell(views, call.converter(), data, &Reader::unmetered(world))
             .map_err(|error| error.within("the value").context("tostring"))?,
         Err(error) => format!("({})", error.message()),
     };
@@ -16,7 +18,12 @@ pub(super) fn tostring(call: &Call<'_>, world: &mut World) -> Result<()> {
 }
 
 /// The value as its type prints it, or else about as a script would write it.
-fn spell(runtime: &Runtime, data: Data<'_>, reader: &Reader<'_>) -> Result<String> {
+fn spell(
+    views: &Views,
+    converter: &Converter,
+    data: Data<'_>,
+    reader: &Reader<'_>,
+) -> Result<String> {
     let value = match data {
         Data::Rust(value) => value,
         Data::Bytes(bytes) => return Ok(format!("{:?}", String::from_utf8_lossy(bytes))),
@@ -26,10 +33,10 @@ fn spell(runtime: &Runtime, data: Data<'_>, reader: &Reader<'_>) -> Result<Strin
         }
         other => return Ok(other.describe(reader.world())),
     };
-    if let Some(text) = runtime.members_of(value)?.and_then(|of| of.info.display(value)) {
+    if let Some(text) = views.members_of(converter, value)?.and_then(|of| of.info.display(value)) {
         return Ok(text);
     }
-    let spell = |data: Data<'_>| spell(runtime, data, reader);
+    let spell = |data: Data<'_>| spell(views, converter, data, reader);
     let entry =
         |key: Data<'_>, value: Data<'_>| Ok(format!("[{}] = {}", spell(key)?, spell(value)?));
     let mut name = String::new();

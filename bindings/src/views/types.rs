@@ -4,17 +4,17 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use mlua::{Function, Table, Value};
+use mlua::{Function, Value};
 use overlua_reflect::__private::{
     Change, Data, ErrorExt, Reader, Reflected, Subject, Type, VARIANT, Values, WorldInternals,
     did_you_mean,
 };
 use overlua_reflect::{Error, ErrorKind, FieldInfo, FunctionInfo, Result, TypeInfo, World};
 
-use super::check_in_place;
-use super::node::Node;
-use crate::objects::{call_with_frame, read_only_with};
-use crate::runtime::{Anchor, Call, OrError, Runtime, StackValues};
+use super::Views;
+use crate::calls::{Call, builtin, call_with_frame, check_in_place, define, read_only_with};
+use crate::convert::{Converter, Node, StackValues, moved, push_boxed};
+use crate::vm::{Anchor, OrError, Part};
 
 /// What the values of one struct or enum have beside their fields.
 pub(super) struct Members {
@@ -35,7 +35,7 @@ impl Subject for Receiver {
         match self {
             Self::View(node, _) => match node.get(world)?.as_data() {
                 Data::Rust(value) => Ok(value),
-                _ => Err(super::node::moved()),
+                _ => Err(moved()),
             },
             Self::Converted(value) => Ok(&**value),
         }
@@ -49,7 +49,7 @@ impl Subject for Receiver {
         };
         node.writable(world)?;
         *change = node.before_change(world)?;
-        node.get_mut(world)?.as_parts_mut().whole().ok_or_else(super::node::moved)
+        node.get_mut(world)?.as_parts_mut().whole().ok_or_else(moved)
     }
 }
 
@@ -89,7 +89,7 @@ fn construct<'a>(
     arguments: StackValues<'_>,
     world: &World,
 ) -> Result<()> {
-    let runtime = arguments.stack.runtime;
+    let converter = arguments.converter();
     let name = || [info.name()].into_iter().chain(variant).collect::<Vec<_>>().join(".");
     let convert = |values: &StackValues<'_>| {
         let value = info.converter()(values.get(0, world)?, &Reader::new(world));
@@ -97,11 +97,12 @@ fn construct<'a>(
     };
     let by_table = is_one_table(arguments, world);
     if by_table && variant.is_none() {
-        return arguments.stack.push_boxed(world, convert(&arguments)?);
+        return push_boxed(arguments.stack(), world, convert(&arguments)?);
     }
-    let table = runtime.table()?;
-    if let (true, Value::Table(given)) = (by_table, arguments.value(0)?) {
-        let given = runtime.plain_fields(&given)?;
+    let table = converter.vm().table()?;
+    if by_table && let Value::Table(given) = arguments.value(0)? {
+        let scopes = converter.scopes();
+        let given = scopes.stand_ins().plain_fields(scopes, &given)?;
         given.for_each(|key: Value, value: Value| table.raw_set(key, value)).or_error()?;
     } else if arguments.count() > fields.len() {
         let message = format!("{} has {} fields, got {}", name(), fields.len(), arguments.count());
@@ -119,7 +120,7 @@ fn construct<'a>(
     if let Some(variant) = variant {
         table.raw_set(VARIANT, variant).or_error()?;
     }
-    arguments.stack.push_boxed(world, runtime.with_value(table, convert)?)
+    push_boxed(arguments.stack(), world, converter.with_value(table, convert)?)
 }
 
 fn is_one_table(arguments: StackValues<'_>, world: &World) -> bool {
@@ -134,64 +135,90 @@ fn call_type(info: &TypeInfo, call: &Call<'_>, world: &mut World) -> Result<()> 
         Some(new) => call_function(info, new, arguments, world),
         None if info.variants().len() > 0 => {
             let value = info.converter()(arguments.get(0, world)?, &Reader::new(world));
-            call.stack.push_boxed(world, value.map_err(|error| error.within(info.name()))?)
+            push_boxed(call.stack(), world, value.map_err(|error| error.within(info.name()))?)
         }
         None => construct(info, None, info.fields(), arguments, world),
     }
 }
 
-impl Runtime {
+impl Views {
     /// The members of a value's type, if that is a struct or an enum. It need not be registered.
-    pub(super) fn members_of(&self, value: &dyn Reflected) -> Result<Option<Rc<Members>>> {
-        if let Some(members) = self.views.types.borrow().get(&(value as &dyn Any).type_id()) {
+    pub(super) fn members_of(
+        &self,
+        converter: &Converter,
+        value: &dyn Reflected,
+    ) -> Result<Option<Rc<Members>>> {
+        if let Some(members) = self.types.borrow().get(&(value as &dyn Any).type_id()) {
             return Ok(Some(members.clone()));
         }
         let Type::Named(named) = value.reflected_type() else { return Ok(None) };
-        let (info, methods) = (Arc::new((named.describe)()), self.table()?);
+        let info = Arc::new((named.describe)());
+        let methods = converter.vm().table()?;
         for function in info.functions().filter(|function| function.has_receiver()) {
-            methods.raw_set(function.name(), self.type_function(&info, function)?).or_error()?;
+            let method = type_function(converter, &info, function)?;
+            methods.raw_set(function.name(), method).or_error()?;
         }
-        let members = Rc::new(Members { info, methods: self.anchor(methods)? });
-        self.views.types.borrow_mut().insert(named.type_id, members.clone());
+        let members = Rc::new(Members { info, methods: converter.vm().anchor(methods)? });
+        self.types.borrow_mut().insert(named.type_id, members.clone());
         Ok(Some(members))
     }
 
-    fn type_function(&self, info: &Arc<TypeInfo>, function: &FunctionInfo) -> Result<Function> {
-        let (info, function) = (info.clone(), function.clone());
-        self.builtin(move |call, world| call_function(&info, &function, **call, world))
-    }
-
     /// The value of a struct or enum under `Native`.
-    pub(crate) fn type_value(&self, info: &Arc<TypeInfo>) -> Result<Value> {
-        let (metatable, called, read): (Table, _, _) = (self.table()?, info.clone(), info.clone());
-        self.define(&metatable, "__call", move |call, world| call_type(&called, call, world))?;
-        let find = move |runtime: &Runtime, world: &mut World, name: &str| {
-            runtime.type_member(&read, name, world)
+    pub(crate) fn type_value(
+        self: &Rc<Self>,
+        converter: &Converter,
+        info: &Arc<TypeInfo>,
+    ) -> Result<Value> {
+        let metatable = converter.vm().table()?;
+        let called = info.clone();
+        define(converter, &metatable, "__call", move |call, world| {
+            call_type(&called, call, world)
+        })?;
+        let read = info.clone();
+        let find = move |converter: &Converter, world: &mut World, name: &str| {
+            type_member(converter, &read, name, world)
         };
-        read_only_with(self, metatable, info.name(), find).map(|(value, _)| value)
+        read_only_with(converter, metatable, info.name(), find).map(|(value, _)| value)
     }
+}
 
-    fn type_member(&self, info: &Arc<TypeInfo>, name: &str, world: &World) -> Result<Value> {
-        if let Some(function) = info.functions().find(|function| function.name() == name) {
-            return self.type_function(info, function).map(Value::Function);
-        }
-        if let Some(constant) = info.constants().find(|constant| constant.name() == name) {
-            return self.constant(world, constant.value().as_data()).map_err(|e| e.within(name));
-        }
-        let Some(variant) = info.variants().find(|variant| variant.name() == name) else {
-            let names = (info.variants().map(|variant| variant.name()))
-                .chain(info.functions().map(FunctionInfo::name))
-                .chain(info.constants().map(|constant| constant.name()));
-            let message = format!("{} has no `{name}`{}", info.name(), did_you_mean(name, names));
-            return Err(Error::new(ErrorKind::NotFound, message));
-        };
-        if variant.fields().len() == 0 {
-            return self.to_lua(world, Data::Bytes(name.as_bytes()));
-        }
-        let (info, variant) = (info.clone(), variant.clone());
-        let constructor = self.builtin(move |call, world| {
-            construct(&info, Some(variant.name()), variant.fields(), **call, world)
-        });
-        constructor.map(Value::Function)
+fn type_function(
+    converter: &Converter,
+    info: &Arc<TypeInfo>,
+    function: &FunctionInfo,
+) -> Result<Function> {
+    let info = info.clone();
+    let function = function.clone();
+    builtin(converter, move |call, world| call_function(&info, &function, **call, world))
+}
+
+/// The function, constant or variant that `Native.Type[name]` stands for.
+fn type_member(
+    converter: &Converter,
+    info: &Arc<TypeInfo>,
+    name: &str,
+    world: &World,
+) -> Result<Value> {
+    if let Some(function) = info.functions().find(|function| function.name() == name) {
+        return type_function(converter, info, function).map(Value::Function);
     }
+    if let Some(constant) = info.constants().find(|constant| constant.name() == name) {
+        return converter.constant(world, constant.value().as_data()).map_err(|e| e.within(name));
+    }
+    let Some(variant) = info.variants().find(|variant| variant.name() == name) else {
+        let names = (info.variants().map(|variant| variant.name()))
+            .chain(info.functions().map(FunctionInfo::name))
+            .chain(info.constants().map(|constant| constant.name()));
+        let message = format!("{} has no `{name}`{}", info.name(), did_you_mean(name, names));
+        return Err(Error::new(ErrorKind::NotFound, message));
+    };
+    if variant.fields().len() == 0 {
+        return converter.to_lua(world, Data::Bytes(name.as_bytes()));
+    }
+    let info = info.clone();
+    let variant = variant.clone();
+    let constructor = builtin(converter, move |call, world| {
+        construct(&info, Some(variant.name()), variant.fields(), **call, world)
+    });
+    constructor.map(Value::Function)
 }

@@ -342,3 +342,11 @@ fn a_finalizer_that_runs_between_calls_cannot_touch_an_object() {
     host.exec("assert(written.kind == 'wrong_world' and called.kind == 'wrong_world')");
     assert_eq!(host.world.get(probe).unwrap().level, 0);
 }
+
+#[test]
+fn the_words_of_a_scripts_own_error_do_not_decide_its_kind() {
+    let mut host = Host::new(&[]);
+    for text in ["the inventory has a stack overflow", "not enough memory for a wish"] {
+        assert_eq!(host.fails(&format!("error('{text}')"), &[text]).kind(), ErrorKind::Script);
+    }
+}

@@ -197,3 +197,20 @@ fn a_refused_parent_is_read_again_and_a_module_that_was_loaded_before_stays() {
     host.exec("assert(early == require('early'))");
     assert_eq!(activity(&mut host), 3);
 }
+
+#[test]
+fn a_panic_takes_back_as_much_as_an_error() {
+    let text =
+        module(&format!("{} function M:Initialize() {} crash() end", busy("nil"), busy("nil")));
+    for (way, attach) in WAYS.iter().enumerate() {
+        let (mut host, actor) = host();
+        let lua = host.scripts.lua().clone();
+        let crash = lua.create_function(|_, ()| -> overlua::mlua::Result<()> { panic!("crash") });
+        lua.globals().set("crash", crash.unwrap()).unwrap();
+        host.write("m", &text);
+        let attempt = std::panic::AssertUnwindSafe(|| attach(&mut host, actor, &text));
+        assert!(std::panic::catch_unwind(attempt).is_err());
+        assert_eq!((&*host.trail(actor), host.world.object_count()), ("Actor", 1));
+        assert_eq!(activity(&mut host), 0, "way {way}");
+    }
+}

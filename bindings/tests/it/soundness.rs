@@ -161,7 +161,7 @@ fn an_attach_that_panics_leaves_the_functions_of_earlier_scripts_whole() {
 
 /// Runs `again` without end, after as many nested C calls as `padding` each time.
 #[cfg(not(feature = "luajit"))]
-fn recurse(again: &'static str, padding: u32) {
+fn recurse(again: &'static str, padding: u32, stack_size: usize) {
     let hooks = "local M = Class()
         function M:Initialize() if on_spawn then on_spawn() end end
         function M:Deinitialize() if on_destroy then on_destroy() end end
@@ -188,7 +188,7 @@ fn recurse(again: &'static str, padding: u32) {
         let depth: i32 = host.eval(&script);
         assert!((2..=200).contains(&depth), "{again}: {depth}");
     };
-    std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
+    std::thread::Builder::new().stack_size(stack_size).spawn(run).unwrap().join().unwrap();
 }
 
 #[test]
@@ -202,8 +202,30 @@ fn recursion_by_any_way_ends_within_a_small_stack() {
         "(function() local new = Spawn('Actor') on_destroy = f new:Destroy() end)()",
     ] {
         for padding in [0, 60] {
-            recurse(again, padding);
+            // The main thread has 1 MiB on Windows.
+            recurse(again, padding, 1 << 20);
+            recurse(again, padding, 2 << 20);
         }
+    }
+}
+
+#[test]
+fn endless_recursion_through_rust_is_an_error_on_a_thread_of_any_size() {
+    for stack_size in [512 << 10, 1 << 20, 8 << 20] {
+        let run = || {
+            let mut host =
+                lab(&[("again", "return { pair = function(self) return again(self) end }")]);
+            let lab = host.spawn::<Lab>("lab");
+            host.patch::<Lab>("again");
+            let again = move |lua: &Lua, _: MultiValue| {
+                Scripts::with_world(lua, |_, world| world.get_mut(lab)?.pair().map(|pair| pair.0))
+            };
+            let lua = host.scripts.lua().clone();
+            lua.globals().set("again", lua.create_function(again).unwrap()).unwrap();
+            host.world.get_mut(lab).unwrap().pair().map(drop).unwrap_err().kind()
+        };
+        let thread = std::thread::Builder::new().stack_size(stack_size).spawn(run).unwrap();
+        assert_eq!(thread.join().unwrap(), ErrorKind::Recursion, "{stack_size}");
     }
 }
 

@@ -1,23 +1,23 @@
 //! Changing layers, with the hooks that each change runs.
 //!
-//! A change first lets the units that it removes leave their objects, while they still apply.
-//! Then it swaps the tables, and lets the new units enter. Hooks may do anything in between, so
+//! A change first lets the sources that it removes leave their objects, while they still apply.
+//! Then it swaps the tables, and lets the new sources enter. Hooks may do anything in between, so
 //! each step looks at the world afresh, and the ledgers' idle marks keep every hook to one run.
 
 use std::rc::Rc;
 
-use overlua_reflect::__private::{ErrorExt, Fallout, Hooks, Object, Table, WorldInternals};
+use overlua_reflect::__private::{ErrorCollector, ErrorExt, Hooks, Object, Table, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::FxHashMap;
 
 use super::{Group, Layers, Target};
+use crate::source::{Args, LayerSource, SourceId};
 use crate::stack::{Attachment, LayerKind, arrange, position};
-use crate::unit::{Args, Unit, UnitId};
 
 /// One edit of one class's or object's list.
 pub(crate) struct Edit {
     pub(crate) target: Target,
-    pub(crate) remove: Option<(LayerKind, UnitId)>,
+    pub(crate) remove: Option<(LayerKind, SourceId)>,
     /// With the serial of its `Layer`, if it has one.
     pub(crate) add: Option<(Attachment, Option<u64>)>,
 }
@@ -27,36 +27,39 @@ impl Edit {
     fn removes(&self, attachment: &Attachment) -> bool {
         let replaces = |(new, _): &(Attachment, _)| {
             new.kind == attachment.kind
-                && (new.kind != LayerKind::Patch || Rc::ptr_eq(&new.unit, &attachment.unit))
+                && (new.kind != LayerKind::Patch || Rc::ptr_eq(&new.source, &attachment.source))
         };
-        self.remove.is_some_and(|(kind, unit)| attachment.is(kind, unit))
+        self.remove.is_some_and(|(kind, source)| attachment.is(kind, source))
             || self.add.as_ref().is_some_and(replaces)
     }
 }
 
-/// Units from the top down.
-type Units = Rc<[Rc<dyn Unit>]>;
+/// Sources from the top down.
+type Sources = Rc<[Rc<dyn LayerSource>]>;
 
-fn lacking(all: &[Rc<dyn Unit>], others: &[Rc<dyn Unit>]) -> Units {
-    all.iter().filter(|unit| !others.iter().any(|other| Rc::ptr_eq(unit, other))).cloned().collect()
+fn lacking(all: &[Rc<dyn LayerSource>], others: &[Rc<dyn LayerSource>]) -> Sources {
+    all.iter()
+        .filter(|source| !others.iter().any(|other| Rc::ptr_eq(source, other)))
+        .cloned()
+        .collect()
 }
 
 /// What a change does to one object.
 struct Difference {
     object: Handle,
-    leaving: Units,
-    joining: Units,
+    leaving: Sources,
+    joining: Sources,
 }
 
 /// One change in progress. A panic in a hook counts as a failure, and resumes at the end.
 pub(crate) struct Run<'a> {
     layers: &'a Layers,
-    out: Fallout,
+    out: ErrorCollector,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(layers: &'a Layers) -> Self {
-        Self { layers, out: Fallout::default() }
+        Self { layers, out: ErrorCollector::default() }
     }
 
     #[inline]
@@ -65,19 +68,20 @@ impl<'a> Run<'a> {
     }
 
     #[inline]
-    fn hook(&mut self, unit: &dyn Unit, hook: impl FnOnce() -> Result<()>) -> bool {
-        self.out.attempt(|| hook().map_err(|error| error.in_layer(unit.name())))
+    fn hook(&mut self, source: &dyn LayerSource, hook: impl FnOnce() -> Result<()>) -> bool {
+        self.out.attempt(|| hook().map_err(|error| error.in_layer(source.name())))
     }
 
-    fn set_idle(&self, object: Handle, unit: &dyn Unit, idle: bool) -> bool {
-        self.layers.ledger(Target::Object(object), |ledger| ledger.set_idle(UnitId::of(unit), idle))
+    fn set_idle(&self, object: Handle, source: &dyn LayerSource, idle: bool) -> bool {
+        self.layers
+            .ledger(Target::Object(object), |ledger| ledger.set_idle(SourceId::of(source), idle))
     }
 
-    /// Returns whether the unit had entered.
-    fn leave(&mut self, world: &mut World, object: Handle, unit: &Rc<dyn Unit>) -> bool {
-        let entered = has(world, object, unit) && self.set_idle(object, &**unit, true);
+    /// Returns whether the source had entered.
+    fn leave(&mut self, world: &mut World, object: Handle, source: &Rc<dyn LayerSource>) -> bool {
+        let entered = has(world, object, source) && self.set_idle(object, &**source, true);
         if entered {
-            self.hook(&**unit, || unit.leave(world, object));
+            self.hook(&**source, || source.leave(world, object));
         }
         entered
     }
@@ -87,28 +91,28 @@ impl<'a> Run<'a> {
         &mut self,
         world: &mut World,
         object: Handle,
-        unit: &Rc<dyn Unit>,
+        source: &Rc<dyn LayerSource>,
         args: Args,
     ) -> bool {
         let dying = world.object(object).is_ok_and(|object| object.is_dying());
-        if dying || !has(world, object, unit) || !self.set_idle(object, &**unit, false) {
+        if dying || !has(world, object, source) || !self.set_idle(object, &**source, false) {
             return true;
         }
-        self.begin(world, object, unit, args)
+        self.begin(world, object, source, args)
     }
 
-    /// Lets a unit enter that is attached, and not marked idle.
+    /// Lets a source enter that is attached, and not marked idle.
     #[inline]
     fn begin(
         &mut self,
         world: &mut World,
         object: Handle,
-        unit: &Rc<dyn Unit>,
+        source: &Rc<dyn LayerSource>,
         args: Args,
     ) -> bool {
-        let entered = self.hook(&**unit, || unit.enter(world, object, args));
-        if !entered && has(world, object, unit) {
-            self.set_idle(object, &**unit, true);
+        let entered = self.hook(&**source, || source.enter(world, object, args));
+        if !entered && has(world, object, source) {
+            self.set_idle(object, &**source, true);
         }
         entered
     }
@@ -123,17 +127,17 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// The units that would leave and join a table's objects.
-    fn plan(&self, table: &Table, edit: Option<&Edit>) -> (Units, Units) {
+    /// The sources that would leave and join a table's objects.
+    fn plan(&self, table: &Table, edit: Option<&Edit>) -> (Sources, Sources) {
         let group = Group::of(table);
-        let mut sources = self.layers.sources(table.class(), &group.own);
+        let mut applied = self.layers.applied(table.class(), &group.own);
         if let Some(edit) = edit {
             let class = if let Target::Class(class) = edit.target { Some(class) } else { None };
-            sources.retain(|(attachment, on, _)| *on != class || !edit.removes(attachment));
-            sources.extend(edit.add.iter().map(|(new, _)| (new.clone(), class, usize::MAX)));
+            applied.retain(|(attachment, on, _)| *on != class || !edit.removes(attachment));
+            applied.extend(edit.add.iter().map(|(new, _)| (new.clone(), class, usize::MAX)));
         }
         let after: Vec<_> =
-            arrange(table.class(), &sources, true).into_iter().map(|p| p.unit).collect();
+            arrange(table.class(), &applied, true).into_iter().map(|p| p.source).collect();
         let stack = group.stack();
         (lacking(stack.attached(), &after), lacking(&after, stack.attached()))
     }
@@ -157,7 +161,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Makes an edit, or with `None` follows changes within the units themselves. If a new unit
+    /// Makes an edit, or with `None` follows changes within the sources themselves. If a new source
     /// fails to enter, the edit is taken back.
     pub(crate) fn change(&mut self, world: &mut World, edit: Option<&Edit>, args: Args<'_>) {
         let mut undo = None;
@@ -193,66 +197,66 @@ impl<'a> Run<'a> {
             return true;
         };
         for Difference { object, leaving, joining } in &differences {
-            leaving.iter().for_each(|unit| _ = self.set_idle(*object, &**unit, false));
-            joining.iter().for_each(|unit| _ = self.set_idle(*object, &**unit, true));
+            leaving.iter().for_each(|source| _ = self.set_idle(*object, &**source, false));
+            joining.iter().for_each(|source| _ = self.set_idle(*object, &**source, true));
         }
         *undo = self.commit(world, edit);
-        // A unit that left, and that a hook has attached in another way since, enters again.
-        for (object, unit) in &left {
-            self.enter(world, *object, unit, None);
+        // A source that left, and that a hook has attached in another way since, enters again.
+        for (object, source) in &left {
+            self.enter(world, *object, source, None);
         }
         // Only an edit that adds can be taken back. Any other goes on after a failure.
         let stops = edit.is_some_and(|edit| edit.add.is_some() && edit.remove.is_none());
         differences.iter().all(|Difference { object, joining, .. }| {
-            joining.iter().rev().all(|unit| self.enter(world, *object, unit, args) || !stops)
+            joining.iter().rev().all(|source| self.enter(world, *object, source, args) || !stops)
         })
     }
 
-    /// Returns whether any unit left, after which the differences may be out of date.
+    /// Returns whether any source left, after which the differences may be out of date.
     fn leave_all(
         &mut self,
         world: &mut World,
         edit: Option<&Edit>,
         differences: &[Difference],
-        left: &mut Vec<(Handle, Rc<dyn Unit>)>,
+        left: &mut Vec<(Handle, Rc<dyn LayerSource>)>,
     ) -> bool {
         let before = left.len();
         let whole_class = !matches!(edit, Some(Edit { target: Target::Object(_), .. }));
         for Difference { object, leaving, .. } in differences {
             if let (true, Ok(class)) = (whole_class, world.class_of(*object)) {
                 let mut departing = self.layers.departing.borrow_mut();
-                for entry in leaving.iter().map(|unit| (class.index(), UnitId::of(&**unit))) {
+                for entry in leaving.iter().map(|source| (class.index(), SourceId::of(&**source))) {
                     if !departing.contains(&entry) {
                         departing.push(entry);
                     }
                 }
             }
-            for unit in leaving.iter() {
-                if self.leave(world, *object, unit) {
-                    left.push((*object, unit.clone()));
+            for source in leaving.iter() {
+                if self.leave(world, *object, source) {
+                    left.push((*object, source.clone()));
                 }
             }
         }
         left.len() > before
     }
 
-    /// Rebuilds a table whose units may have other parents now.
-    fn follow_units(&self, table: &Table) {
+    /// Rebuilds a table whose sources may have other parents now.
+    fn follow_sources(&self, table: &Table) {
         let before = Group::of(table).stack();
         self.layers.rebuild(table);
         let after = Group::of(table).stack();
         for gone in
-            before.active().iter().filter(|p| after.place_of(UnitId::of(&*p.unit)).is_none())
+            before.active().iter().filter(|p| after.place_of(SourceId::of(&*p.source)).is_none())
         {
             let (class, time) = (Target::Class(table.class().index()), self.layers.next_number());
-            self.layers.ledger(class, |ledger| ledger.add_ghost(&gone.unit, gone.place, time));
+            self.layers.ledger(class, |ledger| ledger.add_ghost(&gone.source, gone.place, time));
         }
     }
 
     /// Swaps the tables, and returns the edit that would swap them back.
     fn commit(&self, world: &World, edit: Option<&Edit>) -> Option<Edit> {
         let Some(edit) = edit else {
-            self.tables(world, None).iter().for_each(|table| self.follow_units(table));
+            self.tables(world, None).iter().for_each(|table| self.follow_sources(table));
             return None;
         };
         let (layers, target) = (self.layers, edit.target);
@@ -262,7 +266,7 @@ impl<'a> Run<'a> {
             let (position, time) = (position(&list, index), layers.next_number());
             let old = list.remove(index);
             let serial = layers.ledger(target, |ledger| {
-                let serial = ledger.serial(old.kind, UnitId::of(&*old.unit));
+                let serial = ledger.serial(old.kind, SourceId::of(&*old.source));
                 ledger.set_serial(&old, None);
                 ledger.add_ghosts(
                     &old,
@@ -285,14 +289,14 @@ impl<'a> Run<'a> {
         layers.store(world, target, list);
         edit.add.iter().for_each(|(new, _)| new.announce(true));
         restored.iter().for_each(|(old, _)| old.announce(false));
-        let remove = edit.add.as_ref().map(|(new, _)| (new.kind, UnitId::of(&*new.unit)));
+        let remove = edit.add.as_ref().map(|(new, _)| (new.kind, SourceId::of(&*new.source)));
         Some(Edit { target, remove, add: restored })
     }
 }
 
-fn has(world: &World, object: Handle, unit: &Rc<dyn Unit>) -> bool {
+fn has(world: &World, object: Handle, source: &Rc<dyn LayerSource>) -> bool {
     world.object(object).is_ok_and(|object| {
-        Group::of(&object.table()).stack().attached().iter().any(|other| Rc::ptr_eq(other, unit))
+        Group::of(&object.table()).stack().attached().iter().any(|other| Rc::ptr_eq(other, source))
     })
 }
 
@@ -312,8 +316,8 @@ impl Layers {
         }
     }
 
-    /// Rebuilds every table after units have changed their functions or parents. It visits
-    /// objects only if a unit joins or leaves them.
+    /// Rebuilds every table after sources have changed their functions or parents. It visits
+    /// objects only if a source joins or leaves them.
     pub fn refresh(&self, world: &mut World) -> Result<()> {
         let mut run = Run::new(self);
         run.change(world, None, None);
@@ -325,32 +329,34 @@ impl Hooks for Layers {
     fn spawned(&self, world: &mut World, object: Handle, options: &Spawn) -> Result<()> {
         let found = world.object(object)?;
         let (class, stack) = (found.class().index(), Group::of(&found.table()).stack());
-        let units = stack.attached();
-        if !units.iter().any(|unit| unit.has_enter_hook()) {
+        let sources = stack.attached();
+        if !sources.iter().any(|source| source.has_enter_hook()) {
             return Ok(());
         }
-        let stays = |unit: &dyn Unit| !self.departing.borrow().contains(&(class, UnitId::of(unit)));
-        // The lowest unit enters before any other code runs, so it needs no mark.
-        let (first, waiting) = match units.split_last() {
+        let stays = |source: &dyn LayerSource| {
+            !self.departing.borrow().contains(&(class, SourceId::of(source)))
+        };
+        // The lowest source enters before any other code runs, so it needs no mark.
+        let (first, waiting) = match sources.split_last() {
             Some((lowest, rest)) if stays(&**lowest) && !found.is_dying() => (Some(lowest), rest),
-            _ => (None, units),
+            _ => (None, sources),
         };
         let (mut run, args) = (Run::new(self), options.payload());
-        waiting.iter().for_each(|unit| _ = run.set_idle(object, &**unit, true));
-        if first.is_none_or(|unit| run.begin(world, object, unit, args)) {
+        waiting.iter().for_each(|source| _ = run.set_idle(object, &**source, true));
+        if first.is_none_or(|source| run.begin(world, object, source, args)) {
             let mut upward = waiting.iter().rev();
-            upward.all(|unit| !stays(&**unit) || run.enter(world, object, unit, args));
+            upward.all(|source| !stays(&**source) || run.enter(world, object, source, args));
         }
         run.finish()
     }
 
     fn destroying(&self, world: &mut World, object: Handle) -> Result<()> {
         let stack = Group::of(&world.object(object)?.table()).stack();
-        if !stack.attached().iter().any(|unit| unit.has_leave_hook()) {
+        if !stack.attached().iter().any(|source| source.has_leave_hook()) {
             return Ok(());
         }
         let mut run = Run::new(self);
-        stack.attached().iter().for_each(|unit| _ = run.leave(world, object, unit));
+        stack.attached().iter().for_each(|source| _ = run.leave(world, object, source));
         run.finish()
     }
 

@@ -9,8 +9,8 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use super::change::{Edit, Run};
 use super::listing::{self, Override};
 use super::{Layers, Target};
+use crate::source::{Args, SourceId};
 use crate::stack::{Attachment, LayerKind, position};
-use crate::unit::{Args, UnitId};
 
 /// One installed module or patch. Dropping it changes nothing.
 ///
@@ -48,13 +48,13 @@ pub struct Layer {
     world: WorldId,
     target: Target,
     kind: LayerKind,
-    unit: UnitId,
+    source: SourceId,
     serial: u64,
     name: Rc<str>,
 }
 
 impl Layers {
-    /// Attaches a unit, in place of the target's module if it is one. If a hook fails, the
+    /// Attaches a source, in place of the target's module if it is one. If a hook fails, the
     /// layers are as they were.
     pub fn attach(
         &self,
@@ -63,9 +63,9 @@ impl Layers {
         mut attachment: Attachment,
         args: Args<'_>,
     ) -> Result<Layer> {
-        let (kind, unit) = (attachment.kind, UnitId::of(&*attachment.unit));
-        let name: Rc<str> = attachment.unit.name().into();
-        let present = self.attachments(world, target)?.iter().any(|other| other.is(kind, unit));
+        let (kind, source) = (attachment.kind, SourceId::of(&*attachment.source));
+        let name: Rc<str> = attachment.source.name().into();
+        let present = self.attachments(world, target)?.iter().any(|other| other.is(kind, source));
         if present && kind == LayerKind::Patch {
             let on = match target {
                 Target::Class(class) => world.registry().class_at(class).name().to_owned(),
@@ -80,7 +80,7 @@ impl Layers {
         let mut run = Run::new(self);
         run.change(world, Some(&edit), args);
         run.finish()?;
-        Ok(Layer { world: self.world, target, kind, unit, serial, name })
+        Ok(Layer { world: self.world, target, kind, source, serial, name })
     }
 
     /// Changes an attachment's place or suspension, if it is there. No hook runs.
@@ -89,11 +89,11 @@ impl Layers {
         world: &World,
         target: Target,
         kind: LayerKind,
-        unit: UnitId,
+        source: SourceId,
         change: impl FnOnce(&mut Attachment),
     ) {
         let mut list = self.attachments(world, target).unwrap_or_default();
-        let Some(index) = list.iter().position(|other| other.is(kind, unit)) else { return };
+        let Some(index) = list.iter().position(|other| other.is(kind, source)) else { return };
         let before = list[index].clone();
         change(&mut list[index]);
         if list[index].suspended {
@@ -112,10 +112,10 @@ impl Layers {
         world: &mut World,
         target: Target,
         kind: LayerKind,
-        unit: UnitId,
+        source: SourceId,
     ) -> Result<()> {
         let mut run = Run::new(self);
-        run.change(world, Some(&Edit { target, remove: Some((kind, unit)), add: None }), None);
+        run.change(world, Some(&Edit { target, remove: Some((kind, source)), add: None }), None);
         run.finish()
     }
 }
@@ -139,7 +139,7 @@ impl Layer {
     /// The functions that it overrides now, for each class that it applies to.
     pub fn overrides(&self, world: &World) -> Vec<Override> {
         let found =
-            self.find(world).map(|_| listing::of_layer(world, self.target, self.kind, self.unit));
+            self.find(world).map(|_| listing::of_layer(world, self.target, self.kind, self.source));
         found.unwrap_or_default()
     }
 
@@ -151,7 +151,7 @@ impl Layer {
     pub fn restore(&self, world: &mut World) -> Result<()> {
         self.check_world(world)?;
         match self.find(world) {
-            Some((layers, ..)) => layers.detach(world, self.target, self.kind, self.unit),
+            Some((layers, ..)) => layers.detach(world, self.target, self.kind, self.source),
             None => Ok(()),
         }
     }
@@ -176,7 +176,7 @@ impl Layer {
             let message = format!("the layer `{}` has been restored or replaced", self.name);
             return Err(Error::new(ErrorKind::Invalid, message));
         };
-        layers.adjust(world, self.target, self.kind, self.unit, |to| to.suspended = suspended);
+        layers.adjust(world, self.target, self.kind, self.source, |to| to.suspended = suspended);
         Ok(())
     }
 
@@ -191,8 +191,8 @@ impl Layer {
     fn find(&self, world: &World) -> Option<(Rc<Layers>, Vec<Attachment>, usize)> {
         let layers = world.hooks::<Layers>().filter(|layers| layers.world == self.world)?;
         let list = layers.attachments(world, self.target).ok()?;
-        let index = list.iter().position(|attachment| attachment.is(self.kind, self.unit))?;
-        let serial = layers.ledger(self.target, |ledger| ledger.serial(self.kind, self.unit));
+        let index = list.iter().position(|attachment| attachment.is(self.kind, self.source))?;
+        let serial = layers.ledger(self.target, |ledger| ledger.serial(self.kind, self.source));
         (serial == Some(self.serial)).then_some((layers, list, index))
     }
 }

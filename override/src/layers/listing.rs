@@ -6,8 +6,8 @@ use overlua_reflect::__private::{Table, WorldInternals};
 use overlua_reflect::{Handle, Kind, Result, World};
 
 use super::{Group, Target};
+use crate::source::SourceId;
 use crate::stack::{LayerKind, Placed};
-use crate::unit::UnitId;
 
 /// One layer's definition of one function, for one class.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,9 +88,9 @@ pub(crate) fn of_layer(
     world: &World,
     target: Target,
     kind: LayerKind,
-    unit: UnitId,
+    source: SourceId,
 ) -> Vec<Override> {
-    let from = |class| move |p: &Placed| (p.class, p.place.kind, p.via) == (class, kind, unit);
+    let from = |class| move |p: &Placed| (p.class, p.place.kind, p.via) == (class, kind, source);
     match target {
         Target::Class(class) => of_classes(world, &from(Some(class))),
         Target::Object(object) => world
@@ -114,8 +114,8 @@ fn of_table(table: &Table, wanted: &dyn Fn(&Placed) -> bool) -> Vec<Override> {
             |placed| Override {
                 class: table.class().name(),
                 function: function.name(),
-                layer: placed.unit.name().into(),
-                owner: placed.unit.owner().map(Into::into),
+                layer: placed.source.name().into(),
+                owner: placed.source.owner().map(Into::into),
                 kind: placed.place.kind,
                 priority: placed.place.priority,
             },

@@ -16,8 +16,8 @@ pub use layer::Layer;
 pub use listing::{Override, WorldOverrides};
 
 use crate::ledger::Ledger;
-use crate::stack::{Attachment, AttachmentKey, LayerKind, Place, Source, Stack, position};
-use crate::unit::{Unit, UnitId};
+use crate::source::{LayerSource, SourceId};
+use crate::stack::{Applied, Attachment, AttachmentKey, LayerKind, Place, Stack, position};
 
 /// What a layer is attached to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,11 +64,11 @@ impl Group {
         &self.own
     }
 
-    /// Whether `unit` defines the function in a slot, and only the native body lies below it.
+    /// Whether `source` defines the function in a slot, and only the native body lies below it.
     #[inline]
-    pub fn is_lowest(&self, slot: usize, unit: UnitId) -> bool {
+    pub fn is_lowest(&self, slot: usize, source: SourceId) -> bool {
         let stack = self.stack.borrow();
-        stack.links(slot).last().is_some_and(|link| UnitId::of(&*link.placed.unit) == unit)
+        stack.links(slot).last().is_some_and(|link| SourceId::of(&*link.placed.source) == source)
     }
 
     /// The layers as they are now.
@@ -96,8 +96,8 @@ pub struct Layers {
     /// The tables of objects that have layers of their own. Unused ones stay until a sweep.
     tables: RefCell<FxHashMap<TableKey, Rc<Table>>>,
     sweep_at: Cell<usize>,
-    /// Units that are leaving a class right now, and so must not enter its new objects.
-    pub(crate) departing: RefCell<Vec<(usize, UnitId)>>,
+    /// Sources that are leaving a class right now, and so must not enter its new objects.
+    pub(crate) departing: RefCell<Vec<(usize, SourceId)>>,
     counter: Cell<u64>,
     watcher: RefCell<Option<Weak<dyn Watcher>>>,
 }
@@ -172,9 +172,9 @@ impl Layers {
     }
 
     /// Everything that applies to objects of `class` that have `own`.
-    pub(crate) fn sources(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Source> {
+    pub(crate) fn applied(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Applied> {
         let classes = self.classes.borrow();
-        let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Source> {
+        let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Applied> {
             list.iter()
                 .enumerate()
                 .map(|(index, a)| (a.clone(), on, position(list, index)))
@@ -191,8 +191,8 @@ impl Layers {
             (LayerKind::Patch, Target::Class(_)) => self.next_number(),
             (LayerKind::Patch, Target::Object(object)) => {
                 let object = world.object(object)?;
-                let sources = self.sources(object.class(), &Group::of(&object.table()).own);
-                let peers = sources.iter().map(|(a, ..)| a);
+                let applied = self.applied(object.class(), &Group::of(&object.table()).own);
+                let peers = applied.iter().map(|(a, ..)| a);
                 let peers = peers.filter(|a| a.kind == new.kind && a.priority == new.priority);
                 peers.map(|a| a.sequence).max().unwrap_or(0)
             }
@@ -212,7 +212,7 @@ impl Layers {
         tables
     }
 
-    /// Drops the tables that no object uses, and with them their hold on units.
+    /// Drops the tables that no object uses, and with them their hold on sources.
     pub fn sweep(&self) {
         let mut tables = self.tables.borrow_mut();
         let unused: Vec<_> = tables.extract_if(|_, table| Rc::strong_count(table) == 1).collect();
@@ -223,7 +223,7 @@ impl Layers {
 
     pub(crate) fn rebuild(&self, table: &Table) {
         let group = Group::of(table);
-        let stack = Rc::new(Stack::new(table.class(), &self.sources(table.class(), &group.own)));
+        let stack = Rc::new(Stack::new(table.class(), &self.applied(table.class(), &group.own)));
         for slot in 0..table.class().slot_count() {
             table.swap(slot, stack.links(slot).first().map(|link| link.handler.clone()));
         }
@@ -256,8 +256,13 @@ impl Layers {
     }
 
     /// The table of the objects of a class that have this module, and no other layer of their own.
-    pub fn table_with_module(&self, world: &World, class: usize, unit: Rc<dyn Unit>) -> Rc<Table> {
-        self.table_for(world, class, &[Attachment::new(unit, LayerKind::ObjectModule, 0)])
+    pub fn table_with_module(
+        &self,
+        world: &World,
+        class: usize,
+        source: Rc<dyn LayerSource>,
+    ) -> Rc<Table> {
+        self.table_for(world, class, &[Attachment::new(source, LayerKind::ObjectModule, 0)])
     }
 
     /// Points an object at another of this world's tables, and runs no hook.
@@ -271,9 +276,14 @@ impl Layers {
         }
     }
 
-    /// Where a unit lies for `target`, or lay until it was removed or suspended.
-    pub fn place_of(&self, table: &Table, target: Target, unit: &dyn Unit) -> Result<Place> {
-        let id = UnitId::of(unit);
+    /// Where a source lies for `target`, or lay until it was removed or suspended.
+    pub fn place_of(
+        &self,
+        table: &Table,
+        target: Target,
+        source: &dyn LayerSource,
+    ) -> Result<Place> {
+        let id = SourceId::of(source);
         let ghost = || {
             let ledgers = self.ledgers.borrow();
             let classes = lineage(table.class()).map(|class| Target::Class(class.index()));
@@ -282,8 +292,9 @@ impl Layers {
             ghosts.max().map(|(_, place)| place)
         };
         Group::of(table).stack.borrow().place_of(id).or_else(ghost).ok_or_else(|| {
-            let (unit, class) = (unit.name(), table.class().name());
-            let message = format!("`{unit}` is not a layer of this {class}, so it has no `Super`");
+            let (source, class) = (source.name(), table.class().name());
+            let message =
+                format!("`{source}` is not a layer of this {class}, so it has no `Super`");
             Error::new(ErrorKind::Invalid, message)
         })
     }
@@ -296,16 +307,16 @@ impl Layers {
         }
     }
 
-    /// Calls the next definition below `unit` of the function with this index.
+    /// Calls the next definition below `source` of the function with this index.
     pub fn call_below(
         world: &mut World,
         target: Target,
-        unit: &dyn Unit,
+        source: &dyn LayerSource,
         function: usize,
         frame: &mut dyn Frame,
     ) -> Result<()> {
         let table = Self::table_of(world, target)?;
-        let place = Self::of(world).place_of(&table, target, unit)?;
+        let place = Self::of(world).place_of(&table, target, source)?;
         let stack = Group::of(&table).stack();
         let link = table.class().function_at(function).slot().and_then(|s| stack.below(s, place));
         match (link, target) {

@@ -141,10 +141,24 @@ impl<R: Reflect> Frame for ReturnFrame<'_, R> {
 /// How deeply calls from Rust into overrides, hooks and listeners may nest.
 pub const MAX_DEPTH: u32 = 96;
 
+/// The depth from which each call checks the thread's stack, so that shallow calls pay nothing.
+const FIRST_CHECKED_DEPTH: u32 = 3;
+
+/// How much of the thread's stack a call must find free. That is room for the 200 nested C calls
+/// that Lua allows, and for making the error.
+const STACK_RESERVE: usize = 384 << 10;
+
 /// A world's count of the calls in progress. It is shared, so that a call can still end its count
 /// after the world has been swapped out.
 #[derive(Clone, Default)]
-pub struct Depth(Rc<Cell<u32>>);
+pub struct Depth(Rc<Nesting>);
+
+#[derive(Default)]
+struct Nesting {
+    calls: Cell<u32>,
+    /// How much of the thread's stack the calls in progress must leave free.
+    reserve: Cell<usize>,
+}
 
 /// One call in progress.
 pub struct DepthGuard<'a>(&'a Cell<u32>);
@@ -153,28 +167,40 @@ impl Depth {
     /// Counts one more call, until the guard drops.
     #[inline]
     pub fn enter(&self) -> Result<DepthGuard<'_>> {
-        let depth = self.0.get();
-        if depth >= MAX_DEPTH {
-            return Err(too_deep());
+        let depth = self.0.calls.get();
+        if depth >= FIRST_CHECKED_DEPTH {
+            self.check_room(depth)?;
         }
-        self.0.set(depth + 1);
-        Ok(DepthGuard(&self.0))
+        self.0.calls.set(depth + 1);
+        Ok(DepthGuard(&self.0.calls))
     }
 
     /// How many calls are in progress.
     pub fn get(&self) -> u32 {
-        self.0.get()
+        self.0.calls.get()
     }
-}
 
-#[cold]
-#[inline(never)]
-fn too_deep() -> Error {
-    let message = format!(
-        "calls nest more than {MAX_DEPTH} deep; an override that calls its own function \
-         probably means to call `Super` or `Overridden`"
-    );
-    Error::new(ErrorKind::Recursion, message)
+    #[cold]
+    #[inline(never)]
+    fn check_room(&self, depth: u32) -> Result<()> {
+        let free = stacker::remaining_stack().unwrap_or(usize::MAX);
+        if depth == FIRST_CHECKED_DEPTH {
+            // A small thread still gets half of its stack to work in.
+            self.0.reserve.set(STACK_RESERVE.min(free / 2));
+        }
+        let limit = match depth {
+            MAX_DEPTH.. => format!("more than {MAX_DEPTH} deep"),
+            _ if free < self.0.reserve.get() => {
+                format!("{depth} deep, which is all that this thread's stack has room for")
+            }
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "calls nest {limit}; an override that calls its own function probably means to call \
+             `Super` or `Overridden`"
+        );
+        Err(Error::new(ErrorKind::Recursion, message))
+    }
 }
 
 impl Drop for DepthGuard<'_> {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 
 use super::reflect::Reflected;
-use crate::error::{Error, ErrorExt, Result};
+use crate::error::{Cause, Error, ErrorExt, Result};
 use crate::world::{Handle, World};
 
 /// One value, borrowed from whichever side holds it. Every conversion goes through this.
@@ -12,7 +12,7 @@ use crate::world::{Handle, World};
 pub enum Data<'a> {
     /// No value.
     Nil,
-    /// A truth value.
+    /// A boolean.
     Bool(bool),
     /// An integer that fits an `i64`.
     Int(i64),
@@ -118,7 +118,9 @@ impl Data<'_> {
     /// The error for a value that is not `expected`, such as `an i32`.
     #[cold]
     pub fn mismatch(self, expected: impl fmt::Display, world: &World) -> Error {
-        Error::about_value(format_args!("must be {expected}, got {}", self.describe(world)))
+        let error =
+            Error::about_value(format_args!("must be {expected}, got {}", self.describe(world)));
+        if matches!(self, Self::Nil) { error.because(Cause::MissingValue) } else { error }
     }
 
     /// The value in a few words, for messages.

@@ -3,7 +3,7 @@
 //! An object is first announced, which runs its hooks, and later released. Any hook may re-enter
 //! the world, panic, or swap the world out.
 
-use super::fallout::Fallout;
+use super::error_collector::ErrorCollector;
 use super::handle::WorldId;
 use super::lifetime::Moment;
 use super::object::{Object, flag};
@@ -24,7 +24,7 @@ impl World {
     }
 
     fn destroy_erased(&mut self, handle: Handle) -> Result<()> {
-        let (object, mut out) = (self.object(handle)?.clone(), Fallout::default());
+        let (object, mut out) = (self.object(handle)?.clone(), ErrorCollector::default());
         if self.announce(&object, handle.world(), &mut out) {
             self.release_tree(object, handle.world(), &mut out);
         }
@@ -33,7 +33,7 @@ impl World {
 
     /// Destroys the object, unless it is dead or another call is doing so.
     #[inline]
-    pub(super) fn end(&mut self, handle: Handle, out: &mut Fallout) {
+    pub(super) fn end(&mut self, handle: Handle, out: &mut ErrorCollector) {
         if let Some(object) = self.find(handle).cloned()
             && self.announce(&object, handle.world(), out)
         {
@@ -42,7 +42,7 @@ impl World {
     }
 
     /// Destroys objects so that all are whole during the hooks of each.
-    pub(super) fn end_together(&mut self, mut objects: Vec<Object>, out: &mut Fallout) {
+    pub(super) fn end_together(&mut self, mut objects: Vec<Object>, out: &mut ErrorCollector) {
         let home = self.id;
         objects.retain(|object| self.id == home && self.announce(object, home, out));
         objects.into_iter().for_each(|object| self.release_tree(object, home, out));
@@ -50,7 +50,7 @@ impl World {
 
     /// Runs the object's hooks. Returns whether releasing it is up to the caller.
     #[inline(always)]
-    fn announce(&mut self, object: &Object, home: WorldId, out: &mut Fallout) -> bool {
+    fn announce(&mut self, object: &Object, home: WorldId, out: &mut ErrorCollector) -> bool {
         if object.has(flag::DYING) {
             let abandoned = object.has(flag::ABANDONED);
             object.set(flag::ABANDONED, false);
@@ -76,7 +76,7 @@ impl World {
 
     /// Releases an announced object, after announcing and releasing its descendants.
     #[inline(always)]
-    fn release_tree(&mut self, object: Object, home: WorldId, out: &mut Fallout) {
+    fn release_tree(&mut self, object: Object, home: WorldId, out: &mut ErrorCollector) {
         match self.id == home && self.lifetimes.links.first_child(object.slot()).is_none() {
             true => self.release(object, out),
             false => self.release_with_descendants(object, home, out),
@@ -84,7 +84,12 @@ impl World {
     }
 
     #[inline(never)]
-    fn release_with_descendants(&mut self, mut object: Object, home: WorldId, out: &mut Fallout) {
+    fn release_with_descendants(
+        &mut self,
+        mut object: Object,
+        home: WorldId,
+        out: &mut ErrorCollector,
+    ) {
         let mut ancestors = Vec::new();
         while self.id == home {
             if let Some(slot) = self.lifetimes.links.first_child(object.slot()) {
@@ -106,7 +111,7 @@ impl World {
 
     /// Removes an object that has no children, and runs no script.
     #[inline]
-    fn release(&mut self, object: Object, out: &mut Fallout) {
+    fn release(&mut self, object: Object, out: &mut ErrorCollector) {
         self.lifetimes.links.detach(object.slot());
         if object.has(flag::TAGGED) {
             self.lifetimes.tags.bury(object.id());
@@ -121,7 +126,7 @@ impl World {
 
 /// Leaves announced objects for a later `destroy` to release, as their world is out of reach.
 #[cold]
-fn abandon(objects: &[Object], out: &mut Fallout) {
+fn abandon(objects: &[Object], out: &mut ErrorCollector) {
     objects.iter().for_each(|object| object.set(flag::ABANDONED, true));
     let message = "a hook swapped the world out while an object was being destroyed; \
                    destroy it again in its own world";

@@ -22,6 +22,9 @@ pub trait Hooks: Any {
         Ok(())
     }
 
+    /// A spawn has failed, and its object is gone.
+    fn spawn_failed(&self, _world: &mut World, _object: Handle) {}
+
     /// An object is about to be destroyed, and is still whole. An error does not save it.
     fn destroying(&self, _world: &mut World, _object: Handle) -> Result<()> {
         Ok(())

@@ -3,7 +3,7 @@
 mod by_name;
 mod destroy;
 mod direct;
-mod fallout;
+mod error_collector;
 mod handle;
 mod hooks;
 mod internals;
@@ -24,7 +24,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashMap;
 
-pub use fallout::Fallout;
+pub use error_collector::ErrorCollector;
 pub use handle::{Handle, WorldId};
 pub use hooks::Hooks;
 pub use internals::WorldInternals;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::fallout::Fallout;
+use super::error_collector::ErrorCollector;
 use super::lifetime::{Lifetime, Moment};
 use super::object::{Object, flag};
 use super::{Handle, World};
@@ -208,7 +208,7 @@ impl World {
         prepare: Prepare<'_>,
     ) -> Result<()> {
         let handle = object.handle(self.id);
-        let mut out = Fallout::default();
+        let mut out = ErrorCollector::default();
         if out.attempt(|| self.set_up(object, options, prepare)) {
             object.set(flag::SPAWNED, true);
             if self.has_observers() {
@@ -216,7 +216,9 @@ impl World {
             }
         }
         if !out.is_clean() {
+            let hooks = self.hooks.clone();
             self.end(handle, &mut out);
+            hooks.iter().for_each(|hooks| _ = out.run(|| hooks.spawn_failed(self, handle)));
         }
         out.finish()
     }

@@ -8,7 +8,7 @@ use super::finding::{Code, Finding};
 use super::links::Use;
 use super::outline::{Definition, Function, Member};
 use super::project::File;
-use crate::modules::binder::{Verdict, judge};
+use crate::binding::{Verdict, judge};
 
 pub(super) fn check(file: &File, uses: &BTreeSet<Use>, registry: &Registry) -> Vec<Finding> {
     let (mut findings, outline) = (Vec::new(), &file.outline);

@@ -10,10 +10,10 @@ use super::finding::{Code, Finding};
 use super::links::Links;
 use super::outline::{Definition, Function, Member};
 use super::project::{Project, Scope, identity};
+use crate::binding::{Verdict, judge};
 use crate::cli::files;
 use crate::mods::manifest::{MANIFEST_FILE, Manifest};
 use crate::mods::{Package, order};
-use crate::modules::binder::{Verdict, judge};
 use crate::source::decode_text;
 
 /// A manifest's patch.

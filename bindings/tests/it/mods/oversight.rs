@@ -92,3 +92,16 @@ fn a_layer_is_suspended_after_so_many_failures() {
     game.reload("bad").unwrap();
     assert_eq!(game.layers(), "mended Actor");
 }
+
+#[test]
+fn what_fails_while_a_load_is_taken_back_is_logged() {
+    let mut game = Game::new();
+    let hooks = "local M = Class() function M:Deinitialize() error('stubborn') end return M";
+    game.add("m", "", "actor:AddLayer('extra') error('broken')", "return {}");
+    game.file("m/extra.lua", hooks);
+    let log = crate::host::warnings(|| _ = crate::host::says(game.load_one("m"), &["broken"]));
+    assert!(
+        log.iter().any(|line| line.contains("taken back") && line.contains("stubborn")),
+        "{log:?}"
+    );
+}

@@ -3,7 +3,7 @@
 use super::{Lifetime, Marks};
 use crate::error::Result;
 use crate::world::World;
-use crate::world::fallout::Fallout;
+use crate::world::error_collector::ErrorCollector;
 use crate::world::object::Object;
 
 /// Fewer new managed objects than this never make a collection due.
@@ -31,7 +31,7 @@ impl World {
         }
         let count = garbage.len();
         self.lifetimes.survivors = self.store.live_with(Lifetime::Managed) - count;
-        let mut out = Fallout::default();
+        let mut out = ErrorCollector::default();
         self.end_together(garbage, &mut out);
         out.finish().map(|()| count)
     }

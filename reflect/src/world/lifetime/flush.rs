@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Lifetime;
 use crate::error::Result;
 use crate::types::Tracer;
-use crate::world::fallout::Fallout;
+use crate::world::error_collector::ErrorCollector;
 use crate::world::object::{Object, flag};
 use crate::world::{Handle, World};
 
@@ -46,7 +46,7 @@ impl World {
         let _sweeping = self.begin_sweep("flush")?;
         let (home, last) = (self.id, self.store.last_id());
         let holds = self.lifetimes.holds.clone();
-        let (mut out, mut later) = (Fallout::default(), Vec::new());
+        let (mut out, mut later) = (ErrorCollector::default(), Vec::new());
         while self.id == home {
             let mut due = std::mem::take(&mut self.lifetimes.queued);
             due.append(&mut holds.released.borrow_mut());
@@ -82,7 +82,7 @@ impl World {
     }
 
     /// Destroys the object if its time has come. Returns false if that cannot be told yet.
-    fn settle(&mut self, handle: Handle, out: &mut Fallout) -> bool {
+    fn settle(&mut self, handle: Handle, out: &mut ErrorCollector) -> bool {
         let Some(object) = self.find(handle) else { return true };
         if !object.has(flag::QUEUED) {
             if self.holders(object) > 0 {

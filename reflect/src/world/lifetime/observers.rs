@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::invalid;
 use crate::error::Result;
 use crate::registry::{ClassInfo, Kind};
-use crate::world::fallout::Fallout;
+use crate::world::error_collector::ErrorCollector;
 use crate::world::handle::WorldId;
 use crate::world::object::{Object, flag};
 use crate::world::{Handle, World};
@@ -112,7 +112,12 @@ impl World {
     }
 
     /// An observer that is added on the way starts with the next object.
-    pub(in crate::world) fn notify(&mut self, moment: Moment, handle: Handle, out: &mut Fallout) {
+    pub(in crate::world) fn notify(
+        &mut self,
+        moment: Moment,
+        handle: Handle,
+        out: &mut ErrorCollector,
+    ) {
         let (mut done, last) = (0, self.lifetimes.observers.issued);
         while let Some(object) = self.find(handle) {
             let entries = &self.lifetimes.observers.entries;
@@ -129,7 +134,7 @@ impl World {
         }
     }
 
-    pub(in crate::world) fn run_destructors(&mut self, object: &Object, out: &mut Fallout) {
+    pub(in crate::world) fn run_destructors(&mut self, object: &Object, out: &mut ErrorCollector) {
         let home = self.id;
         for destructor in
             self.lifetimes.observers.destructors.remove(&object.id()).into_iter().flatten()

@@ -1,0 +1,153 @@
+//! Reading the names of an object.
+//!
+//! `__index` looks a name up in a table of members, whose values say what the name is:
+//!
+//! | Value | The name is |
+//! |---|---|
+//! | a function | that function |
+//! | a marker | the property with that index, or else `Super`, `Overridden` or a constant |
+//! | a table | a field of that table, such as a module's data |
+//!
+//! # Safety
+//! Each `unsafe` function here is the last step of a C function whose upvalues are that table and
+//! the [`Binder`]. Such a function has room on its stack, and its missing arguments read as nil.
+
+use std::ffi::c_int;
+
+use mlua::ffi::{self, lua_State};
+use mlua::{Function, Table, Value};
+use overlua_reflect::__private::{Data, ErrorExt, WorldInternals};
+use overlua_reflect::{Handle, Result, World};
+
+use super::Binder;
+use super::callers::push_callers_link;
+use crate::calls::no_receiver;
+use crate::convert::ValueStack;
+use crate::vm::raw::{self, Found};
+use crate::vm::{Part, Stack, from_upvalue};
+
+/// The markers of `Super`, `Overridden` and any constant. No class has so many properties.
+pub(super) const SUPER: usize = u32::MAX as usize;
+pub(super) const OVERRIDDEN: usize = SUPER - 1;
+pub(super) const CONSTANT: usize = SUPER - 2;
+
+pub(super) fn index_function(binder: &Binder, members: Table) -> Result<Function> {
+    let upvalues = [Value::Table(members.clone()), binder.as_upvalue()];
+    // SAFETY: these are the upvalues that `index` expects.
+    binder.compiled.reader(members, unsafe { binder.vm().c_closure(index, upvalues) }?)
+}
+
+/// The stack of the running C function.
+///
+/// # Safety
+/// That function has the [`Binder`] as this upvalue.
+#[inline(always)]
+pub(super) unsafe fn stack_of<'a>(state: *mut lua_State, upvalue: c_int) -> ValueStack<'a> {
+    // SAFETY: the upvalue is a `Binder`, and `state` is running a C function of its Lua.
+    unsafe { Stack::new(from_upvalue::<Binder>(state, upvalue).converter(), state) }.into()
+}
+
+unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
+    // SAFETY: the upvalues are the members and the binder, and each call is the last step.
+    unsafe {
+        match raw::look_up(state, 1, 2) {
+            Found::Function => 1,
+            Found::Marker(marker) => {
+                let stack = stack_of(state, 2);
+                if read_scalar(stack, marker, stack.recent_handle_at(1)) {
+                    return 1;
+                }
+                read_marked(state, marker)
+            }
+            Found::Nothing => 0,
+            Found::Other => read_other(state),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn read_scalar(stack: ValueStack<'_>, property: usize, object: Option<Handle>) -> bool {
+    // SAFETY: there is room. Reading a scalar runs no other code, and cannot panic.
+    unsafe {
+        let value =
+            object.and_then(|object| stack.vm().world_unchecked()?.scalar(object, property));
+        value.is_some_and(|value| stack.push_scalar(&value))
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn read_marked(state: *mut lua_State, marker: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, and at most one value has been pushed.
+    unsafe {
+        if let SUPER | OVERRIDDEN = marker {
+            return push_callers_link(state, from_upvalue(state, 2), marker == SUPER);
+        }
+        if marker == CONSTANT {
+            return read_constant(state);
+        }
+        let stack = stack_of(state, 2);
+        if stack.recent_handle_at(1).is_none()
+            && read_scalar(stack, marker, stack.live_handle_at(1))
+        {
+            return 1;
+        }
+        read_property(state, marker)
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, there is room, and nothing here needs dropping.
+    unsafe {
+        stack_of(state, 2).converter().crossing(state, |stack, world| {
+            let object = receiver(stack, world)?;
+            let views = stack.converter().views();
+            let pushed = match world.property(object, property)?.as_data() {
+                Data::Rust(value) => views.push_property(stack, world, (object, property), value),
+                data => stack.push_reserved(world, data),
+            };
+            pushed.map_err(|error| error.within(world.property_path(object, property)))?;
+            Ok(1)
+        })
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn read_constant(state: *mut lua_State) -> c_int {
+    // SAFETY: the second upvalue is the binder. No Rust value is live if the read from the class
+    // raises.
+    unsafe {
+        stack_of(state, 2).converter().crossing(state, |stack, world| {
+            let class = world.class_of(receiver(stack, world)?)?;
+            stack.push(world, Data::Class(class.index())).map(|()| 1)
+        });
+        ffi::lua_pushvalue(state, 2);
+        ffi::lua_gettable(state, -2);
+    }
+    1
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn read_other(state: *mut lua_State) -> c_int {
+    // SAFETY: the first upvalue is a table, there is room, and raw reads do not raise.
+    unsafe {
+        ffi::lua_pushvalue(state, 2);
+        match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
+            ffi::LUA_TLIGHTUSERDATA => read_marked(state, ffi::lua_touserdata(state, -1).addr()),
+            ffi::LUA_TTABLE => {
+                ffi::lua_pushvalue(state, 2);
+                ffi::lua_rawget(state, -2);
+                1
+            }
+            _ => 1,
+        }
+    }
+}
+
+/// The object that is the first argument of a metamethod.
+#[inline(always)]
+pub(super) fn receiver(stack: ValueStack<'_>, world: &World) -> Result<Handle> {
+    // SAFETY: the first index is always acceptable in a C function.
+    unsafe { stack.handle_at(1) }.ok_or_else(|| no_receiver("a metamethod", "f", Data::Nil, world))
+}

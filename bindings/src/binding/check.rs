@@ -1,0 +1,218 @@
+//! Matching a module's members to a class.
+
+use std::rc::Rc;
+
+use mlua::Value;
+use overlua_override::__private::{Group, Layers, Target};
+use overlua_override::LayerKind;
+use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
+use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
+
+use super::table::install_members;
+use super::{Binder, HOOKS, Module};
+use crate::vm::Part;
+
+/// What a member of a module is to a class.
+pub(crate) enum Verdict {
+    /// It overrides a method.
+    Override,
+    /// It overrides a static function that the class with this index declares.
+    StaticOverride(usize),
+    Hook,
+    /// A function or a value of the module's own.
+    Own,
+    /// The module's own, but named nearly like this.
+    Misspelt(&'static str),
+    /// The module's own, but named to hear of changes to this property, which does not notify.
+    Unheard(&'static str),
+    /// It cannot be bound, for this reason.
+    Refused(String),
+}
+
+/// Judges one member for a class and those of its subclasses that the module will apply to.
+pub(crate) fn judge(name: &str, is_function: bool, classes: &[&ClassInfo]) -> Verdict {
+    let mut verdict = None;
+    for class in classes {
+        let refuse =
+            |what: &str| Verdict::Refused(format!("is named like {}.{name}, {what}", class.name()));
+        match class.find_function(name) {
+            Some(function) if !function.is_overridable() => {
+                return refuse(
+                    "which is not overridable; rename it, or mark the Rust function `#[overridable]`",
+                );
+            }
+            Some(_) if !is_function => return refuse("so it must be a function"),
+            Some(function) if function.has_receiver() => {
+                verdict = verdict.or(Some(Verdict::Override))
+            }
+            Some(function) => {
+                verdict = verdict.or(Some(Verdict::StaticOverride(function.declaring_index())))
+            }
+            None if class.property(name).is_ok() => {
+                return refuse("which is a property; rename it, or set it in `Initialize`");
+            }
+            None if class.member_names().any(|member| member == name) => {
+                return refuse("a constant; rename it");
+            }
+            None => {}
+        }
+    }
+    verdict.unwrap_or_else(|| match name {
+        _ if HOOKS.contains(&name) && is_function => Verdict::Hook,
+        _ if HOOKS.contains(&name) => {
+            Verdict::Refused("is a hook, so it must be a function".into())
+        }
+        "State" => Verdict::Own,
+        _ if RESERVED_NAMES.contains(&name) => {
+            Verdict::Refused("has a name that the binder uses; rename it".into())
+        }
+        _ if !is_function => Verdict::Own,
+        _ if let Some(property) = watched_property(name, classes) => Verdict::Unheard(property),
+        _ => {
+            let members = classes.iter().flat_map(|class| class.member_names());
+            nearest(name, members.chain(HOOKS.iter().copied()))
+                .map_or(Verdict::Own, Verdict::Misspelt)
+        }
+    })
+}
+
+/// Whether a module is attached to a table's class, or to its objects.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Site {
+    Class,
+    Object,
+}
+
+/// The property in a name of the form `on_<property>_changed`.
+fn watched_property(name: &str, classes: &[&ClassInfo]) -> Option<&'static str> {
+    let property = name.strip_prefix("on_")?.strip_suffix("_changed")?;
+    classes.iter().find_map(|class| Some(class.property(property).ok()?.name()))
+}
+
+/// What checking a module against its target has found.
+#[derive(Default)]
+struct Checked {
+    warnings: Vec<String>,
+    /// The modules that override the target class's static functions.
+    statics: Vec<Rc<Module>>,
+    has_effect: bool,
+}
+
+/// Checks a module and its parents against a class or an object, and readies them to be
+/// attached there.
+pub(crate) fn check_against(
+    binder: &Binder,
+    world: &World,
+    target: Target,
+    module: &Rc<Module>,
+    kind: LayerKind,
+) -> Result<()> {
+    module.check_loaded()?;
+    let site = if matches!(target, Target::Class(_)) { Site::Class } else { Site::Object };
+    check_against_table(binder, &*Layers::table_of(world, target)?, site, module, kind)
+}
+
+/// Like [`check_against`], for the class or the objects of a dispatch table.
+pub(crate) fn check_against_table(
+    binder: &Binder,
+    table: &Table,
+    site: Site,
+    module: &Rc<Module>,
+    kind: LayerKind,
+) -> Result<()> {
+    let class = &**table.class();
+    let on_class = (site == Site::Class).then_some(class.index());
+    let classes: Vec<&ClassInfo> = match site {
+        Site::Class => {
+            binder.registry().classes().filter(|other| other.is_child_of(class)).collect()
+        }
+        Site::Object => vec![class],
+    };
+    let mut checked = Checked::default();
+    for (depth, link) in module.lineage().enumerate() {
+        let others = Group::of(table).stack();
+        let replaces = |name: &str| {
+            others
+                .active()
+                .iter()
+                .filter_map(|p| Module::of(&p.source))
+                .any(|m| m.has_function(name))
+        };
+        check(&link, depth == 0, on_class, &classes, &replaces, &mut checked)
+            .map_err(|e| e.in_layer(link.name()))?;
+    }
+    for link in module.lineage() {
+        install_members(binder, &link)?;
+        link.script().mark_as_layer();
+    }
+    checked.statics.iter().for_each(|link| link.static_class.set(Some(class.index())));
+    if kind == LayerKind::Patch && !checked.has_effect {
+        let name = module.name();
+        checked.warnings.push(format!(
+            "the patch `{name}` overrides nothing in {} and has no hook",
+            class.name()
+        ));
+    }
+    checked.warnings.into_iter().for_each(|warning| binder.vm().warn(warning));
+    Ok(())
+}
+
+fn check(
+    module: &Rc<Module>,
+    is_top: bool,
+    on_class: Option<usize>,
+    classes: &[&ClassInfo],
+    replaces: &dyn Fn(&str) -> bool,
+    checked: &mut Checked,
+) -> Result<()> {
+    for (name, value) in module.fields()? {
+        let subject = || {
+            let line = if let Value::Function(f) = &value { f.info().line_defined } else { None };
+            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+            (
+                format!("`{name}` in `{}`", module.name()),
+                format!("{}{line}", module.script().path()),
+            )
+        };
+        let refuse = |reason: &str| {
+            let (subject, place) = subject();
+            Error::new(ErrorKind::Invalid, format!("{subject} {reason}")).located(place)
+        };
+        match judge(&name, value.is_function(), classes) {
+            Verdict::Override | Verdict::Hook => checked.has_effect = true,
+            Verdict::StaticOverride(class) if on_class == Some(class) => {
+                if module.static_class.get().is_some_and(|other| other != class) {
+                    return Err(refuse(
+                        "has no receiver, so its module attaches to one class only",
+                    ));
+                }
+                checked.statics.push(module.clone());
+                checked.has_effect = true;
+            }
+            Verdict::StaticOverride(_) if is_top => {
+                let declaring = classes.iter().find_map(|class| class.find_function(&name));
+                let declaring = declaring.map_or("its class", |function| function.declared_by());
+                return Err(refuse(&format!(
+                    "has no receiver, so only a layer on {declaring} itself can override it"
+                )));
+            }
+            Verdict::StaticOverride(_) => {}
+            Verdict::Own => checked.has_effect |= !value.is_function() || replaces(&name),
+            Verdict::Misspelt(near) => {
+                let (subject, place) = subject();
+                checked
+                    .warnings
+                    .push(format!("{subject} overrides nothing; did you mean `{near}`? ({place})"));
+            }
+            Verdict::Unheard(property) => {
+                let (subject, place) = subject();
+                checked.warnings.push(format!(
+                    "{subject} hears of no change, since `{property}` is not \
+                     `#[property(notify)]` ({place})"
+                ));
+            }
+            Verdict::Refused(reason) => return Err(refuse(&reason)),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! Classes as Lua values.
+
+use std::cell::Cell;
+
+use mlua::{Function, Table, Value};
+use once_cell::unsync::OnceCell;
+use overlua_override::__private::{Group, Layers, Target};
+use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
+use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Registry, Result, World};
+
+use super::access::{CONSTANT, OVERRIDDEN, SUPER};
+use super::forward::Forward;
+use super::natives::native_function;
+use super::{Binder, Module, assign};
+use crate::calls::Call;
+use crate::vm::{Anchor, OrError, Part, Vm, raw};
+
+/// What is kept about each class, by registry index.
+pub(crate) struct Classes(Box<[ClassTables]>);
+
+/// The Lua values of one class, each made on first use.
+#[derive(Default)]
+struct ClassTables {
+    /// The names that have been read from the class's value.
+    cache: OnceCell<Anchor>,
+    /// A value that gives the top layer of each static function, and its cache.
+    tops: OnceCell<(Anchor, Anchor)>,
+    /// The members that its objects have whatever their layers are.
+    reflected: OnceCell<Anchor>,
+    /// The `__newindex` of its objects.
+    assign: OnceCell<Anchor>,
+    /// How many names of script fields have been checked for misspellings.
+    checked_fields: Cell<usize>,
+}
+
+/// The class that an argument is, or names.
+pub(crate) fn class_argument(
+    call: &Call<'_>,
+    position: usize,
+    subject: &str,
+    world: &World,
+) -> Result<usize> {
+    match call.get(position, world)? {
+        Data::Class(class) => Ok(class),
+        Data::Bytes(name) => Ok(world.registry().class(&String::from_utf8_lossy(name))?.index()),
+        other => Err(other.mismatch("a class, such as `Native.Name`", world).within(subject)),
+    }
+}
+
+/// Whether `class` is or derives from the class that an argument gives, or implements the interface.
+pub(crate) fn is_within(
+    binder: &Binder,
+    class: &ClassInfo,
+    call: &Call<'_>,
+    position: usize,
+    subject: &str,
+    world: &World,
+) -> Result<bool> {
+    if let Some(interface) = binder.interfaces.argument(call, position, world)? {
+        return Ok(class.implements(interface));
+    }
+    Ok(class
+        .is_child_of(world.registry().class_at(class_argument(call, position, subject, world)?)))
+}
+
+/// What Lua calls for the function with this index, if a module is its topmost layer.
+pub(super) fn top_module_function(
+    world: &World,
+    target: Target,
+    index: usize,
+) -> Result<Option<Function>> {
+    let table = Layers::table_of(world, target)?;
+    let function = table.class().function_at(index);
+    if function.slot().is_none_or(|slot| !table.is_overridden(slot)) {
+        return Ok(None);
+    }
+    let stack = Group::of(&table).stack();
+    let top =
+        function.slot().and_then(|slot| Module::of(&stack.links(slot).first()?.placed.source));
+    top.map_or(Ok(None), |module| module.entry(function))
+}
+
+impl Classes {
+    pub(super) fn new(registry: &Registry) -> Self {
+        Self(registry.classes().map(|_| ClassTables::default()).collect())
+    }
+
+    /// Makes the value that scripts find at `Native.Name`.
+    pub(super) fn new_value(&self, binder: &Binder, class: usize) -> Result<Value> {
+        let find = move |binder: &Binder, world: &mut World, name: &str| {
+            binder.classes.member(binder, world, class, name)
+        };
+        let (value, cache) = binder.read_only(binder.registry().class_at(class).name(), find)?;
+        _ = self.0[class].cache.set(binder.vm().anchor(cache)?);
+        Ok(value)
+    }
+
+    /// The class's layers have changed, so its functions may be others now.
+    pub(super) fn forget_members(&self, vm: &Vm, class: usize) {
+        let ClassTables { cache, tops, .. } = &self.0[class];
+        for cache in cache.get().into_iter().chain(tops.get().map(|(_, cache)| cache)) {
+            vm.clear_table(cache);
+        }
+    }
+
+    pub(super) fn assign_function(&self, binder: &Binder, class: &ClassInfo) -> Result<Function> {
+        let make = || binder.vm().anchor(assign::assign_function(binder, class)?);
+        binder.vm().fetch(self.0[class.index()].assign.get_or_try_init(make)?)
+    }
+
+    pub(super) fn checked_fields(&self, class: &ClassInfo) -> &Cell<usize> {
+        &self.0[class.index()].checked_fields
+    }
+
+    fn member(&self, binder: &Binder, world: &World, index: usize, name: &str) -> Result<Value> {
+        let class = binder.registry().class_at(index);
+        if let Some(function) = class.find_function(name) {
+            return self.function(binder, index, function).map(Value::Function);
+        }
+        if let Some(constant) = class.constants().find(|constant| constant.name() == name) {
+            return binder
+                .converter
+                .constant(world, constant.value().as_data())
+                .map_err(|error| error.within(name));
+        }
+        let builtin = match name {
+            "GetName" => binder.builtin(move |binder, call, world| {
+                call.give(world, binder.registry().class_at(index).name())
+            }),
+            // The last argument is the other class, so both a dot and a colon work.
+            "IsChildOf" => binder.builtin(move |binder, call, world| {
+                let (class, last) = (binder.registry().class_at(index), call.count().max(1) - 1);
+                call.give(
+                    world,
+                    is_within(binder, class, call, last, "IsChildOf: the class", world)?,
+                )
+            }),
+            _ => {
+                let hint = match class.property(name) {
+                    Ok(_) => "; it is a property of its objects".into(),
+                    Err(_) => {
+                        did_you_mean(name, class.member_names().chain(["IsChildOf", "GetName"]))
+                    }
+                };
+                let message = format!("the class {} has no `{name}`{hint}", class.name());
+                Err(Error::new(ErrorKind::NotFound, message))
+            }
+        };
+        builtin.map(Value::Function)
+    }
+
+    /// A function as it is read from a class. A Lua layer on top is called from Lua, so that values
+    /// pass as they are and the call may yield.
+    pub(super) fn function(
+        &self,
+        binder: &Binder,
+        class: usize,
+        function: &FunctionInfo,
+    ) -> Result<Function> {
+        let native = native_function(binder, class, function.index(), Reach::Top)?;
+        let (declaring, index) = (function.declaring_index(), function.index());
+        if function.slot().is_none() {
+            return Ok(native);
+        }
+        if !function.has_receiver() {
+            return binder
+                .forwarders
+                .follower(self.top_functions(binder, declaring)?, function.name());
+        }
+        let native = binder.vm().anchor(native)?;
+        binder.forwarders.forwarder(binder, move |binder, call, world| {
+            match call.get(0, world)? {
+                Data::Object(object)
+                    if world
+                        .class_of(object)?
+                        .is_child_of(binder.registry().class_at(declaring)) =>
+                {
+                    let top = top_module_function(world, Target::Object(object), index)?;
+                    let target = top.map_or_else(|| binder.vm().fetch(&native), Ok)?;
+                    Ok(Forward { target, like: Some(object) })
+                }
+                _ => Ok(Forward { target: binder.vm().fetch(&native)?, like: None }),
+            }
+        })
+    }
+
+    fn top_functions(&self, binder: &Binder, class: usize) -> Result<Value> {
+        let tops = &self.0[class].tops;
+        if let Some((value, _)) = tops.get() {
+            return binder.vm().fetch(value);
+        }
+        let find = move |binder: &Binder, world: &mut World, name: &str| {
+            let index = binder.registry().class_at(class).function(name)?.index();
+            let top = top_module_function(world, Target::Class(class), index)?;
+            let native = || native_function(binder, class, index, Reach::Top);
+            top.map_or_else(native, Ok).map(Value::Function)
+        };
+        let (value, cache) = binder.read_only(binder.registry().class_at(class).name(), find)?;
+        let anchors = (binder.vm().anchor(&value)?, binder.vm().anchor(cache)?);
+        tops.get_or_init(|| anchors);
+        Ok(value)
+    }
+
+    /// The members that a class's objects have whatever their layers are.
+    pub(crate) fn reflected_members(&self, binder: &Binder, class: &ClassInfo) -> Result<Table> {
+        let cached = &self.0[class.index()].reflected;
+        if let Some(members) = cached.get() {
+            return binder.vm().fetch(members);
+        }
+        let members = binder.vm().table()?;
+        let methods = binder.object_methods();
+        methods.for_each(|key: Value, value: Value| members.raw_set(key, value)).or_error()?;
+        members.raw_set("Super", raw::marker(SUPER)).or_error()?;
+        members.raw_set("Overridden", raw::marker(OVERRIDDEN)).or_error()?;
+        for (index, property) in class.properties().enumerate() {
+            members.raw_set(property.name(), raw::marker(index)).or_error()?;
+        }
+        for constant in class.constants() {
+            members.raw_set(constant.name(), raw::marker(CONSTANT)).or_error()?;
+        }
+        for function in class.functions() {
+            let native = native_function(binder, class.index(), function.index(), Reach::Top)?;
+            members.raw_set(function.name(), native).or_error()?;
+        }
+        let anchor = binder.vm().anchor(&members)?;
+        cached.get_or_init(|| anchor);
+        Ok(members)
+    }
+}

@@ -1,0 +1,114 @@
+//! A module's stay on one object: its hooks, and what ends when it leaves.
+
+use std::rc::Rc;
+
+use mlua::{Function, Value};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Handle, Result, World};
+
+use super::{Binder, ByName, Module};
+use crate::convert::ValueStack;
+use crate::scope::{Origin, Started, Transaction};
+use crate::vm::{Anchor, Part, Vm, backend};
+
+/// The hooks that every spawn and destruction asks for.
+#[derive(Clone, Default)]
+pub(super) struct Hooks {
+    initialize: Option<Rc<Anchor>>,
+    /// Whether `Initialize` can see its `args`. If not, no table is made for them.
+    takes_args: bool,
+    deinitialize: Option<Rc<Anchor>>,
+}
+
+impl Hooks {
+    pub(super) fn among(vm: &Vm, functions: &ByName<Rc<Anchor>>) -> Result<Self> {
+        let initialize = functions.get("Initialize").cloned();
+        let function = initialize.as_ref().map(|hook| vm.fetch::<Function>(hook));
+        Ok(Self {
+            takes_args: function.transpose()?.is_some_and(|hook| backend::may_take(&hook, 2)),
+            initialize,
+            deinitialize: functions.get("Deinitialize").cloned(),
+        })
+    }
+
+    pub(super) fn has_initialize(&self) -> bool {
+        self.initialize.is_some()
+    }
+
+    pub(super) fn has_deinitialize(&self) -> bool {
+        self.deinitialize.is_some()
+    }
+}
+
+/// Runs `Initialize`. If that fails, the module leaves nothing behind on the object.
+pub(super) fn initialize(
+    module: &Module,
+    world: &mut World,
+    object: Handle,
+    args: Option<&Value>,
+) -> Result<()> {
+    let binder = module.binder()?;
+    // A call that outlived an earlier stay may have made new data.
+    binder.private_data.remove_module(binder.vm(), object, module.id())?;
+    let Some(hook) = module.hooks.borrow().initialize.clone() else { return Ok(()) };
+    let takes_args = module.hooks.borrow().takes_args;
+    let push_args = |stack: ValueStack<'_>| match args {
+        _ if !takes_args => Ok(()),
+        Some(args) => stack.push_value(args),
+        None => stack.converter().objects().push_new_table(stack),
+    };
+    let scopes = binder.scopes();
+    let run = |world: &mut World, _: &mut Transaction<'_>| {
+        let call = || call_hook(&binder, module, world, object, &hook, push_args);
+        scopes.subscriptions().within(Origin::Hook(module.id(), object), call)
+    };
+    let transaction = Transaction::covering(scopes, Started::ByHook(module.id(), object));
+    transaction.run_or(scopes, world, run, |_| release(&binder, module, object))
+}
+
+pub(super) fn deinitialize(module: &Module, world: &mut World, object: Handle) -> Result<()> {
+    let binder = module.binder()?;
+    let hook = module.hooks.borrow().deinitialize.clone();
+    let run = |hook: Rc<Anchor>| call_hook(&binder, module, world, object, &hook, |_| Ok(()));
+    hook.map_or(Ok(()), run).and(release(&binder, module, object))
+}
+
+/// Runs another of a module's hooks, if it has that one.
+pub(super) fn run_named(
+    module: &Module,
+    world: &mut World,
+    object: Handle,
+    name: &str,
+) -> Result<()> {
+    let Some(hook) = module.anchored_function(name) else { return Ok(()) };
+    let binder = module.binder()?;
+    let call = || call_hook(&binder, module, world, object, &hook, |_| Ok(()));
+    binder.scopes().subscriptions().within(Origin::Hook(module.id(), object), call)
+}
+
+#[inline]
+fn call_hook(
+    binder: &Binder,
+    module: &Module,
+    world: &mut World,
+    object: Handle,
+    hook: &Anchor,
+    push_more: impl FnOnce(ValueStack<'_>) -> Result<()>,
+) -> Result<()> {
+    let push = |stack: ValueStack<'_>, world: &World| {
+        stack.push_anchor(hook)?;
+        stack.push_handle(world, object)?;
+        push_more(stack)
+    };
+    binder
+        .converter
+        .enter(world, push, |_, _| Ok(()))
+        .map_err(|error| error.in_layer(module.name()))
+}
+
+/// Takes back what a module has on an object: its data, and what waits in its functions.
+fn release(binder: &Binder, module: &Module, object: Handle) -> Result<()> {
+    let id = module.id();
+    binder.scopes().subscriptions().end_owned(object, |waiting| waiting.script() == Some(id));
+    binder.private_data.remove_module(binder.vm(), object, id)
+}

@@ -1,0 +1,159 @@
+//! `Super` and `Overridden`.
+//!
+//! What lies below a module depends on the object, and can change at any time. So `Super.f` is a
+//! forwarder, which finds its target for each set of layers once.
+
+use std::rc::{Rc, Weak};
+
+use mlua::{Function, Value};
+use overlua_override::__private::{Group, Layers, SourceId, Target};
+use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, WorldInternals, did_you_mean};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use super::forward::Forward;
+use super::natives::native_function;
+use super::original::overridden_function;
+use super::shortcuts::{self, Shortcuts};
+use super::{Binder, HOOKS, Module};
+use crate::calls::{Call, builtin, call_with_frame};
+use crate::scope::unloaded;
+use crate::vm::{Anchor, OrError, Part};
+
+/// A module's `Super` and `Overridden`.
+pub(super) struct Links {
+    pub(super) to_super: Anchor,
+    pub(super) to_native: Anchor,
+    pub(super) shortcuts: Shortcuts,
+}
+
+/// One function of a `Super` or an `Overridden`.
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) module: Weak<Module>,
+    spelling: &'static str,
+    pub(super) name: Rc<str>,
+}
+
+impl Links {
+    pub(super) fn new(binder: &Binder, module: &Rc<Module>) -> Result<Self> {
+        let make = |spelling: &'static str, function: fn(&Binder, Link) -> Result<Function>| {
+            let module = Rc::downgrade(module);
+            let find = move |binder: &Binder, _: &mut World, name: &str| {
+                if HOOKS.contains(&name) {
+                    // The binder runs each layer's hooks itself.
+                    return builtin(binder.converter(), |_, _| Ok(())).map(Value::Function);
+                }
+                let link = Link { module: module.clone(), spelling, name: name.into() };
+                function(binder, link).map(Value::Function)
+            };
+            binder.read_only(spelling, find)
+        };
+        let (to_super, known) = make("Super", super_function)?;
+        Ok(Self {
+            to_super: binder.vm().anchor(to_super)?,
+            to_native: binder.vm().anchor(make("Overridden", overridden_function)?.0)?,
+            shortcuts: Shortcuts::new(binder.vm().anchor(known)?),
+        })
+    }
+
+    /// The module's `Super`, or else its `Overridden`.
+    #[inline]
+    pub(super) fn get(&self, is_super: bool) -> &Anchor {
+        if is_super { &self.to_super } else { &self.to_native }
+    }
+}
+
+impl Link {
+    fn module(&self) -> Result<Rc<Module>> {
+        self.module.upgrade().ok_or_else(unloaded)
+    }
+
+    /// Whom a call with these arguments is on.
+    pub(super) fn target(&self, call: &Call<'_>, world: &World) -> Result<Target> {
+        let Self { spelling, name, .. } = self;
+        if let Some(class) = self.module()?.static_class.get()
+            && world
+                .registry()
+                .class_at(class)
+                .find_function(name)
+                .is_some_and(|f| !f.has_receiver())
+        {
+            return Ok(Target::Class(class));
+        }
+        match call.get(0, world)? {
+            Data::Object(object) => Ok(Target::Object(object)),
+            other => {
+                let cause = match other {
+                    Data::Foreign(_) => "use a dot, not a colon".into(),
+                    _ => format!(
+                        "got {}; was the override called without a colon?",
+                        other.describe(world)
+                    ),
+                };
+                let message =
+                    format!("`{spelling}.{name}(self, …)` needs the object first: {cause}");
+                Err(Error::new(ErrorKind::Conversion, message))
+            }
+        }
+    }
+}
+
+fn super_function(binder: &Binder, link: Link) -> Result<Function> {
+    let (module, name) = (link.module()?, link.name.clone());
+    let forwarder = binder.forwarders.forwarder(binder, move |binder, call, world| {
+        let on = link.target(call, world)?;
+        let target = next_below(binder, world, &link, on)?;
+        let Target::Object(object) = on else { return Ok(Forward { target, like: None }) };
+        // The place of a removed layer may be this one object's, so it is not remembered.
+        let stack = Group::of(&world.object(object)?.table()).stack();
+        Ok(Forward { target, like: stack.place_of(SourceId::of(&*link.module()?)).map(|_| object) })
+    })?;
+    shortcuts::quicker_super(binder, &module, &name, forwarder)
+}
+
+/// The function that a call of `Super` on `target` goes to.
+fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -> Result<Function> {
+    let (module, name) = (link.module()?, &*link.name);
+    let table = Layers::table_of(world, target)?;
+    let place = Layers::of(world).place_of(&table, target, &*module)?;
+    let (class, stack) = (table.class(), Group::of(&table).stack());
+    let Some(function) = class.find_function(name) else {
+        let lower = stack.active().iter().filter(|placed| placed.place < place);
+        let lower: Vec<_> = lower.filter_map(|placed| Module::of(&placed.source)).collect();
+        for module in &lower {
+            if let Value::Function(helper) = module.table()?.raw_get(name).or_error()? {
+                return Ok(helper);
+            }
+        }
+        let helpers: Vec<String> =
+            lower.iter().flat_map(|m| m.functions.borrow().clone().into_keys()).collect();
+        let hint = did_you_mean(
+            name,
+            class.functions().map(|f| f.name()).chain(helpers.iter().map(|h| &**h)),
+        );
+        let message = format!(
+            "nothing below `{}` defines `{name}` for {}{hint}",
+            module.name(),
+            class.name()
+        );
+        return Err(Error::new(ErrorKind::NotFound, message));
+    };
+    let Some(below) = function.slot().and_then(|slot| stack.below(slot, place)) else {
+        return native_function(binder, class.index(), function.index(), Reach::Native);
+    };
+    if let Some(function) =
+        Module::of(&below.placed.source).map(|below| below.entry(function)).transpose()?.flatten()
+    {
+        return Ok(function);
+    }
+    let link = link.clone();
+    builtin(binder.converter(), move |call, world| {
+        let (module, target) = (link.module()?, link.target(call, world)?);
+        let table = Layers::table_of(world, target)?;
+        let function = table.class().function(&link.name)?;
+        let arguments = call.skip(function.has_receiver().into());
+        call_with_frame(arguments, function, |frame| {
+            Layers::call_below(world, target, &*module, function.index(), frame)
+        })
+    })
+}

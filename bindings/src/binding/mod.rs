@@ -1,0 +1,215 @@
+//! Objects and classes as scripts use them, and Lua modules as their layers.
+//!
+//! An object's metatable belongs to its dispatch table, and finds the members of its layers and its
+//! class: see `shape.rs`. A [`Module`] is checked against a class, attached as a layer, and reaches
+//! the layers below through `Super`: see `links.rs`.
+
+mod access;
+mod assign;
+mod attach;
+mod batch;
+mod callers;
+mod check;
+mod classes;
+mod compiled;
+mod defaults;
+mod forward;
+mod handler;
+mod hooks;
+mod interfaces;
+mod links;
+mod module;
+mod natives;
+mod original;
+mod private_data;
+mod shape;
+mod shapeless;
+mod shortcuts;
+mod snapshot;
+mod table;
+
+use std::cell::OnceCell;
+use std::rc::{Rc, Weak};
+
+use indexmap::IndexMap;
+use mlua::{Function, Table, Value};
+use overlua_override::__private::Watcher;
+use overlua_reflect::__private::{Header, Object, Table as DispatchTable};
+use overlua_reflect::{Registry, Result, World};
+use rustc_hash::FxBuildHasher;
+
+pub(crate) use attach::{attach, bind_at_spawn};
+pub(crate) use check::{Site, check_against, check_against_table};
+#[cfg(feature = "cli")]
+pub(crate) use check::{Verdict, judge};
+pub(crate) use classes::{Classes, class_argument, is_within};
+pub(crate) use interfaces::Interfaces;
+pub(crate) use module::Module;
+pub(crate) use private_data::PrivateData;
+pub(crate) use snapshot::Snapshot;
+
+use self::batch::Batches;
+use self::callers::Callers;
+use self::compiled::Compiled;
+use self::forward::Forwarders;
+use self::shape::Shapes;
+use crate::calls::{self, Call};
+use crate::convert::{ClassSupport, Converter};
+use crate::scope::Scopes;
+use crate::vm::raw::Held;
+use crate::vm::{Part, Vm};
+
+/// An ordered map with a quick hash, since each spawn looks up its module.
+pub(crate) type ByName<T> = IndexMap<String, T, FxBuildHasher>;
+
+/// The functions of a module that the binder calls itself.
+pub(crate) const HOOKS: &[&str] = &["Initialize", "Deinitialize", "OnReload"];
+
+/// Makes the Lua functions for latent Rust functions, which suspend a task.
+pub(crate) trait LatentFunctions {
+    /// For the function with this index in the class with this index.
+    fn latent_function(self: Rc<Self>, class: usize, function: usize) -> Result<Function>;
+}
+
+/// The members of objects and classes, around the [`Converter`] that gives them their values.
+pub(crate) struct Binder {
+    converter: Converter,
+    shapes: Shapes,
+    classes: Classes,
+    interfaces: Interfaces,
+    private_data: PrivateData,
+    callers: Callers,
+    batches: Batches,
+    forwarders: Forwarders,
+    compiled: Compiled,
+    /// The function from `defaults.lua`.
+    wrap_with_defaults: OnceCell<Function>,
+    latent: OnceCell<Weak<dyn LatentFunctions>>,
+    this: Weak<Binder>,
+}
+
+impl Part for Binder {
+    #[inline(always)]
+    fn vm(&self) -> &Vm {
+        self.converter.vm()
+    }
+}
+
+impl Binder {
+    pub(crate) fn new(converter: Converter) -> Rc<Self> {
+        Rc::new_cyclic(|this| Self {
+            classes: Classes::new(converter.registry()),
+            converter,
+            shapes: Shapes::default(),
+            interfaces: Interfaces::default(),
+            private_data: PrivateData::default(),
+            callers: Callers::default(),
+            batches: Batches::default(),
+            forwarders: Forwarders::default(),
+            compiled: Compiled::default(),
+            wrap_with_defaults: OnceCell::new(),
+            latent: OnceCell::new(),
+            this: this.clone(),
+        })
+    }
+
+    /// Comes before any script, which might replace the standard functions.
+    pub(crate) fn install(&self) -> Result<()> {
+        let vm = self.vm();
+        self.compiled.install(vm)?;
+        self.forwarders.install(vm)?;
+        _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
+        self.shapes.install(self)?;
+        let dead = vm.anchor(shapeless::dead_metatable(self)?)?;
+        self.converter.install_classes(self.this.clone(), dead)
+    }
+
+    pub(crate) fn set_latent_functions(&self, latent: Weak<dyn LatentFunctions>) {
+        _ = self.latent.set(latent);
+    }
+
+    #[inline(always)]
+    pub(crate) fn converter(&self) -> &Converter {
+        &self.converter
+    }
+
+    #[inline(always)]
+    pub(crate) fn scopes(&self) -> &Scopes {
+        self.converter.scopes()
+    }
+
+    #[inline]
+    pub(crate) fn registry(&self) -> &Registry {
+        self.converter.registry()
+    }
+
+    pub(crate) fn classes(&self) -> &Classes {
+        &self.classes
+    }
+
+    pub(crate) fn interfaces(&self) -> &Interfaces {
+        &self.interfaces
+    }
+
+    #[inline]
+    pub(crate) fn private_data(&self) -> &PrivateData {
+        &self.private_data
+    }
+
+    /// The methods that every object has. They must be added before the first object crosses.
+    pub(crate) fn object_methods(&self) -> &Table {
+        self.shapes.object_methods()
+    }
+
+    /// Lets go of the world and of all that was kept for its objects. No script runs.
+    pub(crate) fn close(&self) {
+        self.converter.close();
+        self.shapes.mark_all_stale(self.vm());
+        self.private_data.clear();
+    }
+
+    /// A [`calls::builtin`] whose body also gets this binder.
+    pub(crate) fn builtin(
+        &self,
+        body: impl Fn(&Self, &Call<'_>, &mut World) -> Result<()> + 'static,
+    ) -> Result<Function> {
+        let this = self.rc();
+        calls::builtin(&self.converter, move |call, world| body(&this, call, world))
+    }
+
+    /// A [`calls::read_only`] value whose `find` also gets this binder.
+    fn read_only(
+        &self,
+        label: &str,
+        find: impl Fn(&Self, &mut World, &str) -> Result<Value> + 'static,
+    ) -> Result<(Value, Table)> {
+        let this = self.rc();
+        calls::read_only(&self.converter, label, move |_, world, name| find(&this, world, name))
+    }
+
+    fn rc(&self) -> Rc<Self> {
+        self.this.upgrade().expect("a binder is made in an `Rc`, and is in use")
+    }
+}
+
+impl ClassSupport for Binder {
+    fn metatable(&self, object: &Header) -> Held {
+        self.shapes.metatable(object)
+    }
+
+    fn class_value(&self, class: usize) -> Result<Value> {
+        self.classes.new_value(self, class)
+    }
+}
+
+impl Watcher for Binder {
+    fn rebuilt(&self, table: &DispatchTable) {
+        self.shapes.mark_table_stale(self.vm(), table);
+        self.classes.forget_members(self.vm(), table.class().index());
+        shortcuts::note_overrides(self.vm(), table);
+    }
+
+    fn moved(&self, object: &Object) {
+        self.shapes.set_metatable(self.vm(), object);
+    }
+}

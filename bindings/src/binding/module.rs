@@ -1,0 +1,327 @@
+//! One loaded file, and what it does as a layer.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+
+use mlua::{Function, Table, Value};
+use overlua_override::__private::{Args, LayerSource};
+use overlua_reflect::__private::{ErrorExt, Handler, Table as DispatchTable};
+use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
+
+use super::handler::LuaHandler;
+use super::hooks::{self, Hooks};
+use super::links::Links;
+use super::snapshot::{self, Contents};
+use super::{Binder, ByName, HOOKS, defaults, table};
+use crate::scope::{Scope, Script, Started, unloaded};
+use crate::vm::{Anchor, Live, OrError, Part, Restore};
+
+/// A file that has run, or is running.
+pub(crate) struct Module {
+    script: Rc<Script>,
+    binder: Weak<Binder>,
+    /// What the file returned, or the table that `Class` has made for it.
+    pub(super) value: RefCell<Option<Rc<Anchor>>>,
+    pub(super) parent: RefCell<Option<Rc<Module>>>,
+    /// The functions in its table when the file returned.
+    pub(super) functions: RefCell<ByName<Rc<Anchor>>>,
+    pub(super) hooks: RefCell<Hooks>,
+    /// The class whose static functions it overrides.
+    pub(super) static_class: Cell<Option<usize>>,
+    /// The text that last ran to its end.
+    pub(super) text: RefCell<Option<Rc<str>>>,
+    pub(super) links: OnceCell<Links>,
+    /// The table that holds `Super`, `Overridden`, `Data` and `State` for it.
+    pub(super) provided: OnceCell<Anchor>,
+    /// After a failed reload, what there has been no memory to put back into its table.
+    pub(super) restoring: RefCell<Option<Rc<Contents>>>,
+    /// The classes that it has been checked against for a spawn, and the tables of such objects.
+    pub(super) fits: RefCell<Vec<(usize, Weak<DispatchTable>)>>,
+    is_running: Cell<bool>,
+    /// How many classes and objects it is a patch on.
+    patches: Cell<usize>,
+    /// Whether it has been given as text, and has not been retired since.
+    is_live_text: Cell<bool>,
+}
+
+impl Module {
+    /// `name` and `path` are those within `scope`.
+    pub(crate) fn new(binder: &Binder, scope: &Rc<Scope>, name: &str, path: &str) -> Rc<Self> {
+        let module = Rc::new(Self {
+            script: Script::new(binder.vm(), scope, name, path),
+            binder: binder.this.clone(),
+            value: RefCell::default(),
+            parent: RefCell::default(),
+            functions: RefCell::default(),
+            hooks: RefCell::default(),
+            static_class: Cell::new(None),
+            text: RefCell::default(),
+            links: OnceCell::new(),
+            provided: OnceCell::new(),
+            restoring: RefCell::default(),
+            fits: RefCell::default(),
+            is_running: Cell::new(false),
+            patches: Cell::new(0),
+            is_live_text: Cell::new(false),
+        });
+        binder.callers.add_module(&module);
+        module
+    }
+
+    /// The module that a layer is made of, if it is one.
+    pub(crate) fn of(source: &Rc<dyn LayerSource>) -> Option<Rc<Self>> {
+        (source.clone() as Rc<dyn Any>).downcast().ok()
+    }
+
+    #[inline]
+    pub(crate) fn script(&self) -> &Rc<Script> {
+        &self.script
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> u64 {
+        self.script.id()
+    }
+
+    /// With its mod's name in front, if it has one.
+    pub(crate) fn name(&self) -> &str {
+        self.script.name()
+    }
+
+    /// Itself and its parents, from the top down.
+    pub(crate) fn lineage(self: &Rc<Self>) -> impl Iterator<Item = Rc<Self>> + use<> {
+        std::iter::successors(Some(self.clone()), |module| module.parent.borrow().clone())
+    }
+
+    #[inline]
+    pub(super) fn binder(&self) -> Result<Live<Binder>> {
+        let gone = || Error::new(ErrorKind::WrongWorld, "the module's scripts have been dropped");
+        self.binder.upgrade().and_then(|binder| binder.live()).ok_or_else(gone)
+    }
+
+    /// What `require` gives, or nil before the file has made it.
+    pub(crate) fn value(&self) -> Result<Value> {
+        let binder = self.binder()?;
+        self.value.borrow().as_ref().map_or(Ok(Value::Nil), |anchor| binder.vm().fetch(anchor))
+    }
+
+    /// What `require` gives to the scripts of `scope`.
+    pub(crate) fn value_for(&self, scope: &Scope) -> Result<Value> {
+        let binder = self.binder()?;
+        if self.script.is_of(scope) {
+            return self.value();
+        }
+        binder.scopes().stand_ins().import(binder.vm(), scope, self.value()?)
+    }
+
+    pub(crate) fn table(&self) -> Result<Table> {
+        match self.value()? {
+            Value::Table(table) if !self.binder()?.converter.objects().is_live(&table) => Ok(table),
+            _ => {
+                let (name, path) = (self.name(), self.script.path());
+                let message =
+                    format!("the module `{name}` must return a table; end {path} with `return M`");
+                Err(Error::new(ErrorKind::Invalid, message))
+            }
+        }
+    }
+
+    /// The fields that objects find in it now, by name.
+    pub(crate) fn members(&self) -> Result<Vec<(String, Value)>> {
+        let mut members = self.fields()?;
+        members.retain(|(name, _)| {
+            !HOOKS.contains(&name.as_str()) && name != "State" && !name.starts_with("__")
+        });
+        Ok(members)
+    }
+
+    pub(super) fn fields(&self) -> Result<Vec<(String, Value)>> {
+        snapshot::finish_restore(self)?;
+        let mut fields = Vec::new();
+        for pair in self.table()?.pairs::<Value, Value>() {
+            if let (Value::String(name), value) = pair.or_error()?
+                && let Ok(name) = name.to_str()
+            {
+                fields.push((name.to_owned(), value));
+            }
+        }
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(fields)
+    }
+
+    /// Whether it had this function when its file returned.
+    pub(crate) fn has_function(&self, name: &str) -> bool {
+        self.functions.borrow().contains_key(name)
+    }
+
+    pub(super) fn anchored_function(&self, name: &str) -> Option<Rc<Anchor>> {
+        self.functions.borrow().get(name).cloned()
+    }
+
+    /// An override as calls reach it, which for a mod may be through the clock that times it.
+    fn callable(&self, name: &str) -> Result<Option<Rc<Anchor>>> {
+        let Some(body) = self.anchored_function(name) else { return Ok(None) };
+        let binder = self.binder()?;
+        binder.scopes().timing().wrap(binder.scopes(), self.script.owner(), body).map(Some)
+    }
+
+    /// What a Lua caller of `function` calls to reach this module's override.
+    pub(super) fn entry(&self, function: &FunctionInfo) -> Result<Option<Function>> {
+        let Some(body) = self.callable(function.name())? else { return Ok(None) };
+        let binder = self.binder()?;
+        defaults::with_defaults(&binder, binder.vm().fetch(&body)?, function).map(Some)
+    }
+
+    /// Refuses a module that is, or inherits from, one of a mod that has been unloaded.
+    #[inline]
+    pub(super) fn check_loaded(&self) -> Result<()> {
+        let check = |link: &Self| match link.script.owner() {
+            Some(_) => link.script.scope().ok_or_else(unloaded)?.check_loaded(),
+            None => Ok(()),
+        };
+        check(self)?;
+        self.parent.borrow().iter().flat_map(Self::lineage).try_for_each(|link| check(&link))
+    }
+
+    /// Runs one of its hooks, such as `OnReload`, on an object, if it has that hook.
+    pub(crate) fn run_hook(&self, world: &mut World, object: Handle, name: &str) -> Result<()> {
+        hooks::run_named(self, world, object, name)
+    }
+
+    /// Marks its file as running, until the guard drops.
+    pub(crate) fn begin_run(&self) -> Restore<'_, bool> {
+        Restore::set(&self.is_running, true)
+    }
+
+    /// Whether its file is running for a reload.
+    pub(super) fn is_running_again(&self) -> bool {
+        self.is_running.get() && self.text.borrow().is_some()
+    }
+
+    pub(crate) fn has_value(&self) -> bool {
+        self.value.borrow().is_some()
+    }
+
+    /// Takes the table that `Class` gives to its running file.
+    pub(crate) fn start_class(
+        self: &Rc<Self>,
+        parent: Option<Rc<Self>>,
+        own: &Table,
+    ) -> Result<()> {
+        let binder = self.binder()?;
+        if let Some(parent) = &parent {
+            table::install_members(&binder, parent)?;
+        }
+        self.parent.replace(parent);
+        own.clear().and_then(|()| own.set_metatable(None)).or_error()?;
+        self.value.replace(Some(binder.vm().anchor(own)?.into()));
+        table::install_members(&binder, self)
+    }
+
+    /// Takes what its file has returned, and notes the functions in that.
+    pub(crate) fn finish_run(self: &Rc<Self>, returned: Value, text: &str) -> Result<()> {
+        let binder = self.binder()?;
+        match (self.value()?, returned) {
+            (Value::Nil, returned) => {
+                let value = if returned.is_nil() { Value::Boolean(true) } else { returned };
+                self.value.replace(Some(binder.vm().anchor(value)?.into()));
+            }
+            (made, returned) if made == returned => {}
+            _ => {
+                let path = self.script.path();
+                let message = format!("{path} must end by returning the table from `Class()`");
+                let error = Error::new(ErrorKind::Invalid, message).showing_place(path);
+                return Err(error.in_layer(self.name()));
+            }
+        }
+        let mut functions = ByName::default();
+        let fields = if self.table().is_ok() { self.fields()? } else { Vec::new() };
+        for (name, value) in fields {
+            let Value::Function(function) = value else { continue };
+            let anchor = Rc::new(binder.vm().anchor(&function)?);
+            binder.callers.add_function(self, &function, &anchor);
+            functions.insert(name, anchor);
+        }
+        self.hooks.replace(Hooks::among(binder.vm(), &functions)?);
+        self.functions.replace(functions);
+        self.text.replace(Some(text.into()));
+        Ok(())
+    }
+
+    /// Whether this is the text that last ran to its end.
+    #[cfg(feature = "watch")]
+    pub(crate) fn has_text(&self, text: &str) -> bool {
+        self.text.borrow().as_deref() == Some(text)
+    }
+
+    /// Has the next spawn with this module check it against the class again.
+    pub(crate) fn forget_checks(&self) {
+        self.fits.take();
+    }
+
+    pub(crate) fn is_patch(&self) -> bool {
+        self.patches.get() > 0
+    }
+
+    /// Has it [retire](Self::retire_text) as soon as it is no longer a patch on anything.
+    pub(crate) fn mark_as_text(&self) {
+        self.is_live_text.set(true);
+    }
+
+    pub(crate) fn is_live_text(&self) -> bool {
+        self.is_live_text.get()
+    }
+
+    /// Ends what a patch that was given as text has started.
+    pub(crate) fn retire_text(&self) {
+        if let Some(binder) = self.binder.upgrade().filter(|_| self.is_live_text.take()) {
+            let started = Started::WithScript(self.id());
+            binder.scopes().subscriptions().end_all(|waiting| waiting.was(started));
+        }
+    }
+}
+
+impl LayerSource for Module {
+    fn name(&self) -> &str {
+        self.script.name()
+    }
+
+    fn owner(&self) -> Option<&str> {
+        self.script.owner()
+    }
+
+    fn parent(&self) -> Option<Rc<dyn LayerSource>> {
+        self.parent.borrow().clone().map(|parent| parent as Rc<dyn LayerSource>)
+    }
+
+    fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
+        let name = function.name();
+        let body = self.callable(name).unwrap_or_else(|_| self.anchored_function(name))?;
+        let binder = self.binder().ok()?;
+        Some(Rc::new(LuaHandler { binder, module: self, body, function: function.clone() }))
+    }
+
+    fn has_enter_hook(&self) -> bool {
+        self.hooks.borrow().has_initialize()
+    }
+
+    fn has_leave_hook(&self) -> bool {
+        self.hooks.borrow().has_deinitialize()
+    }
+
+    fn on_patch(&self, attached: bool) {
+        self.patches.set(if attached { self.patches.get() + 1 } else { self.patches.get() - 1 });
+        if !self.is_patch() {
+            self.retire_text();
+        }
+    }
+
+    fn enter(&self, world: &mut World, object: Handle, args: Args<'_>) -> Result<()> {
+        hooks::initialize(self, world, object, args.and_then(|args| args.downcast_ref()))
+    }
+
+    fn leave(&self, world: &mut World, object: Handle) -> Result<()> {
+        hooks::deinitialize(self, world, object)
+    }
+}

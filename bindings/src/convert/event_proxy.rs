@@ -1,0 +1,128 @@
+//! The one Lua value of an event or a delegate.
+//!
+//! Rust owns an event, and the event owns its proxy. The proxy leads back to neither the event nor
+//! the Lua state strongly, so no cycle keeps any of them alive.
+
+use std::any::TypeId;
+use std::cell::{OnceCell, RefCell};
+use std::rc::{Rc, Weak};
+
+use mlua::Table;
+use overlua_reflect::__private::{Channel, Type};
+use overlua_reflect::{FunctionInfo, Result};
+use rustc_hash::FxHashMap;
+
+use super::ValueStack;
+use crate::vm::{Anchor, Vm};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum EventKind {
+    Event,
+    Delegate,
+}
+
+type ByAddress = RefCell<FxHashMap<usize, Weak<EventProxy>>>;
+
+/// What one world's scripts keep with one event or delegate.
+pub(crate) struct EventProxy {
+    /// The index that it is in, which also tells whose it is.
+    index: Weak<ByAddress>,
+    value: Anchor,
+    address: usize,
+    kind: EventKind,
+    channel: Weak<Channel>,
+    signature: Rc<FunctionInfo>,
+}
+
+impl EventProxy {
+    #[inline]
+    pub(crate) fn kind(&self) -> EventKind {
+        self.kind
+    }
+
+    /// `None` once Rust has dropped the event.
+    #[inline]
+    pub(crate) fn channel(&self) -> Option<Rc<Channel>> {
+        self.channel.upgrade()
+    }
+
+    /// `Broadcast` or `Execute`, as a function.
+    #[inline]
+    pub(crate) fn signature(&self) -> &FunctionInfo {
+        &self.signature
+    }
+}
+
+impl Drop for EventProxy {
+    fn drop(&mut self) {
+        if let Some(index) = self.index.upgrade() {
+            index.borrow_mut().remove(&self.address);
+        }
+    }
+}
+
+/// The proxies of one world's scripts.
+#[derive(Default)]
+pub(crate) struct EventProxies {
+    /// By the address of their Lua values, while their events live.
+    index: Rc<ByAddress>,
+    /// By the Rust type of the event or delegate.
+    signatures: RefCell<FxHashMap<TypeId, Rc<FunctionInfo>>>,
+    /// By [`EventKind`].
+    metatables: OnceCell<[Anchor; 2]>,
+}
+
+impl EventProxies {
+    pub(crate) fn install(&self, vm: &Vm, events: Table, delegates: Table) -> Result<()> {
+        _ = self.metatables.set([vm.anchor(events)?, vm.anchor(delegates)?]);
+        Ok(())
+    }
+
+    pub(crate) fn metatable(&self, kind: EventKind) -> &Anchor {
+        &self.metatables.get().expect("`install` runs before any value crosses")[kind as usize]
+    }
+
+    /// The proxy whose Lua value has this address, unless Rust has dropped its event.
+    #[inline]
+    pub(crate) fn at(&self, address: usize) -> Option<Rc<EventProxy>> {
+        self.index.borrow().get(&address)?.upgrade()
+    }
+
+    pub(super) fn push(&self, stack: ValueStack<'_>, channel: &Rc<Channel>) -> Result<()> {
+        let proxy = self.existing(channel).map_or_else(|| self.make(stack.vm(), channel), Ok)?;
+        stack.push_anchor(&proxy.value)
+    }
+
+    #[inline]
+    fn existing(&self, channel: &Channel) -> Option<Rc<EventProxy>> {
+        let attachments = channel.attachments().borrow();
+        let mut proxies = attachments.iter().filter_map(|any| any.clone().downcast().ok());
+        proxies.find(|proxy: &Rc<EventProxy>| proxy.index.as_ptr() == Rc::as_ptr(&self.index))
+    }
+
+    #[inline(never)]
+    fn make(&self, vm: &Vm, channel: &Rc<Channel>) -> Result<Rc<EventProxy>> {
+        let is_event = matches!(channel.value_type(), Type::Event(_));
+        let kind = if is_event { EventKind::Event } else { EventKind::Delegate };
+        let value = vm.proxy(&vm.fetch(self.metatable(kind))?)?;
+        let signature = (self.signatures.borrow_mut())
+            .entry(channel.value_type_id())
+            .or_insert_with(|| Rc::new(channel.describe()))
+            .clone();
+        let proxy = Rc::new(EventProxy {
+            index: Rc::downgrade(&self.index),
+            address: value.to_pointer().addr(),
+            value: vm.anchor(value)?,
+            kind,
+            channel: Rc::downgrade(channel),
+            signature,
+        });
+        self.index.borrow_mut().insert(proxy.address, Rc::downgrade(&proxy));
+        // An event may outlive any number of worlds.
+        let is_in_use = |proxy: &EventProxy| proxy.index.strong_count() > 0;
+        let mut attachments = channel.attachments().borrow_mut();
+        attachments.retain(|any| any.downcast_ref().is_none_or(is_in_use));
+        attachments.push(proxy.clone());
+        Ok(proxy)
+    }
+}

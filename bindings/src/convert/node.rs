@@ -1,0 +1,362 @@
+//! Where a view's value is, and how it is found.
+
+use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::rc::{Rc, Weak};
+
+use overlua_reflect::__private::{
+    Change, ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId,
+    WorldInternals, order, position,
+};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
+
+/// A value that scripts can reach. Two live nodes never stand for the same place.
+///
+/// Invariant: `place`, and a value that it owns, are borrowed as if they were a part of the world:
+/// shared under a `&World`, and exclusively under a `&mut World`.
+pub(crate) struct Node {
+    place: UnsafeCell<Place>,
+    world: WorldId,
+    children: RefCell<BTreeMap<Key, Weak<Node>>>,
+    /// The list's length or the enum's variant, as the children know it.
+    shape: Cell<usize>,
+    /// Rust has moved the value, and nobody knows where to.
+    lost: Cell<bool>,
+    readonly: bool,
+    /// Whether it began as a `notify` property, or as a part of one.
+    notifies: bool,
+    /// The slot of its latest userdata.
+    pub(super) slot: Cell<Option<u32>>,
+}
+
+pub(crate) enum Place {
+    Property(Handle, usize),
+    Owned(Box<dyn Reflected>),
+    Part(Rc<Node>, Key),
+}
+
+/// Picks one part of a value.
+#[derive(Clone)]
+pub(crate) enum Key {
+    Field(usize, &'static Outline),
+    Item(usize),
+    Entry(Rc<dyn Reflected>),
+}
+
+impl Key {
+    #[inline]
+    pub(crate) fn find<'a>(&self, parts: Parts<'a>) -> Option<&'a dyn Reflected> {
+        match (self, parts) {
+            (Self::Field(index, _), Parts::Record(record)) => record.field(*index),
+            (Self::Item(index), Parts::List(list)) => list.item(*index),
+            (Self::Entry(key), Parts::Map(map)) => map.get(&**key),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn find_mut<'a>(&self, parts: PartsMut<'a>) -> Option<&'a mut dyn Reflected> {
+        match (self, parts) {
+            (Self::Field(index, _), PartsMut::Record(record)) => record.field_mut(*index),
+            (Self::Item(index), PartsMut::List(list)) => list.item_mut(*index),
+            (Self::Entry(key), PartsMut::Map(map)) => map.get_mut(&**key),
+            _ => None,
+        }
+    }
+
+    fn step(&self) -> Step<'_> {
+        match self {
+            Self::Field(index, outline) => outline.step(*index),
+            Self::Item(index) => Step::Key(position(*index)),
+            Self::Entry(key) => Step::Key(key.as_data()),
+        }
+    }
+}
+
+// The children of one node all have the same kind of key.
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Field(a, _) | Self::Item(a), Self::Field(b, _) | Self::Item(b)) => a.cmp(b),
+            (Self::Entry(a), Self::Entry(b)) => order(a.as_data(), b.as_data()),
+            (Self::Entry(_), _) => Ordering::Greater,
+            (_, Self::Entry(_)) => Ordering::Less,
+        }
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Key {}
+
+#[cold]
+fn another_world() -> Error {
+    Error::new(ErrorKind::WrongWorld, "this value belongs to another world")
+}
+
+impl Node {
+    pub(crate) fn new(world: &World, place: Place, readonly: bool) -> Rc<Self> {
+        let notifies = match &place {
+            Place::Property(object, property) => (world.class_of(*object))
+                .is_ok_and(|class| class.property_at(*property).notifies().is_some()),
+            Place::Owned(_) => false,
+            Place::Part(parent, _) => parent.notifies,
+        };
+        Rc::new(Self {
+            notifies,
+            place: UnsafeCell::new(place),
+            world: world.id(),
+            children: RefCell::default(),
+            shape: Cell::new(0),
+            lost: Cell::new(false),
+            readonly,
+            slot: Cell::new(None),
+        })
+    }
+
+    #[inline]
+    fn place<'a>(&'a self, world: &'a World) -> Result<&'a Place> {
+        // SAFETY: see the invariant of `Node`. This is the node's own world.
+        (world.id() == self.world).then(|| unsafe { &*self.place.get() }).ok_or_else(another_world)
+    }
+
+    /// Whether scripts may only read it.
+    #[inline]
+    pub(crate) fn is_readonly(&self) -> bool {
+        self.readonly
+    }
+
+    /// Whether it is a property or a copy, and no part of another value.
+    #[inline]
+    pub(crate) fn is_whole(&self, world: &World) -> bool {
+        matches!(self.place(world), Ok(Place::Property(..) | Place::Owned(_)))
+    }
+
+    fn move_to(&self, world: &mut World, place: Place) {
+        if world.id() == self.world {
+            // SAFETY: see the invariant of `Node`. The old place drops after the write is complete.
+            drop(unsafe { self.place.get().replace(place) });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn get<'a>(&'a self, world: &'a World) -> Result<&'a dyn Reflected> {
+        match self.place(world)? {
+            Place::Property(object, property) => world.property(*object, *property),
+            Place::Owned(value) => Ok(&**value),
+            Place::Part(parent, key) => self.get_part(parent, key, world),
+        }
+    }
+
+    fn get_part<'a>(
+        &self,
+        parent: &'a Node,
+        key: &Key,
+        world: &'a World,
+    ) -> Result<&'a dyn Reflected> {
+        let parts = parent.parts(world)?;
+        key.find(parts).filter(|_| !self.lost.get()).ok_or_else(|| {
+            let change = match key {
+                Key::Field(..) => "changed its enum's variant",
+                Key::Item(_) => "changed the length of its list",
+                Key::Entry(_) => "removed it",
+            };
+            self.refuse(world, format_args!("is out of date, as Rust has {change}; read it again"))
+        })
+    }
+
+    /// The value's parts. If Rust has rearranged them, the views of the old ones are lost.
+    #[inline]
+    pub(crate) fn parts<'a>(&'a self, world: &'a World) -> Result<Parts<'a>> {
+        let parts = self.get(world)?.as_parts();
+        let shape = match parts {
+            Parts::Record(record) => record.outline().variant.map_or(0, |(index, _)| index),
+            Parts::List(list) => list.len(),
+            Parts::Map(_) => 0,
+            Parts::None | Parts::Plain(_) => usize::MAX,
+        };
+        if self.shape.replace(shape) != shape {
+            self.take_children().for_each(|(_, child)| child.lost.set(true));
+        }
+        Ok(parts)
+    }
+
+    /// The value, which [`get`](Self::get) has just found. This ignores `readonly`.
+    #[inline]
+    pub(crate) fn get_mut<'a>(&'a self, world: &'a mut World) -> Result<&'a mut dyn Reflected> {
+        if world.id() != self.world {
+            return Err(another_world());
+        }
+        // SAFETY: see the invariant of `Node`. A node is not its own ancestor, so each is borrowed once.
+        match unsafe { &mut *self.place.get() } {
+            Place::Property(object, property) => world.property_mut(*object, *property),
+            Place::Owned(value) => Ok(&mut **value),
+            Place::Part(parent, key) => {
+                key.find_mut(parent.get_mut(world)?.as_parts_mut()).ok_or_else(moved)
+            }
+        }
+    }
+
+    /// Refuses a value that scripts may not change, or that is no longer there.
+    #[inline]
+    pub(crate) fn writable<'a>(&'a self, world: &'a World) -> Result<Parts<'a>> {
+        let parts = self.parts(world)?;
+        if self.readonly {
+            return Err(self.refuse(world, "is read-only; `Copy` it to get a value of your own"));
+        }
+        Ok(parts)
+    }
+
+    /// The node at the top of the path, and how many steps lie between.
+    fn root<'a>(&'a self, world: &'a World) -> Result<(&'a Place, usize)> {
+        let (mut place, mut depth) = (self.place(world)?, 0);
+        while let Place::Part(parent, _) = place {
+            (place, depth) = (parent.place(world)?, depth + 1);
+        }
+        Ok((place, depth))
+    }
+
+    /// How many values lie around this one.
+    pub(crate) fn depth(&self, world: &World) -> Result<usize> {
+        self.root(world).map(|(_, depth)| depth)
+    }
+
+    /// The object whose property this is, or is a part of.
+    pub(crate) fn owner(&self, world: &World) -> Option<Handle> {
+        if let Ok((Place::Property(object, _), _)) = self.root(world) {
+            Some(*object)
+        } else {
+            None
+        }
+    }
+
+    /// The value that Lua owns and that this is, or is a part of.
+    pub(crate) fn copy<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
+        if let Ok((Place::Owned(value), _)) = self.root(world) { Some(&**value) } else { None }
+    }
+
+    /// Goes before a script changes the value. See [`World::before_change`].
+    pub(crate) fn before_change(&self, world: &World) -> Result<Option<Change>> {
+        match self.notifies.then(|| self.root(world)).transpose()? {
+            Some((Place::Property(object, property), _)) => world.before_change(*object, *property),
+            _ => Ok(None),
+        }
+    }
+
+    /// Runs `edit`, and tells the owner if that has changed a `notify` property.
+    #[inline(always)]
+    pub(crate) fn editing(
+        &self,
+        world: &mut World,
+        edit: impl FnOnce(&mut World) -> Result<()>,
+    ) -> Result<()> {
+        let change = if self.notifies { self.before_change(world)? } else { None };
+        edit(world)?;
+        if change.is_some() { world.after_change(change) } else { Ok(()) }
+    }
+
+    /// The node of one part, which [`parts`](Self::parts) has just shown.
+    #[inline]
+    pub(crate) fn child(self: &Rc<Self>, key: Key, world: &World) -> Result<Rc<Self>> {
+        if let Some(child) = self.children.borrow().get(&key).and_then(Weak::upgrade) {
+            return Ok(child);
+        }
+        if self.depth(world)? + 1 >= MAX_NESTING {
+            let message = format!("scripts cannot reach a value more than {MAX_NESTING} deep");
+            return Err(Error::new(ErrorKind::Conversion, message));
+        }
+        let child = Self::new(world, Place::Part(self.clone(), key.clone()), self.readonly);
+        self.children.borrow_mut().insert(key, Rc::downgrade(&child));
+        Ok(child)
+    }
+
+    /// Forgets the node of a part that Lua has replaced or removed, and gives it.
+    pub(crate) fn take_child(&self, key: &Key) -> Option<Rc<Self>> {
+        let child = self.children.borrow_mut().remove(key);
+        child?.upgrade()
+    }
+
+    #[cold]
+    pub(crate) fn take_children(&self) -> impl Iterator<Item = (Key, Rc<Self>)> + use<> {
+        self.children.take().into_iter().filter_map(|(key, child)| Some((key, child.upgrade()?)))
+    }
+
+    /// Makes the node the owner of the value that it stood for, if that was still there.
+    pub(crate) fn detach(&self, world: &mut World, old: Option<Box<dyn Reflected>>) {
+        match old {
+            Some(old) => self.move_to(world, Place::Owned(old)),
+            None => self.lost.set(true),
+        }
+    }
+
+    /// Lua has resized the list to `length`, which moved the items from `first` on `by` places.
+    pub(crate) fn shift(
+        self: &Rc<Self>,
+        world: &mut World,
+        first: usize,
+        by: isize,
+        length: usize,
+    ) {
+        self.shape.set(length);
+        let moved = self.children.borrow_mut().split_off(&Key::Item(first));
+        for (key, weak) in moved {
+            if let (Key::Item(index), Some(child)) = (key, weak.upgrade()) {
+                let key = Key::Item(index.wrapping_add_signed(by));
+                child.move_to(world, Place::Part(self.clone(), key.clone()));
+                self.children.borrow_mut().insert(key, weak);
+            }
+        }
+    }
+
+    /// The value as messages name it: `Goblin.bag[3]`.
+    #[cold]
+    pub(crate) fn path(&self, world: &World) -> String {
+        match self.place(world) {
+            Ok(Place::Property(object, property)) => world.property_path(*object, *property),
+            Ok(Place::Owned(value)) => value.reflected_type().to_string(),
+            Ok(Place::Part(parent, key)) => parent.path_to(key, world),
+            Err(_) => "a value".into(),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn path_to(&self, key: &Key, world: &World) -> String {
+        self.path(world) + &key.step().spell(world)
+    }
+
+    /// The error for an operation that this value does not allow.
+    #[cold]
+    pub(crate) fn refuse(&self, world: &World, predicate: impl Display) -> Error {
+        Error::new(ErrorKind::Invalid, format!("{} {predicate}", self.path(world)))
+    }
+}
+
+/// The error for a part that was there a moment ago, as after an accessor that is not steady.
+#[cold]
+pub(crate) fn moved() -> Error {
+    Error::new(ErrorKind::Invalid, "the value has moved while it was being changed")
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Place::Part(parent, key) = self.place.get_mut() {
+            let mut siblings = parent.children.borrow_mut();
+            if siblings.get(key).is_some_and(|entry| entry.strong_count() == 0) {
+                siblings.remove(key);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The globals `require` and `Class`.
+
+use std::rc::Rc;
+
+use mlua::{Function, Value};
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use super::{Loader, circle};
+use crate::calls::{Call, define};
+use crate::scope::{Scope, unloaded};
+
+/// Defines `require` and `Class` in a scope's globals.
+pub(crate) fn define_globals(loader: &Rc<Loader>, scope: &Rc<Scope>) -> Result<()> {
+    let converter = loader.binder.converter();
+    let fallback = scope.globals().raw_get::<Option<Function>>("require").ok().flatten();
+    let (this, weak) = (loader.clone(), Rc::downgrade(scope));
+    define(converter, scope.globals(), "require", move |call, world| {
+        require(&this, &weak.upgrade().ok_or_else(unloaded)?, fallback.as_ref(), call, world)
+    })?;
+    let this = loader.clone();
+    define(converter, scope.globals(), "Class", move |call, world| class(&this, call, world))
+}
+
+/// `fallback` is Lua's own `require`, which knows the standard libraries and what a host has added.
+fn require(
+    loader: &Loader,
+    scope: &Rc<Scope>,
+    fallback: Option<&Function>,
+    call: &Call<'_>,
+    world: &mut World,
+) -> Result<()> {
+    let name: String = call.argument(0, "require: the module", world)?;
+    let missing = match loader.try_require(world, scope, &name)? {
+        Ok(module) => return call.give_value(module.value_for(scope)?),
+        Err(missing) => missing,
+    };
+    // Lua's `require` tells that it has found nothing only in the text of its error.
+    let has_found_nothing =
+        |error: &Error| error.message().contains(&format!("module '{name}' not found"));
+    match fallback.map(|require| call.converter().call(world, require, name.as_str())) {
+        Some(Ok(mut values)) => call.give_value(values.pop_front().unwrap_or(Value::Nil)),
+        Some(Err(error)) if !has_found_nothing(&error) => Err(error),
+        _ => Err(missing),
+    }
+}
+
+fn class(loader: &Loader, call: &Call<'_>, world: &mut World) -> Result<()> {
+    let parent: Option<String> = call.argument(0, "Class: the name of the parent module", world)?;
+    let invalid = |message: &str| Error::new(ErrorKind::Invalid, message);
+    let running =
+        loader.running.borrow().last().map(|file| (file.module.clone(), file.old_table.clone()));
+    let (module, old_table) = running
+        .ok_or_else(|| invalid("`Class()` starts a module, so it belongs in a module's file"))?;
+    if module.has_value() {
+        return Err(invalid("a file has one `Class()`; give the second module a file of its own"));
+    }
+    let scope = module.script().scope().ok_or_else(unloaded)?;
+    if call.scopes().calling().name().is_some_and(|caller| !scope.trusts(caller)) {
+        return Err(invalid("`Class()` starts a module, so it belongs in that module's own file"));
+    }
+    let parent = parent.map(|name| loader.require(world, &scope, &name)).transpose()?;
+    if let Some(parent) = &parent {
+        let above: Vec<_> = parent.lineage().take_while(|link| link.id() != module.id()).collect();
+        if above.len() < parent.lineage().count() {
+            return Err(circle(&[vec![module], above].concat()));
+        }
+    }
+    let table = old_table.map_or_else(|| call.vm().table(), Ok)?;
+    module.start_class(parent, &table)?;
+    call.give_value(table)
+}

@@ -1,0 +1,263 @@
+//! Running files as modules: `require`, `Class`, patches from text, and reloads.
+#![forbid(unsafe_code)]
+
+mod globals;
+mod namespaces;
+mod reload;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use mlua::{Function, Table, Value};
+use overlua_override::__private::Layers;
+use overlua_reflect::__private::{ErrorExt, WorldInternals};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use globals::define_globals;
+pub(crate) use namespaces::Namespaces;
+#[cfg(feature = "watch")]
+pub(crate) use reload::reload;
+pub(crate) use reload::reload_named;
+
+use crate::binding::{Binder, Module};
+use crate::scope::{Origin, Scope, Started, Transaction, unloaded};
+use crate::source;
+use crate::vm::Part;
+
+/// The modules of one world.
+pub(crate) struct Loader {
+    binder: Rc<Binder>,
+    namespaces: Namespaces,
+    /// The files that are running, outermost first.
+    running: RefCell<Vec<RunningFile>>,
+    /// The batch that is being reloaded.
+    reloading: RefCell<Option<Rc<[reload::Replacement]>>>,
+    /// The patches that were given as text, by name, with that text.
+    texts: RefCell<FxHashMap<String, (Rc<Module>, String)>>,
+    files_run: Cell<u64>,
+}
+
+struct RunningFile {
+    module: Rc<Module>,
+    /// During a reload, the old table, which `Class` gives out again.
+    old_table: Option<Table>,
+}
+
+/// Ends a file's run however it goes.
+struct EndRun<'a>(&'a Loader);
+
+impl Drop for EndRun<'_> {
+    fn drop(&mut self) {
+        let _ended = self.0.running.borrow_mut().pop();
+    }
+}
+
+impl Loader {
+    pub(crate) fn new(binder: &Rc<Binder>) -> Rc<Self> {
+        Rc::new(Self {
+            binder: binder.clone(),
+            namespaces: Namespaces::default(),
+            running: RefCell::default(),
+            reloading: RefCell::default(),
+            texts: RefCell::default(),
+            files_run: Cell::new(0),
+        })
+    }
+
+    pub(crate) fn namespaces(&self) -> &Namespaces {
+        &self.namespaces
+    }
+
+    /// Every module that a file has made and that is in force, oldest first.
+    pub(crate) fn loaded_modules(&self) -> Vec<Rc<Module>> {
+        self.namespaces.in_force(self.binder.scopes().scripts())
+    }
+
+    /// How many times a file has run to its end.
+    #[cfg(feature = "watch")]
+    pub(crate) fn files_run(&self) -> u64 {
+        self.files_run.get()
+    }
+
+    pub(crate) fn clear(&self) {
+        self.namespaces.clear();
+        self.texts.take();
+    }
+
+    /// Whether no file is running, and none is due to.
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.running.borrow().is_empty() && self.reloading.borrow().is_none()
+    }
+
+    /// A module of the host's that has loaded, if it can be had without running anything.
+    #[inline]
+    pub(crate) fn settled(&self, name: &str) -> Option<Rc<Module>> {
+        self.namespaces.get(self.binder.scopes().host(), name).filter(|_| self.is_idle())
+    }
+
+    /// The module with this name, whose file runs the first time.
+    pub(crate) fn require(
+        &self,
+        world: &mut World,
+        scope: &Rc<Scope>,
+        name: &str,
+    ) -> Result<Rc<Module>> {
+        self.try_require(world, scope, name)?
+    }
+
+    /// Like [`require`](Self::require). If `transaction` fails, so does the load.
+    pub(crate) fn require_in(
+        self: &Rc<Self>,
+        transaction: &mut Transaction<'_>,
+        world: &mut World,
+        scope: &Rc<Scope>,
+        name: &str,
+    ) -> Result<Rc<Module>> {
+        let module = self.require(world, scope, name)?;
+        self.forget_on_failure(transaction, &module);
+        Ok(module)
+    }
+
+    /// The inner error says that there is no such file. The outer one is any other failure.
+    pub(crate) fn try_require(
+        &self,
+        world: &mut World,
+        scope: &Rc<Scope>,
+        name: &str,
+    ) -> Result<Result<Rc<Module>>> {
+        self.binder.vm().check(world)?;
+        let (scope, name) = self.binder.scopes().resolve(scope, name)?;
+        self.refuse_circle(&scope.qualify(name))?;
+        if let Some(module) = self.namespaces.get(&scope, name) {
+            return reload::reload_early(self, world, &module).map(|()| Ok(module));
+        }
+        let found = match source::find(scope.roots(), name) {
+            Err(missing) if missing.kind() == ErrorKind::NotFound => return Ok(Err(missing)),
+            found => found?,
+        };
+        let module = match self.namespaces.of_file(&scope, name, &found.path) {
+            Some(module) => module,
+            None => {
+                let module = Module::new(&self.binder, &scope, name, &found.path);
+                self.run_file(world, &module, &found.text, None)?;
+                module
+            }
+        };
+        self.namespaces.insert(&scope, name, module.clone());
+        Ok(Ok(module))
+    }
+
+    fn refuse_circle(&self, name: &str) -> Result<()> {
+        let running = self.running.borrow();
+        let Some(start) = running.iter().position(|file| file.module.name() == name) else {
+            return Ok(());
+        };
+        Err(circle(&Vec::from_iter(running[start..].iter().map(|file| file.module.clone()))))
+    }
+
+    /// A patch that is given as text. While it is installed, its name stands for that text. If
+    /// `transaction` fails, so does the load.
+    pub(crate) fn load_text_in(
+        self: &Rc<Self>,
+        transaction: &mut Transaction<'_>,
+        world: &mut World,
+        name: &str,
+        text: &str,
+    ) -> Result<Rc<Module>> {
+        self.binder.vm().check(world)?;
+        match self.texts.borrow().get(name) {
+            Some((module, known)) if module.is_live_text() && known == text => {
+                return Ok(module.clone());
+            }
+            Some((module, _)) if module.is_patch() => {
+                let message =
+                    format!("another patch named `{name}` is installed; restore it first");
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+            _ => {}
+        }
+        let module =
+            Module::new(&self.binder, self.binder.scopes().host(), name, &format!("patch {name}"));
+        self.run_file(
+            world,
+            &module,
+            &source::decode(text.as_bytes(), module.script().path())?,
+            None,
+        )?;
+        module.mark_as_text();
+        // A retired module stays for the calls that are still running, until its name is used again.
+        let _old = self.texts.borrow_mut().insert(name.into(), (module.clone(), text.into()));
+        self.forget_on_failure(transaction, &module);
+        Ok(module)
+    }
+
+    fn forget_on_failure(self: &Rc<Self>, transaction: &mut Transaction<'_>, module: &Rc<Module>) {
+        if transaction.has_made(module.id()) {
+            let (this, module, first) = (self.clone(), module.clone(), transaction.first_number());
+            transaction.on_failure(move |world| {
+                module.retire_text();
+                this.forget_refused(world, &module, first);
+                Ok(())
+            });
+        }
+    }
+
+    /// Forgets a module that could not be attached, and its parents, if their files have run since
+    /// the number `first` and nothing else has them as layers. What those files started ends, and
+    /// the next use reads them again.
+    fn forget_refused(&self, world: &World, module: &Rc<Module>, first: u64) {
+        let Some(layers) = world.hooks::<Layers>() else { return };
+        let attached = layers.all_attachments(world, true);
+        let mut used: Vec<_> = attached.iter().filter_map(|(_, a)| Module::of(&a.source)).collect();
+        let is_refused = |other: &Rc<Module>| module.lineage().any(|link| link.id() == other.id());
+        used.extend(self.loaded_modules().into_iter().filter(|other| !is_refused(other)));
+        let used: FxHashSet<u64> = used.iter().flat_map(Module::lineage).map(|m| m.id()).collect();
+        let subscriptions = self.binder.scopes().subscriptions();
+        for link in module.lineage().filter(|link| link.id() > first && !used.contains(&link.id()))
+        {
+            self.namespaces.remove(&link);
+            subscriptions.end_since(first, |waiting| waiting.was(Started::WithScript(link.id())));
+        }
+    }
+
+    fn compile_file(&self, module: &Module, text: &str) -> Result<Function> {
+        let scope = module.script().scope().ok_or_else(unloaded)?;
+        let compiled = scope.compile(self.binder.vm(), &module.script().chunk(), text);
+        compiled.map_err(|error| error.in_layer(module.name()))
+    }
+
+    /// Runs `text` as a module's file. If that fails, what the file has started ends.
+    fn run_file(
+        &self,
+        world: &mut World,
+        module: &Rc<Module>,
+        text: &str,
+        old_table: Option<Table>,
+    ) -> Result<()> {
+        let scopes = self.binder.scopes();
+        let file = self.compile_file(module, text)?;
+        scopes.scripts().claim_chunk(module.script());
+        self.running.borrow_mut().push(RunningFile { module: module.clone(), old_table });
+        let _guards = (EndRun(self), module.begin_run());
+        Transaction::covering(scopes, Started::ByFile(module.id())).run(
+            scopes,
+            world,
+            |world, _| {
+                let run = || self.binder.converter().call(world, &file, module.name());
+                let returned = scopes.subscriptions().within(Origin::File(module.id()), run);
+                let mut returned = returned.map_err(|error| error.in_layer(module.name()))?;
+                module.finish_run(returned.pop_front().unwrap_or(Value::Nil), text)
+            },
+        )?;
+        self.files_run.set(self.files_run.get() + 1);
+        Ok(())
+    }
+}
+
+fn circle(modules: &[Rc<Module>]) -> Error {
+    let names: Vec<&str> = modules.iter().chain(modules.first()).map(|m| m.name()).collect();
+    let message = format!("modules need each other in a circle: {}", names.join(" -> "));
+    Error::new(ErrorKind::Invalid, message)
+}

@@ -1,0 +1,23 @@
+//! The generator behind a confined scope's `math.random`.
+
+use std::cell::Cell;
+
+use mlua::{Function, Lua};
+
+/// `draw(seed)` gives 64 random bits as an integer and as a fraction, after seeding if asked to.
+///
+/// This is SplitMix64. Replays depend on its numbers, so they must be the same in every version.
+pub(super) fn generator(lua: &Lua, seed: u64, name: &str) -> mlua::Result<Function> {
+    fn mix(state: u64) -> u64 {
+        let bits = (state ^ (state >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ (bits >> 31)
+    }
+    let state = Cell::new(name.bytes().fold(mix(seed), |state, byte| mix(state ^ u64::from(byte))));
+    lua.create_function(move |_, seed: Option<f64>| {
+        let start = seed.map_or(state.get(), |seed| mix(seed.to_bits()));
+        state.set(start.wrapping_add(0x9e37_79b9_7f4a_7c15));
+        let bits = mix(state.get());
+        Ok((bits as i64, (bits >> 11) as f64 / (1_u64 << 53) as f64))
+    })
+}

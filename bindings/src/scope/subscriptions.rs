@@ -1,0 +1,210 @@
+//! Script functions that wait to be called: listeners, timers and tasks. They all end alike.
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::{Rc, Weak};
+
+use mlua::Function;
+use overlua_reflect::__private::WorldInternals;
+use overlua_reflect::{Handle, Result, World};
+
+use super::{Scope, Scopes};
+use crate::vm::{Anchor, Restore};
+
+/// What was running when a subscription was made, so that its failure can take it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Origin {
+    #[default]
+    Other,
+    /// The file of the script with this id.
+    File(u64),
+    /// The `Initialize` or `OnReload` of the script with this id, on an object.
+    Hook(u64, Handle),
+}
+
+/// Picks subscriptions by what has started them. A number is a script's id.
+#[derive(Clone, Copy)]
+pub(crate) enum Started {
+    /// By a script's file.
+    ByFile(u64),
+    /// By a script's file, or by anyone with one of its functions.
+    WithScript(u64),
+    /// By a script's hooks on any object.
+    ByHooksOf(u64),
+    /// By any script's hooks on an object.
+    ByHooksOn(Handle),
+    /// By one script's hooks on an object.
+    ByHook(u64, Handle),
+}
+
+type OnEnd = Box<dyn FnOnce(Anchor)>;
+
+/// One waiting function. It ends with its owner, when the module that it is written in leaves
+/// that owner or is unloaded, and when what made it fails.
+pub(crate) struct Subscription {
+    id: u64,
+    owner: Option<Handle>,
+    script: Option<u64>,
+    origin: Origin,
+    /// The scope of the code that made it.
+    maker: Weak<Scope>,
+    callback: RefCell<Option<Anchor>>,
+    event: Cell<Option<usize>>,
+    on_end: Cell<Option<OnEnd>>,
+}
+
+impl Subscription {
+    /// From `Vm::next_number`, so a later subscription has a greater one.
+    #[inline]
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    #[inline]
+    pub(crate) fn owner(&self) -> Option<Handle> {
+        self.owner
+    }
+
+    /// The id of the script that its function is written in.
+    pub(crate) fn script(&self) -> Option<u64> {
+        self.script
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub(crate) fn is_made_by(&self, scope: &Scope) -> bool {
+        std::ptr::eq(self.maker.as_ptr(), scope)
+    }
+
+    pub(crate) fn was(&self, started: Started) -> bool {
+        match (started, self.origin) {
+            (Started::ByFile(id), origin) => origin == Origin::File(id),
+            (Started::WithScript(id), origin) => {
+                origin == Origin::File(id) || self.script == Some(id)
+            }
+            (Started::ByHooksOf(id), Origin::Hook(script, _)) => id == script,
+            (Started::ByHooksOn(on), Origin::Hook(_, object)) => on == object,
+            (Started::ByHook(id, on), origin) => origin == Origin::Hook(id, on),
+            _ => false,
+        }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.callback.borrow().is_some()
+    }
+
+    /// The function, or a task's coroutine, or `None` once it has ended.
+    #[inline]
+    pub(crate) fn callback(&self) -> Option<Ref<'_, Anchor>> {
+        Ref::filter_map(self.callback.borrow(), Option::as_ref).ok()
+    }
+
+    /// Gives it another callback and returns the old one, unless it has ended.
+    pub(crate) fn replace_callback(&self, callback: Anchor) -> Option<Anchor> {
+        self.callback.borrow_mut().as_mut().map(|old| std::mem::replace(old, callback))
+    }
+
+    /// For a listener, its event as `Tracer::event` names it. Its function keeps no object alive
+    /// unless that event is reached too.
+    pub(crate) fn event(&self) -> Option<usize> {
+        self.event.get()
+    }
+
+    pub(crate) fn set_event(&self, event: usize) {
+        self.event.set(Some(event));
+    }
+
+    /// Sets what takes it out of its event or queue. That gets the callback, and must not run a
+    /// script.
+    pub(crate) fn on_end(&self, action: impl FnOnce(Anchor) + 'static) {
+        self.on_end.set(Some(Box::new(action)));
+    }
+}
+
+/// The live subscriptions of one world.
+#[derive(Default)]
+pub(crate) struct Subscriptions {
+    live: RefCell<BTreeMap<u64, Rc<Subscription>>>,
+    /// Pairs of an owner's id and a subscription's.
+    owned: RefCell<BTreeSet<(u64, u64)>>,
+    origin: Cell<Origin>,
+}
+
+impl Subscriptions {
+    /// Records a waiting function for the calling script. The owner must be alive.
+    pub(crate) fn add(
+        &self,
+        scopes: &Scopes,
+        world: &World,
+        owner: Option<Handle>,
+        function: &Function,
+    ) -> Result<Rc<Subscription>> {
+        owner.map(|owner| world.object(owner)).transpose()?;
+        let maker = scopes.calling();
+        maker.check_loaded()?;
+        let subscription = Rc::new(Subscription {
+            id: scopes.vm.next_number(),
+            owner,
+            script: scopes.scripts.of_function(function).map(|script| script.id()),
+            origin: self.origin.get(),
+            maker: Rc::downgrade(&maker),
+            callback: RefCell::new(Some(scopes.vm.anchor(function)?)),
+            event: Cell::new(None),
+            on_end: Cell::new(None),
+        });
+        self.owned.borrow_mut().extend(owner.map(|owner| (owner.id(), subscription.id)));
+        self.live.borrow_mut().insert(subscription.id, subscription.clone());
+        Ok(subscription)
+    }
+
+    /// Gives `origin` to the subscriptions that `body` makes.
+    #[inline]
+    pub(crate) fn within<R>(&self, origin: Origin, body: impl FnOnce() -> R) -> R {
+        let _outer = Restore::set(&self.origin, origin);
+        body()
+    }
+
+    /// Those whose id is at least `first`, oldest first.
+    pub(crate) fn since(&self, first: u64) -> Vec<Rc<Subscription>> {
+        self.live.borrow().range(first..).map(|(_, found)| found.clone()).collect()
+    }
+
+    /// Ends a subscription, unless it has ended.
+    pub(crate) fn end(&self, subscription: &Subscription) {
+        let _removed = self.live.borrow_mut().remove(&subscription.id);
+        if let Some(owner) = subscription.owner {
+            self.owned.borrow_mut().remove(&(owner.id(), subscription.id));
+        }
+        if let Some(callback) = subscription.callback.take()
+            && let Some(action) = subscription.on_end.take()
+        {
+            action(callback);
+        }
+    }
+
+    pub(crate) fn end_all(&self, wanted: impl Fn(&Subscription) -> bool) {
+        self.end_since(0, wanted);
+    }
+
+    pub(crate) fn end_since(&self, first: u64, wanted: impl Fn(&Subscription) -> bool) {
+        self.since(first).iter().filter(|found| wanted(found)).for_each(|found| self.end(found));
+    }
+
+    #[inline]
+    pub(crate) fn end_owned(&self, owner: Handle, wanted: impl Fn(&Subscription) -> bool) {
+        if !self.owned.borrow().is_empty() {
+            let owned = self.of_owner(owner);
+            owned.iter().filter(|found| wanted(found)).for_each(|found| self.end(found));
+        }
+    }
+
+    /// Those of an owner, oldest first.
+    fn of_owner(&self, owner: Handle) -> Vec<Rc<Subscription>> {
+        let live = self.live.borrow();
+        let owned = self.owned.borrow();
+        let ids = owned.range((owner.id(), 0)..=(owner.id(), u64::MAX));
+        ids.filter_map(|(_, id)| live.get(id).cloned()).collect()
+    }
+}

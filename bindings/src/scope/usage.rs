@@ -1,0 +1,83 @@
+//! Counting and timing the overrides of mods.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use mlua::Function;
+use overlua_reflect::Result;
+
+use super::Scopes;
+use crate::vm::{self, Anchor};
+
+/// What a mod has done since it was first loaded.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    pub(crate) calls: u64,
+    pub(crate) time: Duration,
+    pub(crate) failures: u64,
+}
+
+/// The one clock that times mods, if the host has asked for that.
+pub(crate) struct Timing {
+    is_enabled: bool,
+    running: Cell<Option<Running>>,
+}
+
+#[derive(Clone, Copy)]
+struct Running {
+    /// The index of the account that the clock runs for.
+    account: usize,
+    /// The host's call in which it was started, and when.
+    call: u64,
+    since: Instant,
+}
+
+impl Timing {
+    pub(crate) fn new(is_enabled: bool) -> Self {
+        Self { is_enabled, running: Cell::new(None) }
+    }
+
+    pub(super) fn stop(&self, scopes: &Scopes) {
+        self.switch(scopes, None);
+    }
+
+    /// Has the clock run for another account, or for none. Returns the one that it ran for.
+    fn switch(&self, scopes: &Scopes, to: Option<usize>) -> Option<usize> {
+        let now = Instant::now();
+        let call = scopes.vm.failures().call();
+        let before = self.running.replace(to.map(|account| Running { account, call, since: now }));
+        // A clock from an earlier call is that of a task that has yielded, and a wait is no work.
+        let before = before.filter(|before| before.call == call)?;
+        scopes.accounts.at(before.account)?.record(|usage| usage.time += now - before.since);
+        Some(before.account)
+    }
+
+    /// An override of the mod `owner` as it is to be called: counted and timed, if that is enabled.
+    pub(crate) fn wrap(
+        &self,
+        scopes: &Scopes,
+        owner: Option<&str>,
+        body: Rc<Anchor>,
+    ) -> Result<Rc<Anchor>> {
+        let owner = owner.filter(|_| self.is_enabled);
+        let Some(account) = owner.and_then(|name| scopes.accounts.named(name.as_bytes())) else {
+            return Ok(body);
+        };
+        let index = account.index();
+        let switch = vm::function(scopes, move |stack| {
+            let scopes = stack.part();
+            if scopes.vm.try_lua().is_none() {
+                return Ok(());
+            }
+            if stack.top() == 2 {
+                account.record(|usage| usage.calls += 1);
+            }
+            let to = stack.number(1).map(|index| index as usize);
+            stack.push_value(scopes.timing.switch(scopes, to))
+        })?;
+        let vm = &scopes.vm;
+        let arguments = (vm.fetch::<Function>(&body)?, switch, index);
+        vm.anchor(vm.run_own::<Function>(include_str!("usage.lua"), arguments)?).map(Rc::new)
+    }
+}

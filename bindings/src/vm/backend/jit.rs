@@ -1,0 +1,178 @@
+//! LuaJIT. `puc.rs` documents each item, and what it needs to be safe.
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("overlua supports LuaJIT only on 64-bit targets; use the feature `lua54` or `lua55`");
+
+use std::ffi::c_int;
+
+use mlua::ffi::{self, lua_State};
+use mlua::{Function, Lua, Table, Value};
+use overlua_reflect::Result;
+
+use crate::vm::stack::with_c_api;
+
+unsafe extern "C-unwind" {
+    fn lua_isyieldable(state: *mut lua_State) -> c_int;
+    fn luaJIT_setmode(state: *mut lua_State, index: c_int, mode: c_int) -> c_int;
+}
+
+pub(crate) const IS_JIT: bool = true;
+
+pub(crate) const LIMITS_C_CALLS: bool = false;
+
+pub(crate) const TABLE_LIBRARY_IS_RAW: bool = true;
+
+/// LuaJIT's buffer for building strings only halves in each cycle.
+pub(in crate::vm) const FREES_IN_ONE_CYCLE: bool = false;
+
+pub(in crate::vm) const THREADS_SHARE_A_HOOK: bool = true;
+
+/// LuaJIT grows a stack, which can raise, when a push takes the last slot that was reserved.
+pub(in crate::vm) const SPARE_SLOTS: usize = 1;
+
+pub(super) const IS_COLLECTING: c_int = 9;
+
+const NEW_PROXY: &str = "overlua.newproxy";
+
+/// LuaJIT's numbers are all floats.
+#[inline(always)]
+pub(crate) fn holds(integer: i64) -> bool {
+    integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS
+}
+
+pub(in crate::vm) fn prepare_registry(lua: &Lua) -> Result<()> {
+    // SAFETY: there is room. Zero at the key zero is an empty list of free references, which LuaJIT
+    // otherwise leaves nil until the first release.
+    unsafe {
+        with_c_api(lua, (), |state| {
+            if ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, 0) == ffi::LUA_TNIL {
+                ffi::lua_pushinteger(state, 0);
+                ffi::lua_rawseti(state, ffi::LUA_REGISTRYINDEX, 0);
+            }
+        })
+    }
+}
+
+/// `mlua` leaves such modules within reach. `newproxy` goes too: a finalizer could bring back values
+/// of `mlua`'s that `revived.rs` does not cover.
+pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()> {
+    // The first such literal loads `ffi`, and registers it for `require`.
+    lua.load("return 0LL").exec()?;
+    package.raw_get::<Table>("loaded")?.raw_set("ffi", Value::Nil)?;
+    package.raw_get::<Table>("preload")?.clear()?;
+    lua.set_named_registry_value(NEW_PROXY, new_proxy(lua)?)?;
+    lua.globals().raw_set("newproxy", Value::Nil)?;
+    // It shows a script every function that runs, also those that trust their caller.
+    lua.globals().raw_get::<Table>("jit")?.raw_set("attach", Value::Nil)
+}
+
+pub(crate) fn new_proxy(lua: &Lua) -> mlua::Result<Value> {
+    match lua.named_registry_value(NEW_PROXY)? {
+        Value::Nil => lua.globals().raw_get("newproxy"),
+        withheld => Ok(withheld),
+    }
+}
+
+/// See `tail_calls.rs`.
+pub(crate) fn compile_traceable(
+    lua: &Lua,
+    name: &str,
+    text: &[u8],
+    globals: Table,
+) -> mlua::Result<Function> {
+    // Syntax errors are then about what was written, and the rewrite sees only valid text.
+    super::compile(lua, name, text, globals.clone())?;
+    let rewritten = super::tail_calls::rewrite(text).map_err(|(at, what)| {
+        let line = 1 + text[..at].iter().filter(|byte| **byte == b'\n').count();
+        let message = format!("{}:{line}: a mod cannot use `{what}`", &name[1..]);
+        mlua::Error::SyntaxError { message, incomplete_input: false }
+    })?;
+    super::compile(lua, name, &rewritten, globals)
+}
+
+/// LuaJIT's own also takes any environment but a table for the real one.
+pub(crate) fn traceable_load(lua: &Lua) -> mlua::Result<Option<Function>> {
+    let load = |lua: &Lua, (text, name, _, env): (mlua::LuaString, String, Value, Value)| {
+        let env = env.as_table().cloned().map_or_else(|| lua.create_table(), Ok)?;
+        match compile_traceable(lua, &name, &text.as_bytes(), env) {
+            Err(mlua::Error::SyntaxError { message, .. }) => Ok((None, Some(message))),
+            other => Ok((Some(other?), None)),
+        }
+    };
+    lua.create_function(load).map(Some)
+}
+
+/// This sets no limit, since a table can lose entries if an allocation fails while it grows.
+pub(crate) fn limit_heap(_: &Lua, _bytes: usize) -> Result<()> {
+    Ok(())
+}
+
+pub(super) fn step_size(kibibytes: usize) -> c_int {
+    kibibytes as c_int
+}
+
+/// LuaJIT does not tell.
+pub(crate) fn may_take(_: &Function, _position: u8) -> bool {
+    true
+}
+
+pub(in crate::vm) unsafe fn can_yield(state: *mut lua_State) -> bool {
+    // SAFETY: the state is valid.
+    unsafe { lua_isyieldable(state) != 0 }
+}
+
+/// Here the call cannot yield.
+pub(crate) unsafe fn finish_with_call(state: *mut lua_State) -> c_int {
+    // SAFETY: an error jumps over no destructor.
+    unsafe {
+        ffi::lua_insert(state, 1);
+        ffi::lua_call(state, ffi::lua_gettop(state) - 1, ffi::LUA_MULTRET);
+        ffi::lua_gettop(state)
+    }
+}
+
+/// LuaJIT cannot tell, and no call takes the place of a traceable function's.
+pub(in crate::vm) unsafe fn is_tail_call(_: *mut lua_State, _: &mut ffi::lua_Debug) -> bool {
+    false
+}
+
+/// The one such value is the environment of a userdata, a function or a thread.
+pub(in crate::vm) unsafe fn push_attached(
+    state: *mut lua_State,
+    index: c_int,
+    position: c_int,
+) -> bool {
+    if position == 1 {
+        // SAFETY: the index is valid, there is room, and the call does not raise.
+        unsafe { ffi::lua_getfenv(state, index) };
+    }
+    position == 1
+}
+
+/// All threads share one hook, so any will do.
+pub(in crate::vm) unsafe fn main_thread(state: *mut lua_State) -> *mut lua_State {
+    state
+}
+
+/// Compiled code runs no hook, so the compiler is turned off. And the collector, which would let a
+/// few instructions fill the heap unseen, runs each cycle in one step.
+pub(in crate::vm) unsafe fn prepare_for_sampling(state: *mut lua_State) {
+    const ENGINE_OFF: c_int = 0;
+    const ENGINE_FLUSH: c_int = 0x200;
+    // SAFETY: these modes use no stack index, and the call is protected.
+    unsafe {
+        luaJIT_setmode(state, 0, ENGINE_OFF);
+        luaJIT_setmode(state, 0, ENGINE_FLUSH);
+        ffi::lua_gc(state, ffi::LUA_GCSETSTEPMUL, 0);
+    }
+}
+
+/// LuaJIT finalizes each value once, so this makes another.
+pub(in crate::vm) unsafe fn finalize_again(state: *mut lua_State) {
+    // SAFETY: a C function has room, and the metatable is on top.
+    unsafe {
+        ffi::lua_newuserdata(state, 0);
+        ffi::lua_replace(state, 1);
+        ffi::lua_setmetatable(state, 1);
+    }
+}

@@ -1,0 +1,312 @@
+//! The one owner of Lua's debug hook.
+//!
+//! A Lua thread has one hook, and `mlua` lets a host set or remove it at any time. Once there is a
+//! [`Sampler`], that must not switch the limits off, and the host's hook must not be lost either.
+//! So each time that control passes from Rust to Lua, the hook is taken back if it has changed. The
+//! host's becomes a guest, which Overlua's hook calls for the events that it has asked for.
+//!
+//! Lua runs no hook inside a hook, and that lasts until a protected call catches the hook's error.
+//! So confined code must not run between the two: `xpcall` skips its handler for a stop, and the
+//! body of every coroutine is a protected call.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ffi::{c_int, c_void};
+use std::rc::Weak;
+
+use mlua::ffi::{self, lua_Debug, lua_State};
+use mlua::{Function, LightUserData, Table};
+use overlua_reflect::Result;
+use rustc_hash::FxHashMap;
+
+use super::stack::with_c_api;
+use super::{OrError, Part, Restore, Stack, Vm, backend, contain, from_upvalue};
+
+/// How many instructions pass between samples. A prime, so that few loops keep step with it.
+const INTERVAL: c_int = 997;
+
+/// Its address is the registry key of the [`Vm`] that has the hook.
+static OWNER_KEY: u8 = 0;
+
+fn owner_key() -> *const c_void {
+    (&raw const OWNER_KEY).cast()
+}
+
+/// Looks at running code now and then, and may stop it.
+pub(crate) trait Sampler {
+    /// Charges `steps` to the running code, which is about to allocate `bytes`. Returns whether
+    /// that code must stop, in which case the sampler has called `Failures::stop`.
+    fn sample(&self, stack: Stack<'_>, steps: u64, bytes: usize) -> bool;
+}
+
+/// A hook that the host has set on one thread.
+#[derive(Clone, Copy)]
+struct Guest {
+    function: ffi::lua_Hook,
+    mask: c_int,
+    /// After how many instructions it wants a count event, and how many have run since the last.
+    count: c_int,
+    elapsed: c_int,
+}
+
+impl Guest {
+    fn counts(&self) -> bool {
+        self.mask & ffi::LUA_MASKCOUNT != 0 && self.count > 0
+    }
+}
+
+/// Who shares Lua's debug hook.
+#[derive(Default)]
+pub(crate) struct DebugHook {
+    /// Whether Overlua has taken the hook. Until then scripts pay nothing for it.
+    is_taken: Cell<bool>,
+    sampler: OnceCell<Weak<dyn Sampler>>,
+    /// Whether Overlua is running Lua for its own ends, which no script pays for.
+    is_paused: Cell<bool>,
+    /// Whether Lua's collector has finished a cycle since that was last asked.
+    has_collected: Cell<bool>,
+    /// The instructions since the last sample, while a guest's count events come more often.
+    unsampled: Cell<c_int>,
+    /// By the address of their thread. A thread without an entry has the main thread's.
+    guests: RefCell<FxHashMap<usize, Option<Guest>>>,
+    main_thread: Cell<usize>,
+    /// The function from `coroutines.lua`.
+    reach_coroutines: OnceCell<Function>,
+}
+
+impl DebugHook {
+    /// Wraps the functions that make coroutines, so that a sampler can reach those later.
+    pub(crate) fn track_coroutines(&self, vm: &Vm, globals: &Table) -> Result<()> {
+        _ = self.reach_coroutines.set(vm.run_own(include_str!("coroutines.lua"), globals)?);
+        Ok(())
+    }
+
+    /// Takes the hook for good, and has `sampler` look at all Lua code that runs from now on.
+    pub(crate) fn start_sampling(&self, vm: &Vm, sampler: Weak<dyn Sampler>) -> Result<()> {
+        _ = self.sampler.set(sampler);
+        let sentinel = vm.table()?;
+        let owner = LightUserData(std::ptr::from_ref(vm).cast_mut().cast());
+        // SAFETY: both functions have the `Vm` as their upvalue. The state owns that, so the key
+        // leads to it for as long as any hook is set. The stack has the two values, and room.
+        unsafe {
+            sentinel.raw_set("__gc", vm.c_closure(cycle_ended, [vm.as_upvalue()])?).or_error()?;
+            let watch = vm.c_closure(watch_thread, [vm.as_upvalue()])?;
+            with_c_api::<(), _>(&vm.lua(), (sentinel, owner), |state| {
+                ffi::lua_rawsetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
+                ffi::lua_newuserdata(state, 0);
+                ffi::lua_insert(state, 1);
+                ffi::lua_setmetatable(state, 1);
+                ffi::lua_settop(state, 0);
+                backend::prepare_for_sampling(state);
+                let main_thread = backend::main_thread(state);
+                self.main_thread.set(main_thread.addr());
+                self.take(main_thread, INTERVAL);
+                self.take(state, INTERVAL);
+                self.is_taken.set(true);
+            })?;
+            match self.reach_coroutines.get() {
+                Some(reach) => reach.call((watch, self.charge_function(vm)?)).or_error(),
+                None => Ok(()),
+            }
+        }
+    }
+
+    /// `charge(steps, bytes)` pays for work that takes no instructions, and raises a stop.
+    pub(crate) fn charge_function(&self, vm: &Vm) -> Result<Function> {
+        // SAFETY: this is the upvalue that `charge` expects.
+        unsafe { vm.c_closure(charge, [vm.as_upvalue()]) }
+    }
+
+    /// Charges the running code from one of `mlua`'s callbacks. Returns whether it must stop.
+    pub(crate) fn charge_callback(&self, vm: &Vm, steps: u64) -> bool {
+        // SAFETY: `mlua`'s current thread is running the callback's C function, or is idle.
+        unsafe { sample(vm, vm.lua().state(), steps, 0) }
+    }
+
+    /// Takes no sample during `work`, which must run no script's code.
+    pub(crate) fn unsampled<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _paused = Restore::set(&self.is_paused, true);
+        work()
+    }
+
+    /// Whether Lua's collector has finished a cycle since this was last called.
+    pub(crate) fn take_collected(&self) -> bool {
+        self.has_collected.take()
+    }
+
+    /// Takes the hook back, if the host has set or removed it.
+    ///
+    /// # Safety
+    /// `state` is a live thread.
+    #[inline(always)]
+    pub(super) unsafe fn reclaim(&self, state: *mut lua_State) {
+        // SAFETY: the thread is alive.
+        unsafe {
+            if self.is_taken.get() && !is_ours(ffi::lua_gethook(state)) {
+                self.take(state, INTERVAL);
+            }
+        }
+    }
+
+    /// Sets Overlua's hook on a thread, with a sample after at most `count` instructions. Any other
+    /// hook that the thread has becomes its guest. New threads inherit the hook.
+    ///
+    /// # Safety
+    /// `state` is a live thread.
+    #[cold]
+    #[inline(never)]
+    unsafe fn take(&self, state: *mut lua_State, count: c_int) {
+        // SAFETY: a hook may be read and set at any time.
+        unsafe {
+            let current = ffi::lua_gethook(state);
+            if !is_ours(current) {
+                let mask = ffi::lua_gethookmask(state);
+                let count = ffi::lua_gethookcount(state);
+                self.set_guest(
+                    state,
+                    current.map(|function| Guest { function, mask, count, elapsed: 0 }),
+                );
+            }
+            let guest = self.guest(state);
+            let mask = guest.map_or(0, |guest| guest.mask) | ffi::LUA_MASKCOUNT;
+            let count = guest.filter(Guest::counts).map_or(count, |guest| count.min(guest.count));
+            ffi::lua_sethook(state, Some(HOOK), mask, count);
+        }
+    }
+
+    fn guest_key(&self, state: *mut lua_State) -> usize {
+        if backend::THREADS_SHARE_A_HOOK { self.main_thread.get() } else { state.addr() }
+    }
+
+    fn guest(&self, state: *mut lua_State) -> Option<Guest> {
+        let guests = self.guests.borrow();
+        *guests.get(&self.guest_key(state)).or_else(|| guests.get(&self.main_thread.get()))?
+    }
+
+    fn set_guest(&self, state: *mut lua_State, guest: Option<Guest>) {
+        let key = self.guest_key(state);
+        let mut guests = self.guests.borrow_mut();
+        match guest {
+            None if key == self.main_thread.get() => {
+                guests.retain(|at, g| *at != key && g.is_some())
+            }
+            None if guests.is_empty() => {}
+            _ => _ = guests.insert(key, guest),
+        }
+    }
+
+    /// Shares out a count event after `ran` instructions. Returns whether a sample is due, and
+    /// whether the guest's own event is.
+    fn share_count(&self, state: *mut lua_State, ran: c_int) -> (bool, bool) {
+        let Some(mut guest) = self.guest(state).filter(Guest::counts) else { return (true, false) };
+        guest.elapsed = guest.elapsed.saturating_add(ran);
+        let is_guests = guest.elapsed >= guest.count;
+        guest.elapsed %= guest.count;
+        self.set_guest(state, Some(guest));
+        let unsampled = self.unsampled.get() + ran;
+        self.unsampled.set(unsampled % INTERVAL);
+        (unsampled >= INTERVAL || self.has_collected.get(), is_guests)
+    }
+}
+
+/// The address of a function is not always unique, so the one that is set is kept here.
+static HOOK: ffi::lua_Hook = on_event;
+
+#[inline(always)]
+fn is_ours(hook: Option<ffi::lua_Hook>) -> bool {
+    hook.is_some_and(|hook| std::ptr::fn_addr_eq(hook, HOOK))
+}
+
+/// Returns whether the running code must stop. If so, each further instruction is looked at.
+///
+/// # Safety
+/// `state` is a thread of the `Vm`'s that is idle, or is running a C function or a hook.
+unsafe fn sample(vm: &Vm, state: *mut lua_State, steps: u64, bytes: usize) -> bool {
+    // SAFETY: the thread is in one of the states that a `Stack` needs.
+    let stack = unsafe { Stack::new(vm, state) };
+    let charge = || {
+        let sampler = vm.hook.sampler.get().filter(|_| vm.is_open() && !vm.hook.is_paused.get());
+        sampler.and_then(Weak::upgrade).is_some_and(|sampler| sampler.sample(stack, steps, bytes))
+    };
+    let must_stop = contain(charge).unwrap_or(true);
+    if must_stop {
+        // SAFETY: the thread is alive.
+        unsafe { vm.hook.take(state, 1) };
+    }
+    must_stop
+}
+
+/// # Safety
+/// The caller is a C function or a hook, and holds nothing to drop.
+unsafe fn raise_stop(state: *mut lua_State) -> ! {
+    // SAFETY: there is room. If the push raises, that stops the code just as well.
+    unsafe {
+        ffi::lua_pushstring(state, c"the script has passed a limit".as_ptr());
+        ffi::lua_error(state)
+    }
+}
+
+unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Debug) {
+    // SAFETY: a hook has room, and this one holds nothing to drop if it or the guest raises or
+    // yields. `start_sampling` sets the key before any hook, to a `Vm` that the state owns.
+    unsafe {
+        ffi::lua_rawgetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
+        let vm = &*ffi::lua_touserdata(state, -1).cast::<Vm>();
+        ffi::lua_pop(state, 1);
+        let mut is_guests = true;
+        if (*record).event == ffi::LUA_HOOKCOUNT {
+            let ran = ffi::lua_gethookcount(state);
+            let is_due;
+            (is_due, is_guests) = vm.hook.share_count(state, ran);
+            // Whoever shortened the count has dropped what had run of it, so a whole one is charged.
+            if (is_due || vm.failures.is_stopping()) && sample(vm, state, INTERVAL as u64, 0) {
+                raise_stop(state);
+            }
+            if ran != INTERVAL {
+                vm.hook.take(state, INTERVAL);
+            }
+        }
+        if let Some(guest) = vm.hook.guest(state).filter(|_| is_guests) {
+            (guest.function)(state, record);
+            vm.hook.reclaim(state);
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn charge(state: *mut lua_State) -> c_int {
+    // SAFETY: the upvalue is the `Vm`, and what is no number reads as zero.
+    unsafe {
+        let steps = ffi::lua_tonumber(state, 1) as u64;
+        if sample(from_upvalue(state, 1), state, steps, ffi::lua_tonumber(state, 2) as usize) {
+            raise_stop(state);
+        }
+    }
+    0
+}
+
+/// `watch(thread)` sets the hook on a coroutine that may be older than the sampler.
+unsafe extern "C-unwind" fn watch_thread(state: *mut lua_State) -> c_int {
+    // SAFETY: the upvalue is the `Vm`, the first index is acceptable, and what is no thread gives
+    // null.
+    unsafe {
+        let thread = ffi::lua_tothread(state, 1);
+        if !thread.is_null() {
+            from_upvalue::<Vm>(state, 1).hook.take(thread, INTERVAL);
+        }
+    }
+    0
+}
+
+/// The finalizer of a value that always comes back. A few instructions can fill the heap, so the
+/// end of each cycle of the collector brings the next sample forward.
+unsafe extern "C-unwind" fn cycle_ended(state: *mut lua_State) -> c_int {
+    // SAFETY: only the collector calls this, with the value, which has a metatable.
+    unsafe {
+        let vm = from_upvalue::<Vm>(state, 1);
+        if vm.is_open() && ffi::lua_getmetatable(state, 1) != 0 {
+            vm.hook.has_collected.set(true);
+            vm.hook.take(state, 1);
+            backend::finalize_again(state);
+        }
+    }
+    0
+}

@@ -1,0 +1,205 @@
+//! The raw operations through Lua's C API. See the parent module for what they require.
+
+use std::ffi::{c_int, c_void};
+
+use mlua::ffi::{self, lua_State};
+use mlua::{LightUserData, Value};
+
+use super::{Found, Peek};
+use crate::vm::backend::holds;
+
+/// Whether these operations fit the Lua that is linked. It may raise a memory error.
+pub(crate) unsafe fn fits(_: *mut lua_State) -> bool {
+    true
+}
+
+#[inline(always)]
+pub(crate) unsafe fn top(state: *mut lua_State) -> c_int {
+    // SAFETY: the state is valid.
+    unsafe { ffi::lua_gettop(state) }
+}
+
+/// Drops the values above `top`, of which none may be to-be-closed.
+#[inline(always)]
+pub(crate) unsafe fn truncate(state: *mut lua_State, top: c_int) {
+    // SAFETY: the stack has had this many values.
+    unsafe { ffi::lua_settop(state, top) }
+}
+
+/// Makes room for `count` more values, and tells whether it could. This alone may allocate.
+#[inline(always)]
+pub(crate) unsafe fn reserve(state: *mut lua_State, count: c_int) -> bool {
+    // SAFETY: this call reports failure and never raises.
+    unsafe { ffi::lua_checkstack(state, count) != 0 }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn peek(state: *mut lua_State, index: c_int) -> Peek {
+    // SAFETY: the index is acceptable, and each read matches the value's type.
+    unsafe {
+        match ffi::lua_type(state, index) {
+            ffi::LUA_TNUMBER => cfg_select! {
+                not(feature = "luajit") => match ffi::lua_isinteger(state, index) {
+                    0 => Peek::Float(ffi::lua_tonumber(state, index)),
+                    _ => Peek::Int(ffi::lua_tointeger(state, index)),
+                },
+                _ => whole_or_float(ffi::lua_tonumber(state, index)),
+            },
+            ffi::LUA_TNIL | ffi::LUA_TNONE => Peek::Nil,
+            ffi::LUA_TBOOLEAN => Peek::Bool(ffi::lua_toboolean(state, index) != 0),
+            ffi::LUA_TTABLE => Peek::Table(ffi::lua_topointer(state, index).addr()),
+            other => Peek::Other(other),
+        }
+    }
+}
+
+/// The value at an index up to the top, if [`peek`] shows an integer there.
+#[inline(always)]
+pub(crate) unsafe fn integer(state: *mut lua_State, index: c_int) -> Option<i64> {
+    // SAFETY: the index is valid.
+    if let Peek::Int(value) = unsafe { peek(state, index) } { Some(value) } else { None }
+}
+
+/// For a Lua whose numbers are all floats.
+#[inline(always)]
+pub(super) fn whole_or_float(number: f64) -> Peek {
+    let whole = number as i64;
+    let is_exact = (whole as f64).to_bits() == number.to_bits() && holds(whole);
+    if is_exact { Peek::Int(whole) } else { Peek::Float(number) }
+}
+
+/// The address of a table. Any other value gives one that no table has.
+#[inline(always)]
+pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize {
+    // SAFETY: the index is acceptable.
+    unsafe {
+        match ffi::lua_type(state, index) {
+            ffi::LUA_TTABLE => ffi::lua_topointer(state, index).addr(),
+            _ => 0,
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_nil(state: *mut lua_State) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushnil(state) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_bool(state: *mut lua_State, value: bool) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushboolean(state, value.into()) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_int(state: *mut lua_State, value: i64) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushinteger(state, value) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn push_float(state: *mut lua_State, value: f64) {
+    // SAFETY: there is room.
+    unsafe { ffi::lua_pushnumber(state, value) }
+}
+
+/// An address as an upvalue that [`pointer_upvalue`] reads.
+pub(crate) fn pointer<T>(pointer: *const T) -> Value {
+    Value::LightUserData(LightUserData(pointer.cast_mut().cast()))
+}
+
+/// An upvalue of the running C closure, which must be a [`pointer`].
+#[inline(always)]
+pub(crate) unsafe fn pointer_upvalue(state: *mut lua_State, upvalue: c_int) -> *mut c_void {
+    // SAFETY: the closure has this upvalue.
+    unsafe { ffi::lua_touserdata(state, ffi::lua_upvalueindex(upvalue)) }
+}
+
+/// A quick raw read, with the key at `index`, from an upvalue that must be a table.
+#[inline(always)]
+pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int) -> Found {
+    // SAFETY: there is room, and a raw read of a table cannot raise.
+    unsafe {
+        ffi::lua_pushvalue(state, index);
+        let found = match ffi::lua_rawget(state, ffi::lua_upvalueindex(upvalue)) {
+            ffi::LUA_TFUNCTION => return Found::Function,
+            ffi::LUA_TLIGHTUSERDATA => Found::Marker(ffi::lua_touserdata(state, -1).addr()),
+            ffi::LUA_TNIL => Found::Nothing,
+            _ => Found::Other,
+        };
+        ffi::lua_pop(state, 1);
+        found
+    }
+}
+
+/// The address of the function `LEVEL` calls up from the running one, or zero. It needs room.
+#[inline(always)]
+pub(crate) unsafe fn caller<const LEVEL: c_int>(state: *mut lua_State) -> usize {
+    // SAFETY: a zeroed record is valid, there is room, and none of these raises.
+    unsafe {
+        let mut record: ffi::lua_Debug = std::mem::zeroed();
+        if ffi::lua_getstack(state, LEVEL, &mut record) == 0 {
+            return 0;
+        }
+        ffi::lua_getinfo(state, c"f".as_ptr(), &mut record);
+        let address = ffi::lua_topointer(state, -1).addr();
+        ffi::lua_pop(state, 1);
+        address
+    }
+}
+
+/// Removes every field of the table on top. It needs room for three values.
+pub(crate) unsafe fn clear_table(state: *mut lua_State) {
+    // SAFETY: clearing fields that exist is allowed during a traversal, and allocates nothing.
+    unsafe {
+        ffi::lua_pushnil(state);
+        while ffi::lua_next(state, -2) != 0 {
+            ffi::lua_pop(state, 1);
+            ffi::lua_pushvalue(state, -1);
+            ffi::lua_pushnil(state);
+            ffi::lua_rawset(state, -4);
+        }
+    }
+}
+
+/// The quickest way to push a value that is in Lua's registry.
+#[derive(Clone, Copy)]
+pub(crate) struct Held(c_int);
+
+impl Held {
+    pub(crate) const NIL: Self = Self(ffi::LUA_REFNIL);
+
+    /// For the value at a valid `index`, which the registry has at `reference`.
+    pub(crate) unsafe fn new(_: *mut lua_State, _index: c_int, reference: c_int) -> Self {
+        Self(reference)
+    }
+
+    /// The registry must still have the value.
+    #[inline(always)]
+    pub(crate) unsafe fn push(self, state: *mut lua_State) {
+        // SAFETY: there is room, and a raw read cannot raise.
+        unsafe { ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, self.0.into()) };
+    }
+}
+
+/// The quickest way to read Lua's registry.
+#[derive(Clone, Copy)]
+pub(crate) struct RegistryTable(());
+
+impl RegistryTable {
+    /// `index` is that of the registry. Only the probe gives another table's.
+    pub(crate) unsafe fn new(_: *mut lua_State, _index: c_int) -> Self {
+        Self(())
+    }
+
+    /// Pushes the table that the registry has at `reference`, and gives its address.
+    #[inline(always)]
+    pub(crate) unsafe fn push_table(self, state: *mut lua_State, reference: c_int) -> usize {
+        // SAFETY: there is room, and a raw read cannot raise.
+        unsafe {
+            ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, reference.into());
+            ffi::lua_topointer(state, -1).addr()
+        }
+    }
+}
