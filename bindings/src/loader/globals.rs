@@ -6,7 +6,7 @@ use mlua::{Function, Value};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
-use super::{Loader, circle};
+use super::{LIBRARY_NAME, Loader, circle};
 use crate::calls::{Call, define};
 use crate::scope::{Scope, unloaded};
 
@@ -38,9 +38,12 @@ fn require(
     // Lua's `require` tells that it has found nothing only in the text of its error.
     let has_found_nothing =
         |error: &Error| error.message().contains(&format!("module '{name}' not found"));
+    let is_library = name == LIBRARY_NAME;
+    let fallback = fallback.filter(|_| !is_library || scope.name().is_none());
     match fallback.map(|require| call.converter().call(world, require, name.as_str())) {
         Some(Ok(mut values)) => call.give_value(values.pop_front().unwrap_or(Value::Nil)),
         Some(Err(error)) if !has_found_nothing(&error) => Err(error),
+        _ if is_library => call.give_value(loader.library().of(call.converter(), scope)?),
         _ => Err(missing),
     }
 }

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod globals;
+mod library;
 mod namespaces;
 mod reload;
 
@@ -15,6 +16,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use globals::define_globals;
+pub(crate) use library::{LIBRARY_NAME, Library};
 pub(crate) use namespaces::Namespaces;
 #[cfg(feature = "watch")]
 pub(crate) use reload::reload;
@@ -29,6 +31,7 @@ use crate::vm::Part;
 pub(crate) struct Loader {
     binder: Rc<Binder>,
     namespaces: Namespaces,
+    library: Library,
     /// The files that are running, outermost first.
     running: RefCell<Vec<RunningFile>>,
     /// The batch that is being reloaded.
@@ -58,6 +61,7 @@ impl Loader {
         Rc::new(Self {
             binder: binder.clone(),
             namespaces: Namespaces::default(),
+            library: Library::default(),
             running: RefCell::default(),
             reloading: RefCell::default(),
             texts: RefCell::default(),
@@ -67,6 +71,10 @@ impl Loader {
 
     pub(crate) fn namespaces(&self) -> &Namespaces {
         &self.namespaces
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.library
     }
 
     /// Every module that a file has made and that is in force, oldest first.
@@ -82,6 +90,7 @@ impl Loader {
 
     pub(crate) fn clear(&self) {
         self.namespaces.clear();
+        self.library.clear();
         self.texts.take();
     }
 

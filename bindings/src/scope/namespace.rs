@@ -21,6 +21,8 @@ pub(crate) struct Scope {
     /// The mods whose modules it may use.
     dependencies: Vec<String>,
     confinement: OnceCell<Confinement>,
+    /// What its scripts get from `require("overlua")`.
+    library: OnceCell<Table>,
     /// Whether its mod is being unloaded, or has been.
     is_leaving: Cell<bool>,
     /// The layers that its scripts have made of other scopes' modules. They go when it does.
@@ -53,6 +55,7 @@ impl Scope {
             globals,
             dependencies,
             confinement: OnceCell::new(),
+            library: OnceCell::new(),
             is_leaving: Cell::new(false),
             borrowed_layers: RefCell::default(),
         })
@@ -94,6 +97,12 @@ impl Scope {
 
     pub(crate) fn confine(&self, confinement: Confinement) {
         _ = self.confinement.set(confinement);
+    }
+
+    /// What its scripts get from `require("overlua")`, which `make` makes the first time.
+    pub(crate) fn library(&self, make: impl FnOnce() -> Result<Table>) -> Result<Table> {
+        let table = self.library.get().cloned().map_or_else(make, Ok)?;
+        Ok(self.library.get_or_init(|| table).clone())
     }
 
     /// While it is leaving, nothing new can be started for it.

@@ -82,6 +82,7 @@ impl Links {
                     Some(class) => self.add(layer, class, true),
                     None => _ = self.uses.entry(layer).or_default(),
                 },
+                (Err(_), Role::Required) if name == crate::loader::LIBRARY_NAME => {}
                 (Err(_), Role::Required) if scope == HOST && project.is_library(name) => {}
                 (Err(error), _) => {
                     let (file, message) = (&project.files[file], error.message().into());

@@ -11,19 +11,23 @@ pub(super) use annotation::{Side, annotations, is_name, parameter_names};
 
 use super::{Failure, Host, Schema, files};
 
-/// The first line of a file that may be written again.
-const MARK: &str = "---@meta _\n-- Written by the `stubs` command, which replaces it.\n";
+/// The second line of a file that may be written again.
+const MARK: &str = "-- Written by the `stubs` command, which replaces it.";
 
 /// No module name leads to a file with a second dot, so these can lie among the scripts.
 pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
     let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
     let native = native::definitions(&Schema::of(&host.registry).0);
-    for (name, text) in [("overlua.d.lua", built_in), ("native.d.lua", &native)] {
-        let (path, text) = (folder.join(name), format!("{MARK}{text}"));
+    let built_in = format!("{built_in}\nreturn overlua\n");
+    // `---@meta` gives the name by which `require` finds the file, and `_` is none.
+    for (name, module, text) in
+        [("overlua.d.lua", "overlua", built_in), ("native.d.lua", "_", native)]
+    {
+        let (path, text) = (folder.join(name), format!("---@meta {module}\n{MARK}\n{text}"));
         let shown = files::shown(&path);
         if !files::create(&path, &text)? {
             let old = crate::source::decode_text(&files::read(&path)?, &shown)?;
-            if !old.is_empty() && !old.starts_with(MARK) {
+            if !old.is_empty() && old.lines().nth(1) != Some(MARK) {
                 return Err(format!("{shown} was not written by `stubs`; move it away").into());
             }
             fs::write(&path, text).map_err(|error| format!("cannot write {shown}: {error}"))?;

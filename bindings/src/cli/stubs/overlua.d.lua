@@ -130,6 +130,10 @@ function Layer:Restore() end
 ---@field tag string? Its tag.
 ---@field layer string? The name of the layer at fault.
 
+---What `require("overlua")` gives.
+---@class overlua.Library
+local overlua = {}
+
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
 ---@param parent? string The module that this one derives from.
 ---@return any
