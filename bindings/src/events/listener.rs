@@ -1,6 +1,7 @@
 //! A Lua function as the listener of an event or a delegate.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use mlua::Function;
@@ -9,7 +10,7 @@ use overlua_reflect::__private::{
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
-use super::Events;
+use super::{Events, ListenerKey};
 use crate::convert::{Converter, ValueStack};
 use crate::scope::Subscription;
 use crate::vm::{Live, Part};
@@ -23,6 +24,8 @@ pub(super) struct ScriptListener {
     pub(super) subscription: Rc<Subscription>,
     /// The name of the mod that added it, or `None` for the host.
     pub(super) scope: Option<Rc<str>>,
+    /// Where `Events` has filed it.
+    key: Cell<ListenerKey>,
 }
 
 impl ScriptListener {
@@ -99,29 +102,49 @@ impl Events {
     ) -> Result<()> {
         let closing = || Error::new(ErrorKind::WrongWorld, "the scripts are being dropped");
         let scopes = converter.scopes();
+        let converter = converter.live().ok_or_else(closing)?;
+        let subscription = scopes.subscriptions().add(scopes, world, owner, function)?;
+        let address = Rc::as_ptr(channel).addr();
+        subscription.set_event(address);
+        let key = (address, owner, function.to_pointer().addr(), subscription.id());
         let listener = Rc::new(ScriptListener {
-            converter: converter.live().ok_or_else(closing)?,
+            converter,
             world: world.id(),
             scope: scopes.calling().name().cloned(),
-            subscription: scopes.subscriptions().add(scopes, world, owner, function)?,
+            subscription,
+            key: Cell::new(key),
         });
-        let address = Rc::as_ptr(channel).addr();
-        listener.subscription.set_event(address);
-        let key = (address, owner, listener.subscription.id());
         let id = channel.add(listener.clone());
         self.listeners.borrow_mut().insert(key, Rc::downgrade(&listener));
+        let weak = (Rc::downgrade(self), Rc::downgrade(&listener));
+        listener.subscription.on_replace(move || {
+            if let (Some(events), Some(listener)) = (weak.0.upgrade(), weak.1.upgrade()) {
+                events.refile(&listener);
+            }
+        });
         let events = Rc::downgrade(self);
+        let ending = Rc::downgrade(&listener);
         // The weak reference also keeps any other channel from getting the address in the key.
         let channel = Rc::downgrade(channel);
         listener.subscription.on_end(move |_| {
-            if let Some(events) = events.upgrade() {
-                events.listeners.borrow_mut().remove(&key);
+            if let (Some(events), Some(listener)) = (events.upgrade(), ending.upgrade()) {
+                events.listeners.borrow_mut().remove(&listener.key.get());
             }
             if let Some(channel) = channel.upgrade() {
                 channel.remove(id);
             }
         });
         Ok(())
+    }
+
+    /// Files a listener under the function that a reload has given it.
+    fn refile(&self, listener: &Rc<ScriptListener>) {
+        let Some(function) = listener.function() else { return };
+        let (channel, owner, _, id) = listener.key.get();
+        let key = (channel, owner, function.to_pointer().addr(), id);
+        let mut listeners = self.listeners.borrow_mut();
+        listeners.remove(&listener.key.replace(key));
+        listeners.insert(key, Rc::downgrade(listener));
     }
 
     /// The listeners of `channel` with this owner and function, whoever added them.
@@ -132,11 +155,10 @@ impl Events {
         function: &Function,
     ) -> Vec<Rc<ScriptListener>> {
         let address = Rc::as_ptr(channel).addr();
+        // A listener anchors its function, so no other function can have that address.
+        let key = |id| (address, owner, function.to_pointer().addr(), id);
         let listeners = self.listeners.borrow();
-        let owned = listeners.range((address, owner, 0)..=(address, owner, u64::MAX));
-        let mut found: Vec<_> = owned.filter_map(|(_, listener)| listener.upgrade()).collect();
-        drop(listeners);
-        found.retain(|listener| listener.function().as_ref() == Some(function));
-        found
+        let found = listeners.range(key(0)..=key(u64::MAX));
+        found.filter_map(|(_, listener)| listener.upgrade()).collect()
     }
 }

@@ -24,12 +24,13 @@ use self::listener::ScriptListener;
 use crate::convert::{Converter, EventKind};
 use crate::vm::Part;
 
-/// The address of a listener's channel, its owner, and the id of its subscription.
-type ListenerKey = (usize, Option<Handle>, u64);
+/// The address of a listener's channel, its owner, the address of its function, and the id of its
+/// subscription.
+type ListenerKey = (usize, Option<Handle>, usize, u64);
 
 /// What one world's scripts keep about events and delegates.
 pub(crate) struct Events {
-    /// The scripts' listeners, sorted so that finding one owner's does not scan the rest.
+    /// The scripts' listeners, sorted so that `Add` and `Remove` find one without a scan.
     listeners: RefCell<BTreeMap<ListenerKey, Weak<ScriptListener>>>,
     /// The events that the host has made globals, and need not hold itself.
     globals: RefCell<FxHashMap<String, Rc<Channel>>>,

@@ -1,6 +1,6 @@
 //! Script functions that wait to be called: listeners, timers and tasks. They all end alike.
 
-use std::cell::{Cell, Ref, RefCell};
+use std::cell::{Cell, OnceCell, Ref, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::{Rc, Weak};
 
@@ -51,6 +51,7 @@ pub(crate) struct Subscription {
     callback: RefCell<Option<Anchor>>,
     event: Cell<Option<usize>>,
     on_end: Cell<Option<OnEnd>>,
+    on_replace: OnceCell<Box<dyn Fn()>>,
 }
 
 impl Subscription {
@@ -103,7 +104,16 @@ impl Subscription {
 
     /// Gives it another callback and returns the old one, unless it has ended.
     pub(crate) fn replace_callback(&self, callback: Anchor) -> Option<Anchor> {
-        self.callback.borrow_mut().as_mut().map(|old| std::mem::replace(old, callback))
+        let old = std::mem::replace(self.callback.borrow_mut().as_mut()?, callback);
+        if let Some(action) = self.on_replace.get() {
+            action();
+        }
+        Some(old)
+    }
+
+    /// Sets what runs each time that the callback has been replaced. That must not run a script.
+    pub(crate) fn on_replace(&self, action: impl Fn() + 'static) {
+        _ = self.on_replace.set(Box::new(action));
     }
 
     /// For a listener, its event as `Tracer::event` names it. Its function keeps no object alive
@@ -153,6 +163,7 @@ impl Subscriptions {
             callback: RefCell::new(Some(scopes.vm.anchor(function)?)),
             event: Cell::new(None),
             on_end: Cell::new(None),
+            on_replace: OnceCell::new(),
         });
         self.owned.borrow_mut().extend(owner.map(|owner| (owner.id(), subscription.id)));
         self.live.borrow_mut().insert(subscription.id, subscription.clone());

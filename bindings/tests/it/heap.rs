@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 thread_local!(static BYTES: Cell<isize> = const { Cell::new(0) });
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static TURNOVER: Cell<usize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -12,6 +13,7 @@ struct Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        TURNOVER.set(TURNOVER.get().wrapping_add(layout.size()));
         BYTES.set(BYTES.get() + layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
@@ -37,4 +39,11 @@ pub fn allocations_of(work: impl FnOnce()) -> usize {
     let before = ALLOCATIONS.get();
     work();
     ALLOCATIONS.get() - before
+}
+
+/// The bytes that `work` asks for, whether or not it gives them back.
+pub fn turnover_of(work: impl FnOnce()) -> usize {
+    let before = TURNOVER.get();
+    work();
+    TURNOVER.get().wrapping_sub(before)
 }

@@ -13,6 +13,7 @@ mod dead;
 mod events;
 mod exports;
 mod failures;
+mod growth;
 mod heap;
 mod hooks;
 mod host;
