@@ -25,14 +25,19 @@ struct Line<T> {
     /// The reading before the last tick.
     start: Nanos,
     now: Nanos,
-    /// The scale of the last tick.
+    /// How far `now` may lag, since each tick's length is rounded: three ticks of 1/30 s add up to
+    /// a nanosecond less than 0.1 s.
+    rounding: Nanos,
+    /// The latest alarm that counts as due.
+    horizon: Nanos,
+    /// The scale of the last tick in which the clock ran.
     rate: f64,
     pending: BTreeMap<(Nanos, u64), T>,
 }
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
-        Self { start: 0, now: 0, rate: 1.0, pending: BTreeMap::new() }
+        Self { start: 0, now: 0, rounding: 0, horizon: 0, rate: 1.0, pending: BTreeMap::new() }
     }
 }
 
@@ -62,6 +67,10 @@ impl<T> Schedule<T> {
         Alarm { clock, due: self.now(clock) + span, id }
     }
 
+    pub(super) fn is_due(&self, alarm: Alarm) -> bool {
+        alarm.due <= self.lines[alarm.clock as usize].horizon
+    }
+
     /// Adds an item for a later tick.
     pub(super) fn add(&mut self, alarm: Alarm, item: T) {
         self.lines[alarm.clock as usize].pending.insert((alarm.due, alarm.id), item);
@@ -69,7 +78,7 @@ impl<T> Schedule<T> {
 
     /// Adds an item for the running tick if it is due, and otherwise for a later one.
     pub(super) fn repeat(&mut self, alarm: Alarm, item: T) {
-        if alarm.due <= self.now(alarm.clock) {
+        if self.is_due(alarm) {
             self.agenda.insert(self.place(alarm), (alarm, item));
         } else {
             self.add(alarm, item);
@@ -94,9 +103,17 @@ impl<T> Schedule<T> {
             let now = line.now.saturating_add(step.min(Duration::MAX.as_nanos())).min(1 << 126);
             line.start = line.now;
             line.now = now;
+            if rate == 0.0 {
+                continue;
+            }
             line.rate = rate;
+            // A tick may have been cut to whole nanoseconds, or have been measured as an `f32`.
+            let rounding = (rate.ceil() as Nanos).saturating_add(step >> 23);
+            line.rounding = line.rounding.saturating_add(rounding);
+            let horizon = now + line.rounding.min((now - line.start) / 1000);
+            line.horizon = horizon;
             while let Some(first) = self.lines[clock as usize].pending.first_entry()
-                && first.key().0 <= now
+                && first.key().0 <= horizon
             {
                 let ((due, id), item) = first.remove_entry();
                 self.repeat(Alarm { clock, due, id }, item);

@@ -198,7 +198,7 @@ impl Timer {
         let alarm = Alarm { due, ..last };
         let streak = self.streak.take() + 1;
         self.alarm.set(alarm);
-        if due <= now && self.period > 0 && streak < MOST_RUNS_PER_TICK {
+        if schedule.is_due(alarm) && self.period > 0 && streak < MOST_RUNS_PER_TICK {
             self.streak.set(streak);
             schedule.repeat(alarm, Sleeper::Timer(self.clone()));
         } else {

@@ -274,3 +274,41 @@ fn a_tick_collects_once_managed_objects_have_grown() {
     tick(&mut host, 0.0);
     assert!(!host.world.is_alive(first));
 }
+
+#[test]
+fn the_rounding_of_a_tick_makes_nothing_a_frame_late() {
+    let lengths: [fn(u32) -> Duration; 3] = [
+        |rate| Duration::from_secs(1) / rate,
+        |rate| Duration::from_secs_f64(1.0 / f64::from(rate)),
+        |rate| Duration::from_secs_f32(1.0 / rate as f32),
+    ];
+    for (length, rate) in lengths.iter().flat_map(|f| [30, 50, 60, 90, 140].map(|rate| (f, rate))) {
+        let mut host = host();
+        host.scripts.set_time_scale(2.0).unwrap();
+        host.exec(
+            "runs, waits = 0, 0
+             Timer.Start{duration = 0.2, iterations = math.huge, callback = function() runs = runs + 1 end}
+             Task.Start(nil, function() while true do Task.Wait(0.1, 'real') waits = waits + 1 end end)",
+        );
+        for frame in 1..=3 * rate {
+            host.scripts.tick(&mut host.world, length(rate)).unwrap();
+            let due = frame * 10 / rate;
+            assert_eq!(host.eval::<(u32, u32)>("return runs, waits"), (due, due), "{rate} Hz");
+        }
+    }
+}
+
+#[test]
+fn nothing_on_the_game_clock_runs_at_scale_zero() {
+    let mut host = host();
+    host.exec(
+        "Timer.Start{duration = 0, iterations = 2, callback = say('game')}
+         Timer.Start{duration = 0, clock = 'real', callback = say('real')}
+         Task.Start(nil, function() Task.Wait(0) print('waited') end)",
+    );
+    host.scripts.set_time_scale(0.0).unwrap();
+    assert_eq!(tick(&mut host, 1.0), "real1");
+    assert_eq!(tick(&mut host, 1.0), "");
+    host.scripts.set_time_scale(1.0).unwrap();
+    assert_eq!(tick(&mut host, 1.0), "game1 | waited");
+}
