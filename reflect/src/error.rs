@@ -219,6 +219,8 @@ pub trait ErrorExt: Sized {
     fn showing_mod(self, name: &str) -> Self;
     /// Whether the message names this mod: in words, or in front of its file.
     fn shows_mod(&self, name: &str) -> bool;
+    /// Attaches a value for [`Error::downcast_ref`], and changes neither kind nor message.
+    fn carrying(self, value: Arc<dyn StdError + Send + Sync>) -> Self;
     /// Gives it a cause.
     fn because(self, cause: Cause) -> Self;
     /// Whether it has this cause.
@@ -342,6 +344,11 @@ impl ErrorExt for Error {
             after_name.is_some_and(|rest| rest.starts_with(':'))
                 || error.0.shown_mods.iter().any(|shown| shown == name)
         })
+    }
+
+    fn carrying(mut self, value: Arc<dyn StdError + Send + Sync>) -> Self {
+        self.0.custom = Some(value);
+        self
     }
 
     fn because(mut self, cause: Cause) -> Self {

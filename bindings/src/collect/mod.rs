@@ -24,6 +24,7 @@ pub(crate) fn mark(binder: &Binder, world: &World, marks: &mut Marks<'_>) -> Res
     vm.check(world)?;
     let _exclusive = vm.exclusive()?;
     converter.views().sweep(converter.stack())?;
+    vm.failures().sweep();
     let pause = CollectorPause::begin(vm);
     let mut waiting = Waiting::new(binder, world, marks);
     let roots = Roots::LuaExcept(waiting.anchors());

@@ -159,7 +159,7 @@ impl Time {
     /// The error for a value that a task's `xpcall` has caught.
     fn caught(&self, value: Value) -> Error {
         let scopes = self.binder.scopes();
-        scopes.blame().explain(scopes, self.vm().failures().caught(value))
+        scopes.blame().explain(scopes, self.vm().failures().caught(self.vm(), value))
     }
 }
 

@@ -88,16 +88,22 @@ unsafe extern "C-unwind" fn note_trace(state: *mut lua_State) -> c_int {
     // SAFETY: Lua calls this with the error value and with room. The calls that can raise come
     // before any Rust value that needs dropping, and the closure's upvalue is the `Vm`.
     unsafe {
-        if !matches!(ffi::lua_type(state, 1), ffi::LUA_TSTRING | ffi::LUA_TUSERDATA) {
-            ffi::luaL_tolstring(state, 1, std::ptr::null_mut());
-            ffi::lua_replace(state, 1);
+        let mut has_text = false;
+        match ffi::lua_type(state, 1) {
+            ffi::LUA_TSTRING | ffi::LUA_TUSERDATA => {}
+            ffi::LUA_TTABLE => has_text = ffi::luaL_callmeta(state, 1, c"__tostring".as_ptr()) != 0,
+            _ => {
+                ffi::luaL_tolstring(state, 1, std::ptr::null_mut());
+                ffi::lua_replace(state, 1);
+            }
         }
         let stack = Stack::new(from_upvalue::<Vm>(state, 1), state);
+        let table_text = has_text.then(|| stack.text(stack.top())).flatten();
         // Without memory for a traceback the error goes on as it is. LuaJIT would replace it.
         let pushed =
             stack.protect(0, |state| ffi::luaL_traceback(state, state, std::ptr::null(), 2));
         let traceback = pushed.ok().and_then(|()| stack.text(stack.top()));
-        stack.vm().failures.set_trace(traceback.map(|text| Trace::new(stack, &text)));
+        stack.vm().failures.set_trace(traceback.map(|text| Trace::new(stack, &text, table_text)));
         ffi::lua_settop(state, 1);
     }
     1

@@ -19,21 +19,30 @@ pub(crate) fn is_out_of_memory(caught: &Value) -> bool {
 }
 
 /// An [`Error`] as scripts catch it.
-struct ErrorValue(Error);
+struct ErrorValue {
+    error: Error,
+    traceback: String,
+}
 
 impl UserData for ErrorValue {
     fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        fields.add_field_method_get("kind", |_, this| Ok(this.0.kind().as_str()));
-        fields.add_field_method_get("message", |_, this| Ok(this.0.message().to_owned()));
-        fields.add_field_method_get("id", |_, this| Ok(this.0.id()));
-        fields.add_field_method_get("class", |_, this| Ok(this.0.class().map(str::to_owned)));
-        fields.add_field_method_get("tag", |_, this| Ok(this.0.tag().map(str::to_owned)));
-        fields.add_field_method_get("layer", |_, this| Ok(this.0.layer().map(str::to_owned)));
+        fields.add_field_method_get("kind", |_, this| Ok(this.error.kind().as_str()));
+        fields.add_field_method_get("message", |_, this| Ok(this.error.message().to_owned()));
+        fields.add_field_method_get("traceback", |_, this| Ok(this.traceback.clone()));
+        fields.add_meta_field_with(MetaMethod::Index, |lua| {
+            lua.load(include_str!("error_value.lua")).set_name("=[overlua]").call::<Value>(())
+        });
+        fields.add_field_method_get("id", |_, this| Ok(this.error.id()));
+        fields.add_field_method_get("class", |_, this| Ok(this.error.class().map(str::to_owned)));
+        fields.add_field_method_get("tag", |_, this| Ok(this.error.tag().map(str::to_owned)));
+        fields.add_field_method_get("layer", |_, this| Ok(this.error.layer().map(str::to_owned)));
     }
 
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
-        methods
-            .add_meta_method(MetaMethod::ToString, |_, this, ()| Ok(this.0.message().to_owned()));
+        methods.add_meta_method(MetaMethod::ToString, |_, this, ()| {
+            Ok(this.error.message().to_owned())
+        });
+        methods.add_meta_method(MetaMethod::Len, |_, this, ()| Ok(this.error.message().len()));
         methods.add_meta_function(MetaMethod::Concat, |lua, sides: (Value, Value)| {
             let mut text = Vec::new();
             for side in [sides.0, sides.1] {
@@ -48,12 +57,13 @@ impl UserData for ErrorValue {
 }
 
 fn carried(value: &Value) -> Option<Error> {
-    Some(value.as_userdata()?.borrow::<ErrorValue>().ok()?.0.clone())
+    Some(value.as_userdata()?.borrow::<ErrorValue>().ok()?.error.clone())
 }
 
 /// The value that scripts catch for an error.
-pub(super) fn to_value(lua: &Lua, error: Error) -> Result<Value> {
-    lua.create_userdata(ErrorValue(error.abridged())).map(Value::UserData).or_error()
+pub(super) fn to_value(lua: &Lua, error: Error, traceback: String) -> Result<Value> {
+    let value = ErrorValue { error: error.abridged(), traceback };
+    lua.create_userdata(value).map(Value::UserData).or_error()
 }
 
 /// The error that a raised value stands for.
@@ -107,7 +117,7 @@ fn convert(error: mlua::Error) -> Error {
 
 /// Lua reports its own errors only as text. This is the one place that reads such text, and it
 /// turns what it finds into the error's fields.
-fn from_text(text: &str) -> Error {
+pub(super) fn from_text(text: &str) -> Error {
     // Each `coroutine.wrap` that an error passes puts one more place in front.
     let causes = std::iter::successors(Some(text), |rest| Some(split_place(rest)?.1));
     match causes.last().unwrap_or(text) {

@@ -10,7 +10,8 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::error_value::{self, OUT_OF_MEMORY};
-use super::{OrError, Stack, Trace};
+use super::raised_tables::RaisedTables;
+use super::{OrError, Stack, Trace, Vm};
 
 type Panic = Box<dyn Any + Send>;
 
@@ -35,6 +36,7 @@ pub(crate) struct Failures {
     trace: Cell<Option<Trace>>,
     /// The last error that Rust raised, for when `mlua` has turned its value into text.
     last: Cell<Option<Error>>,
+    tables: RaisedTables,
     /// The value to raise when there is no memory to make one.
     out_of_memory: RegistryKey,
 }
@@ -48,6 +50,7 @@ impl Failures {
             stop: Cell::new(None),
             trace: Cell::new(None),
             last: Cell::new(None),
+            tables: RaisedTables::default(),
             out_of_memory: lua.create_registry_value(OUT_OF_MEMORY).or_error()?,
         })
     }
@@ -111,8 +114,24 @@ impl Failures {
     }
 
     /// What an `xpcall` with [`message_handler`](super::message_handler) has caught.
-    pub(crate) fn caught(&self, value: Value) -> Raised {
-        Raised::Error(error_value::from_value(value), self.trace.take().map(Box::new))
+    pub(crate) fn caught(&self, vm: &Vm, value: Value) -> Raised {
+        self.raised(vm, value, self.trace.take())
+    }
+
+    fn raised(&self, vm: &Vm, value: Value, mut trace: Option<Trace>) -> Raised {
+        let error = match value {
+            Value::Table(table) => {
+                let text = trace.as_mut().and_then(|trace| trace.table_text.take());
+                self.tables.error(vm, table, text)
+            }
+            other => error_value::from_value(other),
+        };
+        Raised::Error(error, trace.map(Box::new))
+    }
+
+    /// Lets go of the raised tables whose errors are gone, so that they keep no object alive.
+    pub(crate) fn sweep(&self) {
+        self.tables.sweep();
     }
 
     /// The outcome of a host's own `mlua` calls. `mlua` turns one of Overlua's error values into
@@ -164,9 +183,13 @@ fn push_failure(stack: Stack<'_>, failure: Result<Error, Panic>) -> bool {
             Error::new(ErrorKind::Script, "a Rust function has panicked")
         }
     };
-    failures.last.set(Some(error.clone()));
     let Some(lua) = stack.vm().try_lua() else { return false };
-    error_value::to_value(&lua, error).and_then(|value| stack.push_value(value)).is_ok()
+    if let Some(table) = failures.tables.table(stack.vm(), &error) {
+        return stack.push_value(table).is_ok();
+    }
+    failures.last.set(Some(error.clone()));
+    let traceback = error.traceback().map_or_else(|| stack.short_traceback(), str::to_owned);
+    error_value::to_value(&lua, error, traceback).and_then(|value| stack.push_value(value)).is_ok()
 }
 
 /// How a protected call that ended with `status` has failed. Its error value is on top.
@@ -182,9 +205,11 @@ pub(super) fn take_failure(stack: Stack<'_>, status: c_int) -> Raised {
         (Some(stop), None) => Raised::Stop(stop),
         (None, _) if status == ffi::LUA_ERRMEM => Raised::OutOfMemory,
         (None, trace) => {
-            let error =
-                stack.value(stack.top()).map_or_else(|error| error, error_value::from_value);
-            Raised::Error(error, trace.filter(|_| status == ffi::LUA_ERRRUN).map(Box::new))
+            let trace = trace.filter(|_| status == ffi::LUA_ERRRUN);
+            match stack.value(stack.top()) {
+                Ok(value) => failures.raised(stack.vm(), value, trace),
+                Err(error) => Raised::Error(error, trace.map(Box::new)),
+            }
         }
     }
 }

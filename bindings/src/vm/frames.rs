@@ -66,10 +66,12 @@ pub(crate) struct Trace {
     pub(crate) place: Option<String>,
     /// See [`ScriptFrame::has_stray_self`].
     pub(crate) has_stray_self: bool,
+    /// What the `__tostring` of a raised table has said.
+    pub(super) table_text: Option<String>,
 }
 
 impl Trace {
-    pub(super) fn new(stack: Stack<'_>, traceback: &str) -> Self {
+    pub(super) fn new(stack: Stack<'_>, traceback: &str, table_text: Option<String>) -> Self {
         let lines = traceback.lines().filter(|line| !line.starts_with("\t[overlua"));
         let mut chunks = Vec::new();
         stack.find_any_frame(1, |frame| {
@@ -81,6 +83,7 @@ impl Trace {
             chunks,
             place: stack.calling_place(),
             has_stray_self: stack.find_frame(|frame| Some(frame.has_stray_self())) == Some(true),
+            table_text,
         }
     }
 }
@@ -128,6 +131,18 @@ impl<P: Part> Stack<'_, P> {
             }
         }
         None
+    }
+
+    /// The files and lines of the innermost script functions. Lua's own traceback searches every
+    /// loaded module for each function's name, which is too slow for errors that scripts catch.
+    pub(super) fn short_traceback(self) -> String {
+        const MOST_LINES: usize = 20;
+        let mut lines = vec!["stack traceback:".to_owned()];
+        self.find_frame(|frame| {
+            lines.push(frame.place());
+            (lines.len() > MOST_LINES).then_some(())
+        });
+        lines.join("\n\t")
     }
 
     /// The file and line of the calling script function.

@@ -18,6 +18,7 @@ mod gate;
 pub(crate) mod heap;
 mod hook;
 mod part;
+mod raised_tables;
 pub(crate) mod raw;
 mod revived;
 mod stack;

@@ -10,6 +10,7 @@ mod binding;
 mod by_name;
 mod console;
 mod dead;
+mod error_values;
 mod events;
 mod exports;
 mod failures;

@@ -121,10 +121,11 @@ function Layer:Restore() end
 ---@field Execute fun(self: any, ...: any): ...
 ---@field IsBound fun(self: any): boolean
 
----What `pcall` catches from Rust. It prints and concatenates as its message.
----@class overlua.Error
+---What `pcall` catches from Rust. It prints and concatenates as its message, and has its methods.
+---@class overlua.Error: string
 ---@field kind string Such as `"disposed"` or `"conversion"`.
 ---@field message string
+---@field traceback string
 ---@field id integer? The id of the dead object.
 ---@field class string? Its class's name.
 ---@field tag string? Its tag.

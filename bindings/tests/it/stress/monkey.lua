@@ -15,7 +15,7 @@ for name in ([[
   AddLayer Cast Data Destroy FindChild GetChildren GetClass GetId GetName GetParent GetTag IfAlive
   Initialize IsA IsChildOf IsValid Overridden QueueDestroy SetParent State Super Restore
   Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute
-  Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message
+  Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message traceback upper
   module args properties parent lifetime tag duration iterations callback owner clock
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
   managed counted layer plain __index __newindex __call __len
@@ -135,6 +135,7 @@ local actions = {
   function() if depth > 1 then return coroutine.yield(arguments()) end end,
   function() return (random(4) > 1 and coroutine.resume or coroutine.close)(any(), arguments()) end,
   function() return (coroutine.running()) end,
+  function() return select(2, pcall(Native.apply, error, any())) end,
   function() if depth > 1 and coroutine.close then return coroutine.close() end end,
   function()
     return Task.Start(any(), function() callback(Task.Wait(0)) callback(Task.WaitFor(any())) end)
