@@ -40,7 +40,7 @@ struct Watching {
     /// How many files had run when the folders were last listed.
     files_run: u64,
     /// By module id, what failed to reload and has been reported: the text, or why there is none.
-    reported: FxHashMap<u64, String>,
+    reported: FxHashMap<u64, Vec<u8>>,
     reloaded: IndexSet<String>,
 }
 
@@ -114,7 +114,7 @@ impl Watch {
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => {
-                    unreadable.insert(module.id(), error.message().to_owned());
+                    unreadable.insert(module.id(), error.message().into());
                     failures.extend(
                         (reported.get(&module.id()) != unreadable.get(&module.id()))
                             .then_some(error),
@@ -123,7 +123,7 @@ impl Watch {
             }
         }
         let is_fresh =
-            |(text, module): &&(String, Rc<Module>)| reported.get(&module.id()) != Some(text);
+            |(text, module): &&(Vec<u8>, Rc<Module>)| reported.get(&module.id()) != Some(text);
         let fresh: Batch = changed.iter().filter(is_fresh).cloned().collect();
         // A new save may mend an older failure. If it does not, that must not hold it up.
         let outcome = match reload(&self.loader, world, &changed) {
@@ -177,4 +177,4 @@ impl Watching {
     }
 }
 
-type Batch = Vec<(String, Rc<Module>)>;
+type Batch = Vec<(Vec<u8>, Rc<Module>)>;

@@ -30,7 +30,7 @@ pub(crate) struct Module {
     /// The class whose static functions it overrides.
     pub(super) static_class: Cell<Option<usize>>,
     /// The text that last ran to its end.
-    pub(super) text: RefCell<Option<Rc<str>>>,
+    pub(super) text: RefCell<Option<Rc<[u8]>>>,
     pub(super) links: OnceCell<Links>,
     /// The table that holds `Super`, `Overridden`, `Data` and `State` for it.
     pub(super) provided: OnceCell<Anchor>,
@@ -220,7 +220,7 @@ impl Module {
     }
 
     /// Takes what its file has returned, and notes the functions in that.
-    pub(crate) fn finish_run(self: &Rc<Self>, returned: Value, text: &str) -> Result<()> {
+    pub(crate) fn finish_run(self: &Rc<Self>, returned: Value, text: &[u8]) -> Result<()> {
         let binder = self.binder()?;
         match (self.value()?, returned) {
             (Value::Nil, returned) => {
@@ -251,7 +251,7 @@ impl Module {
 
     /// Whether this is the text that last ran to its end.
     #[cfg(feature = "watch")]
-    pub(crate) fn has_text(&self, text: &str) -> bool {
+    pub(crate) fn has_text(&self, text: &[u8]) -> bool {
         self.text.borrow().as_deref() == Some(text)
     }
 

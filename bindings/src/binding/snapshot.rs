@@ -19,7 +19,7 @@ pub(crate) struct Snapshot {
     functions: ByName<Rc<Anchor>>,
     hooks: Hooks,
     static_class: Option<usize>,
-    text: Option<Rc<str>>,
+    text: Option<Rc<[u8]>>,
 }
 
 /// What a module's table held.

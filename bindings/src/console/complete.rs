@@ -69,11 +69,11 @@ fn members_at(
     path: &str,
     prefix: &str,
 ) -> Result<Vec<Member>> {
-    let read = scripts.compile("=console", &format!("return {path}"))?;
+    let read = scripts.compile("=console", format!("return {path}").as_bytes())?;
     let value = scripts.converter().call(world, &read, ())?.pop_front().unwrap_or(Value::Nil);
     let mut members = fields(&value);
     if value.is_userdata() {
-        let index = scripts.compile("=console", "local v, k = ... return v[k]")?;
+        let index = scripts.compile("=console", b"local v, k = ... return v[k]")?;
         for name in
             possible_names(scripts.binder().registry()).filter(|name| name.starts_with(prefix))
         {

@@ -86,7 +86,7 @@ impl Console {
 
     /// `None` if the text stops in the middle of an expression or a statement.
     fn compile(&self, entry: &str) -> Result<Option<Function>> {
-        let compile = |text: &str| self.scripts.compile("=console", text);
+        let compile = |text: &str| self.scripts.compile("=console", text.as_bytes());
         let (as_expression, as_statement) = match compile(&format!("return {entry}")) {
             Ok(function) => {
                 // On LuaJIT an error in a tail call has no line, so the values pass through a call.

@@ -231,7 +231,7 @@ impl Loader {
         }
     }
 
-    fn compile_file(&self, module: &Module, text: &str) -> Result<Function> {
+    fn compile_file(&self, module: &Module, text: &[u8]) -> Result<Function> {
         let scope = module.script().scope().ok_or_else(unloaded)?;
         let compiled = scope.compile(self.binder.vm(), &module.script().chunk(), text);
         compiled.map_err(|error| error.in_layer(module.name()))
@@ -242,7 +242,7 @@ impl Loader {
         &self,
         world: &mut World,
         module: &Rc<Module>,
-        text: &str,
+        text: &[u8],
         old_table: Option<Table>,
     ) -> Result<()> {
         let scopes = self.binder.scopes();

@@ -103,7 +103,7 @@ impl Namespaces {
     }
 
     /// The text that a module's file has now.
-    pub(crate) fn current_text(&self, module: &Module) -> Result<String> {
+    pub(crate) fn current_text(&self, module: &Module) -> Result<Vec<u8>> {
         let gone = || {
             let message = format!("the module `{}` has been unloaded", module.name());
             Error::new(ErrorKind::NotFound, message)

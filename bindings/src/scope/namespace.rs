@@ -125,10 +125,10 @@ impl Scope {
     }
 
     /// Compiles text as this scope's. `chunk` starts with `@` or `=`.
-    pub(crate) fn compile(&self, vm: &Vm, chunk: &str, text: &str) -> Result<Function> {
+    pub(crate) fn compile(&self, vm: &Vm, chunk: &str, text: &[u8]) -> Result<Function> {
         let compile =
             if self.name.is_some() { backend::compile_traceable } else { backend::compile };
-        compile(&vm.lua(), chunk, text.as_bytes(), self.globals.clone()).or_error()
+        compile(&vm.lua(), chunk, text, self.globals.clone()).or_error()
     }
 
     /// Notes a layer that a mod has made of `script`, so that it goes with the mod.

@@ -89,7 +89,7 @@ impl Scripts {
     }
 
     /// Compiles text as one of the host's scripts. `chunk` starts with `@` or `=`.
-    pub(crate) fn compile(&self, chunk: &str, text: &str) -> Result<Function> {
+    pub(crate) fn compile(&self, chunk: &str, text: &[u8]) -> Result<Function> {
         self.binder().scopes().host().compile(self.vm(), chunk, text)
     }
 

@@ -1,5 +1,8 @@
-//! From the bytes that an editor saved to clean text.
+//! From the bytes that an editor saved to what Lua and the JSON parser read.
 
+use std::borrow::Cow;
+
+use encoding_rs::{Encoding, UTF_8};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 
@@ -9,61 +12,46 @@ pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
 /// The first byte of a precompiled chunk, in every Lua.
 const BYTECODE_MARK: u8 = 0x1b;
 
-/// The text of a script. A `#!` line is left blank, so that line numbers hold.
-pub(crate) fn decode(bytes: &[u8], path: &str) -> Result<String> {
+/// What Lua compiles for a script: UTF-8 if the file has a byte-order mark, and otherwise its own
+/// bytes, as in stock Lua. A `#!` line is left blank, so that line numbers hold.
+pub(crate) fn decode(bytes: &[u8], path: &str) -> Result<Vec<u8>> {
     if bytes.len() > MAX_FILE_SIZE {
         let message = format!("{path}: a script may be at most {} MiB", MAX_FILE_SIZE >> 20);
         return Err(Error::new(ErrorKind::Limit, message));
     }
-    let bytecode = || syntax(path, 1, "this is precompiled bytecode; only source text is loaded");
-    if bytes.first() == Some(&BYTECODE_MARK) {
-        return Err(bytecode());
+    let mut code = match Encoding::for_bom(bytes) {
+        Some(_) => decode_text(bytes, path)?.into_bytes(),
+        None => bytes.to_vec(),
+    };
+    if code.starts_with(b"#") {
+        code.drain(..memchr::memchr2(b'\n', b'\r', &code).unwrap_or(code.len()));
     }
-    let mut text = decode_text(bytes, path)?;
-    if text.starts_with('#') {
-        text.drain(..text.find('\n').unwrap_or(text.len()));
+    if code.trim_ascii_start().first() == Some(&BYTECODE_MARK) {
+        return Err(syntax(path, 1, "this is precompiled bytecode; only source text is loaded"));
     }
-    if text.trim_start().as_bytes().first() == Some(&BYTECODE_MARK) {
-        return Err(bytecode());
-    }
-    Ok(text)
+    Ok(code)
 }
 
-/// UTF-8, or UTF-16 with a byte-order mark, as text with no mark and `\n` for every line end.
+/// UTF-8, or what a byte-order mark names, as text with no mark and `\n` for every line end.
 pub(crate) fn decode_text(bytes: &[u8], path: &str) -> Result<String> {
-    let (text, complete) = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16_prefix(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16_prefix(rest, u16::from_be_bytes),
-        _ => {
-            let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-            (valid.to_owned(), valid.len() == bytes.len())
-        }
-    };
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     // A tool that does not know the mark may have put a second one in front of it.
     let text = unify_line_ends(text.trim_start_matches('\u{feff}'));
-    // UTF-16 without a mark, and UTF-32, decode to text that is full of zeros.
-    let wide = text.chars().take(2).any(|c| c == '\0');
-    if wide || !complete {
-        let line = if wide { 1 } else { text.matches('\n').count() + 1 };
-        let cause = "this is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8";
-        return Err(syntax(path, line, cause));
+    if is_malformed {
+        let before = text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER);
+        let line = before.filter(|&c| c == '\n').count() + 1;
+        let cause = format!("this is not valid {}; save the file as UTF-8", encoding.name());
+        return Err(syntax(path, line, &cause));
     }
-    Ok(text)
+    Ok(text.into_owned())
 }
 
-/// The text up to the first fault, and whether that is all of it.
-fn utf16_prefix(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        let Ok(c) = decoded else { return (text, false) };
-        text.push(c);
+pub(crate) fn unify_line_ends(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
+    } else {
+        text.into()
     }
-    (text, odd.is_empty())
-}
-
-fn unify_line_ends(text: &str) -> String {
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
 }
 
 fn syntax(path: &str, line: usize, cause: &str) -> Error {
@@ -76,11 +64,11 @@ mod tests {
 
     use super::*;
 
-    fn encodings(text: &str) -> [Vec<u8>; 4] {
+    fn with_marks(text: &str) -> [Vec<u8>; 3] {
         let marked = format!("\u{feff}{text}");
         let little = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
-        [text.into(), marked.into(), little, big]
+        [marked.into(), little, big]
     }
 
     fn failure(bytes: &[u8]) -> String {
@@ -89,28 +77,29 @@ mod tests {
 
     #[test]
     fn a_shebang_line_becomes_a_blank_line() {
-        for bytes in encodings("#!/usr/bin/env lua\r\nreturn 1") {
-            assert_eq!(decode(&bytes, "a.lua").unwrap(), "\nreturn 1");
+        for bytes in with_marks("#!/usr/bin/env lua\r\nreturn 1") {
+            assert_eq!(decode(&bytes, "a.lua").unwrap(), b"\nreturn 1");
         }
-        assert_eq!(decode(b"#!lua", "a.lua").unwrap(), "");
+        assert_eq!(decode(b"#!lua \xe9\rreturn 1", "a.lua").unwrap(), b"\rreturn 1");
+        assert_eq!(decode(b"#!lua", "a.lua").unwrap(), b"");
     }
 
     #[test]
     fn bytecode_is_refused_however_it_is_wrapped() {
         let dump = mlua::Lua::new().load("return 1").into_function().unwrap().dump(true);
         assert!(failure(&dump).contains("bytecode"));
-        for bytes in encodings("\x1bLuaT").into_iter().chain(encodings("#!lua\n\x1bLuaT")) {
+        assert!(failure(&[b"#!lua\n", &*dump].concat()).contains("bytecode"));
+        for bytes in with_marks("\x1bLuaT").into_iter().chain(with_marks("#!lua\n\x1bLuaT")) {
             assert!(failure(&bytes).contains("bytecode"));
         }
     }
 
     #[test]
-    fn another_encoding_is_reported_with_its_line() {
-        assert!(failure(b"a = 1\r\n-- caf\xe9\n").starts_with("a.lua:2: this is neither UTF-8"));
+    fn a_file_that_belies_its_mark_is_reported_with_its_line() {
+        let mixed = failure(b"\xef\xbb\xbfa = 1\r\n-- caf\xe9\n");
+        assert!(mixed.starts_with("a.lua:2: this is not valid UTF-8"), "{mixed}");
         assert!(failure(b"\xff\xfe\n\0\x00\xd8a\0").starts_with("a.lua:2:"), "lone surrogate");
         assert!(failure(b"\xff\xfea\0b").starts_with("a.lua:1:"), "half a unit");
-        assert!(failure(b"a\0=\0").starts_with("a.lua:1:"), "UTF-16 with no mark");
-        assert!(failure(b"\xff\xfe\0\0a\0\0\0").starts_with("a.lua:1:"), "UTF-32");
     }
 
     #[test]
@@ -122,20 +111,26 @@ mod tests {
 
     proptest! {
         #[test]
-        fn every_way_of_saving_gives_the_clean_text(clean in "[a-c é敌🙂\n]{0,20}") {
+        fn every_mark_and_line_end_gives_the_clean_text(clean in "[a-c é敌🙂\n]{0,20}") {
             for line_end in ["\n", "\r\n", "\r"] {
-                for bytes in encodings(&clean.replace('\n', line_end)) {
-                    prop_assert_eq!(&decode(&bytes, "a.lua").unwrap(), &clean);
+                for bytes in with_marks(&clean.replace('\n', line_end)) {
+                    prop_assert_eq!(decode(&bytes, "a.lua").unwrap(), clean.as_bytes());
                 }
             }
         }
 
         #[test]
-        fn any_bytes_give_clean_text_or_a_syntax_error(
+        fn a_script_without_a_mark_keeps_its_bytes(rest in prop::collection::vec(any::<u8>(), 0..20)) {
+            let bytes = [b"--", &*rest].concat();
+            prop_assert_eq!(decode(&bytes, "a.lua").unwrap(), bytes);
+        }
+
+        #[test]
+        fn any_bytes_give_source_code_or_a_syntax_error(
             bytes in prop::collection::vec(prop::sample::select(&b"\xff\xfe\xd8\0\x1b#\r\na"[..]), 0..8),
         ) {
             match decode(&bytes, "a.lua") {
-                Ok(text) => prop_assert!(!text.contains('\r') && !text.starts_with(['\x1b', '#'])),
+                Ok(code) => prop_assert!(!matches!(code.first(), Some(b'\x1b' | b'#'))),
                 Err(error) => prop_assert_eq!(error.kind(), ErrorKind::Syntax),
             }
         }

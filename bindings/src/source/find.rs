@@ -14,7 +14,8 @@ use super::{Source, check_module_name, decode, module_name_of};
 pub(crate) struct Found {
     /// Its path below the root that has it.
     pub(crate) path: String,
-    pub(crate) text: String,
+    /// Source code, which need not be UTF-8.
+    pub(crate) text: Vec<u8>,
 }
 
 /// Reads module `a.b` from `a/b.lua` or `a/b/init.lua` under the first root that has it.
@@ -89,7 +90,7 @@ mod tests {
     fn the_first_root_wins_and_then_the_plain_file() {
         let roots = [root(&["a/init.lua"]), root(&["a.lua", "b/c.lua", "b/c/init.lua"])];
         let (first, second) = (find(&roots, "a").unwrap(), find(&roots, "b.c").unwrap());
-        assert_eq!((&*first.path, &*first.text), ("a/init.lua", "1\n"));
+        assert_eq!((&*first.path, &*first.text), ("a/init.lua", &b"1\r\n"[..]));
         assert_eq!(second.path, "b/c.lua");
     }
 

@@ -9,6 +9,8 @@ mod name;
 use std::io;
 use std::path::Path;
 
+#[cfg(feature = "cli")]
+pub(crate) use decode::unify_line_ends;
 pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};
 #[cfg(feature = "cli")]
 pub(crate) use find::search;

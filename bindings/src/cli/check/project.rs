@@ -90,8 +90,8 @@ impl Project {
         const CHUNK: &str = "file";
         let mut text = String::new();
         let compiled = bytes.and_then(|bytes| source::decode(&bytes, CHUNK)).and_then(|decoded| {
-            text = decoded;
-            let chunk = self.lua.load(&text).set_name(format!("={CHUNK}"));
+            text = source::unify_line_ends(&String::from_utf8_lossy(&decoded)).into_owned();
+            let chunk = self.lua.load(&decoded).set_name(format!("={CHUNK}"));
             chunk.set_mode(ChunkMode::Text).into_function().map_err(|error| match error {
                 mlua::Error::SyntaxError { message, .. } => Error::new(ErrorKind::Syntax, message),
                 other => Error::new(ErrorKind::Syntax, other.to_string()),

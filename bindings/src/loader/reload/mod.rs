@@ -57,7 +57,7 @@ pub(super) fn reload_early(loader: &Loader, world: &mut World, module: &Module) 
 pub(crate) fn reload(
     loader: &Loader,
     world: &mut World,
-    batch: &[(String, Rc<Module>)],
+    batch: &[(Vec<u8>, Rc<Module>)],
 ) -> Result<()> {
     let scopes = loader.binder.scopes();
     scopes.vm().check(world)?;

@@ -15,13 +15,13 @@ use crate::vm::{OrError, Part};
 
 pub(in crate::loader) struct Replacement {
     pub(super) old: Snapshot,
-    text: String,
+    text: Vec<u8>,
     /// How running the text went. A script may catch a failure, but it still counts.
     outcome: RefCell<Option<Result<()>>>,
 }
 
 impl Replacement {
-    pub(super) fn new(loader: &Loader, module: &Rc<Module>, text: &str) -> Result<Self> {
+    pub(super) fn new(loader: &Loader, module: &Rc<Module>, text: &[u8]) -> Result<Self> {
         let old = Snapshot::of(loader.binder.vm(), module)?;
         Ok(Self { old, text: text.into(), outcome: RefCell::new(None) })
     }
