@@ -1,16 +1,18 @@
 //! Where a view's value is, and how it is found.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell, UnsafeCell};
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    Change, ErrorExt, MAX_NESTING, Outline, Parts, PartsMut, Reflected, Step, WorldId,
-    WorldInternals, order, position,
+    Change, ErrorExt, MAX_NESTING, Parts, Reflected, WorldId, WorldInternals,
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
+
+use super::Key;
+use super::gap::Gap;
 
 /// A value that scripts can reach. Two live nodes never stand for the same place.
 ///
@@ -19,11 +21,13 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 pub(crate) struct Node {
     place: UnsafeCell<Place>,
     world: WorldId,
+    /// Here and in a child's place, the key of an item has its label under `gap`.
     children: RefCell<BTreeMap<Key, Weak<Node>>>,
+    gap: Cell<Gap>,
     /// The list's length or the enum's variant, as the children know it.
     shape: Cell<usize>,
-    /// Rust has moved the value, and nobody knows where to.
-    lost: Cell<bool>,
+    /// Rust has moved the value, and nobody knows where to. An item keeps its last index here.
+    lost: Cell<Option<usize>>,
     readonly: bool,
     /// Whether it began as a `notify` property, or as a part of one.
     notifies: bool,
@@ -36,71 +40,6 @@ pub(crate) enum Place {
     Owned(Box<dyn Reflected>),
     Part(Rc<Node>, Key),
 }
-
-/// Picks one part of a value.
-#[derive(Clone)]
-pub(crate) enum Key {
-    Field(usize, &'static Outline),
-    Item(usize),
-    Entry(Rc<dyn Reflected>),
-}
-
-impl Key {
-    #[inline]
-    pub(crate) fn find<'a>(&self, parts: Parts<'a>) -> Option<&'a dyn Reflected> {
-        match (self, parts) {
-            (Self::Field(index, _), Parts::Record(record)) => record.field(*index),
-            (Self::Item(index), Parts::List(list)) => list.item(*index),
-            (Self::Entry(key), Parts::Map(map)) => map.get(&**key),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn find_mut<'a>(&self, parts: PartsMut<'a>) -> Option<&'a mut dyn Reflected> {
-        match (self, parts) {
-            (Self::Field(index, _), PartsMut::Record(record)) => record.field_mut(*index),
-            (Self::Item(index), PartsMut::List(list)) => list.item_mut(*index),
-            (Self::Entry(key), PartsMut::Map(map)) => map.get_mut(&**key),
-            _ => None,
-        }
-    }
-
-    fn step(&self) -> Step<'_> {
-        match self {
-            Self::Field(index, outline) => outline.step(*index),
-            Self::Item(index) => Step::Key(position(*index)),
-            Self::Entry(key) => Step::Key(key.as_data()),
-        }
-    }
-}
-
-// The children of one node all have the same kind of key.
-impl Ord for Key {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        match (self, other) {
-            (Self::Field(a, _) | Self::Item(a), Self::Field(b, _) | Self::Item(b)) => a.cmp(b),
-            (Self::Entry(a), Self::Entry(b)) => order(a.as_data(), b.as_data()),
-            (Self::Entry(_), _) => Ordering::Greater,
-            (_, Self::Entry(_)) => Ordering::Less,
-        }
-    }
-}
-
-impl PartialOrd for Key {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Key {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Key {}
 
 #[cold]
 fn another_world() -> Error {
@@ -121,7 +60,8 @@ impl Node {
             world: world.id(),
             children: RefCell::default(),
             shape: Cell::new(0),
-            lost: Cell::new(false),
+            gap: Cell::new(Gap::NONE),
+            lost: Cell::new(None),
             readonly,
             slot: Cell::new(None),
         })
@@ -168,7 +108,7 @@ impl Node {
         world: &'a World,
     ) -> Result<&'a dyn Reflected> {
         let parts = parent.parts(world)?;
-        key.find(parts).filter(|_| !self.lost.get()).ok_or_else(|| {
+        parent.unlabelled(key).find(parts).filter(|_| self.lost.get().is_none()).ok_or_else(|| {
             let change = match key {
                 Key::Field(..) => "changed its enum's variant",
                 Key::Item(_) => "changed the length of its list",
@@ -189,9 +129,16 @@ impl Node {
             Parts::None | Parts::Plain(_) => usize::MAX,
         };
         if self.shape.replace(shape) != shape {
-            self.take_children().for_each(|(_, child)| child.lost.set(true));
+            self.lose_children();
         }
         Ok(parts)
+    }
+
+    #[cold]
+    fn lose_children(&self) {
+        for (key, child) in self.take_children() {
+            child.lost.set(Some(if let Key::Item(index) = key { index } else { 0 }));
+        }
     }
 
     /// The value, which [`get`](Self::get) has just found. This ignores `readonly`.
@@ -204,9 +151,10 @@ impl Node {
         match unsafe { &mut *self.place.get() } {
             Place::Property(object, property) => world.property_mut(*object, *property),
             Place::Owned(value) => Ok(&mut **value),
-            Place::Part(parent, key) => {
-                key.find_mut(parent.get_mut(world)?.as_parts_mut()).ok_or_else(moved)
-            }
+            Place::Part(parent, key) => parent
+                .unlabelled(key)
+                .find_mut(parent.get_mut(world)?.as_parts_mut())
+                .ok_or_else(moved),
         }
     }
 
@@ -270,7 +218,10 @@ impl Node {
 
     /// The node of one part, which [`parts`](Self::parts) has just shown.
     #[inline]
-    pub(crate) fn child(self: &Rc<Self>, key: Key, world: &World) -> Result<Rc<Self>> {
+    pub(crate) fn child(self: &Rc<Self>, mut key: Key, world: &World) -> Result<Rc<Self>> {
+        if let Key::Item(index) = &mut key {
+            *index = self.gap.get().label(*index);
+        }
         if let Some(child) = self.children.borrow().get(&key).and_then(Weak::upgrade) {
             return Ok(child);
         }
@@ -283,22 +234,32 @@ impl Node {
         Ok(child)
     }
 
+    /// Whether `other` is the node of one part, which [`parts`](Self::parts) has just shown.
+    pub(crate) fn has_child(&self, key: &Key, other: &Rc<Self>) -> bool {
+        let children = self.children.borrow();
+        children.get(&self.labelled(key)).is_some_and(|child| child.as_ptr() == Rc::as_ptr(other))
+    }
+
     /// Forgets the node of a part that Lua has replaced or removed, and gives it.
     pub(crate) fn take_child(&self, key: &Key) -> Option<Rc<Self>> {
-        let child = self.children.borrow_mut().remove(key);
+        let child = self.children.borrow_mut().remove(&self.labelled(key));
         child?.upgrade()
     }
 
     #[cold]
     pub(crate) fn take_children(&self) -> impl Iterator<Item = (Key, Rc<Self>)> + use<> {
-        self.children.take().into_iter().filter_map(|(key, child)| Some((key, child.upgrade()?)))
+        let gap = self.gap.replace(Gap::NONE);
+        self.children.take().into_iter().filter_map(move |(key, child)| {
+            let key = if let Key::Item(label) = key { Key::Item(gap.index(label)) } else { key };
+            Some((key, child.upgrade()?))
+        })
     }
 
     /// Makes the node the owner of the value that it stood for, if that was still there.
     pub(crate) fn detach(&self, world: &mut World, old: Option<Box<dyn Reflected>>) {
         match old {
             Some(old) => self.move_to(world, Place::Owned(old)),
-            None => self.lost.set(true),
+            None => self.lost.set(Some(0)),
         }
     }
 
@@ -311,13 +272,61 @@ impl Node {
         length: usize,
     ) {
         self.shape.set(length);
-        let moved = self.children.borrow_mut().split_off(&Key::Item(first));
-        for (key, weak) in moved {
-            if let (Key::Item(index), Some(child)) = (key, weak.upgrade()) {
-                let key = Key::Item(index.wrapping_add_signed(by));
-                child.move_to(world, Place::Part(self.clone(), key.clone()));
-                self.children.borrow_mut().insert(key, weak);
+        let first_label = Key::Item(self.gap.get().label(first));
+        if self.children.borrow().range(first_label..).next().is_none() {
+            return;
+        }
+        if self.gap.get().is_worn() {
+            self.move_gap(world, usize::MAX);
+            self.gap.set(Gap::NONE);
+        }
+        self.move_gap(world, first);
+        self.gap.set(self.gap.get().shifted(by));
+    }
+
+    /// Relabels the items between the gap and the index `at`.
+    fn move_gap(self: &Rc<Self>, world: &mut World, at: usize) {
+        let old = self.gap.get();
+        let (new, changed) = old.moved_to(at);
+        self.gap.set(new);
+        let changed = Key::Item(changed.start)..Key::Item(changed.end);
+        let crossed: Vec<_> = self.children.borrow_mut().extract_if(changed, |_, _| true).collect();
+        for (key, child) in crossed {
+            if let (Key::Item(label), Some(child)) = (key, child.upgrade()) {
+                self.adopt(world, &child, new.label(old.index(label)));
             }
+        }
+    }
+
+    /// Lua has moved each item of the list to the index that `targets` has for it.
+    pub(crate) fn rearrange(self: &Rc<Self>, world: &mut World, targets: &[usize]) {
+        for (key, child) in self.take_children() {
+            if let Key::Item(index) = key {
+                self.adopt(world, &child, targets.get(index).copied().unwrap_or(index));
+            }
+        }
+    }
+
+    fn adopt(self: &Rc<Self>, world: &mut World, child: &Rc<Self>, label: usize) {
+        child.move_to(world, Place::Part(self.clone(), Key::Item(label)));
+        self.children.borrow_mut().insert(Key::Item(label), Rc::downgrade(child));
+    }
+
+    /// The key that a part is filed under.
+    #[inline]
+    fn labelled<'a>(&self, key: &'a Key) -> Cow<'a, Key> {
+        match key {
+            Key::Item(index) => Cow::Owned(Key::Item(self.gap.get().label(*index))),
+            _ => Cow::Borrowed(key),
+        }
+    }
+
+    /// The key that finds the part which is filed under `key`.
+    #[inline]
+    fn unlabelled<'a>(&self, key: &'a Key) -> Cow<'a, Key> {
+        match key {
+            Key::Item(label) => Cow::Owned(Key::Item(self.gap.get().index(*label))),
+            _ => Cow::Borrowed(key),
         }
     }
 
@@ -327,7 +336,10 @@ impl Node {
         match self.place(world) {
             Ok(Place::Property(object, property)) => world.property_path(*object, *property),
             Ok(Place::Owned(value)) => value.reflected_type().to_string(),
-            Ok(Place::Part(parent, key)) => parent.path_to(key, world),
+            Ok(Place::Part(parent, key)) => match (key, self.lost.get()) {
+                (Key::Item(_), Some(index)) => parent.path_to(&Key::Item(index), world),
+                _ => parent.path_to(&parent.unlabelled(key), world),
+            },
             Err(_) => "a value".into(),
         }
     }

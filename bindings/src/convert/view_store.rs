@@ -174,7 +174,8 @@ impl ViewStore {
         self.push_node(stack, node)
     }
 
-    /// Sets a property to the first of `values`. A view of the old value becomes a copy of it.
+    /// Sets a property to the first of `values`. A view of the old value becomes a copy of it,
+    /// unless that view is what is assigned.
     #[inline(never)]
     pub(crate) fn replace_property(
         &self,
@@ -188,6 +189,9 @@ impl ViewStore {
             return world.assign(object, property, values);
         };
         let old = node.get(world)?;
+        if values.view(0).is_some_and(|view| Rc::ptr_eq(&view, &node)) {
+            return Ok(());
+        }
         let new = values.get(0, world).and_then(|data| old.converter()(data, &Reader::new(world)));
         let new = new.map_err(|error| error.within(node.path(world)))?;
         // Data that is too deep to copy is of no use to its view either.

@@ -91,12 +91,20 @@ pub(super) fn replace(
         return Ok(());
     }
     let convert = key.find(node.parts(world)?).ok_or_else(moved)?.converter();
+    if is_own_place(node, key, values) {
+        return Ok(());
+    }
     let mut value = convert_part(node, key, convert, values.get(0, world), world)?;
     key.find_mut(node.get_mut(world)?.as_parts_mut()).ok_or_else(moved)?.exchange(&mut *value);
     if let Some(child) = node.take_child(key) {
         child.detach(world, Some(value));
     }
     Ok(())
+}
+
+/// Whether the first of `values` is the view of the very part that it is assigned to.
+fn is_own_place(node: &Node, key: &Key, values: StackValues<'_>) -> bool {
+    values.view(0).is_some_and(|view| node.has_child(key, &view))
 }
 
 /// The first of `values`, if it is a number or a boolean, which borrows nothing.
@@ -120,6 +128,9 @@ fn write_entry(node: &Node, entry: StackValues<'_>, world: &mut World) -> Result
     };
     let key = key.map_err(|error| bad_key(node, error, world))?;
     let step = Key::Entry(key.boxed_copy().into());
+    if is_own_place(node, &step, entry.skip(1)) && step.find(Parts::Map(map)).is_some() {
+        return Ok(());
+    }
     let value = match entry.get(1, world) {
         Ok(Data::Nil) => None,
         data => Some(convert_part(node, &step, map.value_converter(), data, world)?),

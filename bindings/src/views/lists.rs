@@ -10,6 +10,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::access::{normal, sought};
 use super::edit::{convert_part, replace};
+use super::sort;
 use crate::calls::{Call, builtin, define};
 use crate::convert::{Converter, Key, Node, StackValues, ValueStack, is_viewed, moved};
 use crate::vm::{OrError, Part, backend};
@@ -55,7 +56,7 @@ fn resizable<'a>(node: &'a Node, world: &'a World) -> Result<&'a dyn List> {
     }
 }
 
-fn list_mut<'a>(node: &'a Node, world: &'a mut World) -> Result<&'a mut dyn List> {
+pub(super) fn list_mut<'a>(node: &'a Node, world: &'a mut World) -> Result<&'a mut dyn List> {
     if let PartsMut::List(list) = node.get_mut(world)?.as_parts_mut() {
         Ok(list)
     } else {
@@ -218,19 +219,20 @@ pub(super) fn adapt_table_library(
     let function_of = |name: &'static str, method: Method| {
         builtin(converter, move |call, world| run(name, method, call, world))
     };
+    let adapt_sort = sort::adapter(converter)?;
     if backend::TABLE_LIBRARY_IS_RAW {
         let insert = function_of("table.insert", table_insert)?;
         let remove = function_of("table.remove", table_remove)?;
-        return converter
-            .vm()
-            .run_own(include_str!("luajit.lua"), (globals, views, insert, remove));
+        let arguments = (globals, views, insert, remove, adapt_sort);
+        return converter.vm().run_own(include_str!("luajit.lua"), arguments);
     }
     let Value::Table(library) = globals.raw_get("table").or_error()? else { return Ok(()) };
-    for key in ["insert", "remove", "move"] {
+    for key in ["insert", "remove", "move", "sort"] {
         let Value::Function(original) = library.raw_get(key).or_error()? else { continue };
         let for_views = match key {
             "insert" => function_of("table.insert", table_insert),
             "remove" => function_of("table.remove", table_remove),
+            "sort" => adapt_sort.call((&original, &original)).or_error(),
             _ => adapt_move.call(&original).or_error(),
         }?;
         let chooser = converter.vm().choose_by_metatable(original, for_views, views)?;

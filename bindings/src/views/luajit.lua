@@ -1,8 +1,8 @@
 -- LuaJIT's `table` library and `ipairs` ignore metamethods. These stand in for them on views, and
 -- are written in Lua so that their use on plain tables stays compiled.
 
----@type table, table, function, function
-local globals, metatable, insert, remove = ...
+---@type table, table, function, function, function
+local globals, metatable, insert, remove, adapt_sort = ...
 
 local error, select, type = error, select, type
 local library = globals.table
@@ -55,13 +55,15 @@ function for_views.unpack(view, ...) return unpack(slice(view, ...)) end
 
 ---@param view any
 ---@param comes_before function?
-function for_views.sort(view, comes_before)
+local function sort_copies(view, comes_before)
   local items, _, last = slice(view)
   sort(items, comes_before)
   for place = 1, last do
     view[place] = items[place]
   end
 end
+
+for_views.sort = adapt_sort(sort, sort_copies)
 
 for name, for_view in next, for_views do
   local original = library[name]

@@ -12,6 +12,7 @@ mod lists;
 #[allow(unsafe_code)]
 mod metamethods;
 mod operators;
+mod sort;
 mod text;
 mod types;
 

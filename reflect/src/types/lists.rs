@@ -94,6 +94,10 @@ macro_rules! row {
             Some(self.get_mut(index)?)
         }
 
+        fn swap_items(&mut self, first: usize, second: usize) {
+            self.swap(first, second);
+        }
+
         fn items_from<'a>(&'a self, first: usize, batch: &mut [Data<'a>]) {
             batch.iter_mut().zip(self.iter().skip(first)).for_each(|(to, item)| *to = item.data());
         }

@@ -74,6 +74,8 @@ pub trait List: Reflected {
     fn item(&self, index: usize) -> Option<&dyn Reflected>;
     /// One item, to change.
     fn item_mut(&mut self, index: usize) -> Option<&mut dyn Reflected>;
+    /// Has two items trade places. Both indices are less than the length.
+    fn swap_items(&mut self, first: usize, second: usize);
     /// Fills `batch` with the items from this index on, as far as there are any.
     fn items_from<'a>(&'a self, first: usize, batch: &mut [Data<'a>]);
     /// Whether the items are numbers or truth values.

@@ -1,6 +1,7 @@
 //! Costs that must grow no faster than the work. Each test counts, and none reads a clock.
 
 mod listeners;
+mod lists;
 
 /// Fails unless four times the size costs less than six times as much. The square would be 16.
 #[track_caller]

@@ -1,5 +1,6 @@
 -- Runs each operation on a hero and on a model made of plain tables. Storing a value copies it,
--- so the model stores clones. Each side keeps the items it has read, and goes on using them.
+-- so the model stores clones, except in the value's own place. Each side keeps the items it has
+-- read, and goes on using them.
 
 local function clone(value)
   if type(value) ~= "table" then return value end
@@ -39,9 +40,11 @@ local any = {
     if n % 7 == 0 then s.clear(s.bag) end
   end,
   function(s)
-    s.root.bag = s.store(s.bag)
+    s.root.bag = s.copy(s.bag)
     s.old, s.bag = s.bag, s.root.bag
   end,
+  function(s) s.root.bag = s.bag end,
+  function(s, _, _, k) s.stash[k] = s.stash[k] end,
 }
 
 local nonempty = {
@@ -51,19 +54,18 @@ local nonempty = {
   function(s, i, _, k) s.held[k] = s.remove(s.bag, i) end,
   function(s, i, _, k) s.stash[k] = s.store(s.bag[i]) end,
   function(s, i, _, _, n) s.bag[i].weight = n end,
-  function(s, i, j) s.bag[i].marks = s.store(s.bag[j].marks) end,
-  function(s, i, j) s.bag[i], s.bag[j] = s.store(s.bag[j]), s.store(s.bag[i]) end,
+  function(s, i, j) s.bag[i].marks = s.store(s.bag[j].marks, s.bag[i].marks) end,
+  function(s, i, j)
+    local a, b = s.bag[i], s.bag[j]
+    s.bag[i], s.bag[j] = s.store(b, a), s.store(a, b)
+  end,
   function(s, i, j) s.insert(s.bag, i, s.store(s.bag[j])) end,
   function(s) s.bag[#s.bag] = nil end,
-  -- Sorting and moving store copies, so items that were read earlier are compared no further.
-  function(s)
-    table.sort(s.bag, lighter)
-    s.held, s.lists = {}, {}
-  end,
+  function(s) table.sort(s.bag, lighter) end,
   function(s, i, j)
     table.move(s.bag, i, #s.bag, j)
     for place = 1, #s.bag do
-      s.bag[place] = s.store(s.bag[place])
+      s.bag[place] = s.copy(s.bag[place])
     end
   end,
 }
@@ -81,13 +83,15 @@ function _G.Run(hero, seed, steps)
   math.randomseed(seed)
   local views = side(hero, {
     store = function(value) return value end,
+    copy = Copy,
     add = hero.bag.Add,
     insert = hero.bag.Insert,
     remove = hero.bag.Remove,
     clear = hero.bag.Clear,
   })
   local model = side({}, {
-    store = clone,
+    store = function(value, old) return rawequal(value, old) and value or clone(value) end,
+    copy = clone,
     add = table.insert,
     insert = table.insert,
     remove = table.remove,

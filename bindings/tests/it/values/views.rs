@@ -217,3 +217,55 @@ fn a_view_keeps_its_managed_owner_and_a_copy_keeps_its_handles() {
     host.world.collect().unwrap();
     assert_eq!(host.world.object_count(), 1);
 }
+
+#[test]
+fn a_view_that_is_assigned_to_its_own_place_stays_a_view() {
+    let (mut host, hero) = hero(&[]);
+    host.exec(
+        "h.bag, h.stash = { { weight = 1 }, { weight = 2 } }, { a = { weight = 3 } }
+        local bag, first, last, kept, pos = h.bag, h.bag[1], h.bag[2], h.stash.a, h.stats.pos
+        h.bag = h.bag or {}
+        bag[1], bag[2], h.stash.a, h.stats.pos = first, last, kept, pos
+        first.weight, last.weight, kept.weight, pos.x = 4, 5, 6, 7
+        bag:Add(kept)
+        assert(h.stash.a.weight == 6 and h.stats.pos.x == 7)",
+    );
+    assert_eq!(host.world.get(hero).unwrap().bag, [item(4), item(5), item(6)]);
+}
+
+#[test]
+fn a_held_item_follows_a_sort_and_a_failed_sort_changes_nothing() {
+    let (mut host, hero) = hero(&[]);
+    host.exec(
+        "h.bag = { { weight = 9 }, { weight = 3 }, { weight = 1 }, { weight = 2 } }
+        local held, marks = h.bag[2], h.bag[3].marks
+        h.bag:Remove(1)
+        table.sort(h.bag, function(a, b) return a.weight < b.weight end)
+        held.weight = 7
+        marks:Add(1)
+        assert(table.remove(h.bag[1].marks) == 1)",
+    );
+    host.fails(
+        "local calls = 0
+        table.sort(h.bag, function(a, b)
+          calls = calls + 1
+          return assert(calls < 3, 'tired') and a.weight > b.weight
+        end)",
+        &["tired"],
+    );
+    host.fails("table.sort(h.bag, 1)", &["function expected"]);
+    assert_eq!(host.world.get(hero).unwrap().bag, [item(1), item(2), item(7)]);
+    host.fails(
+        "table.sort(h.bag, function(a, b) table.remove(h.bag) return a.weight < b.weight end)",
+        &["Hero.bag has changed its length while it was being sorted"],
+    );
+}
+
+#[test]
+fn an_item_that_has_moved_is_named_by_its_position() {
+    let (mut host, hero) = hero(&[]);
+    host.exec("h.bag = { { weight = 1 }, { weight = 2 }, { weight = 3 } } held = h.bag[3]");
+    host.fails("h.bag:Remove(1) held.weight = 'x'", &["Hero.bag[2].weight"]);
+    host.world.get_mut(hero).unwrap().bag.push(item(4));
+    host.fails("return held.weight", &["Hero.bag[2] is out of date"]);
+}
