@@ -8,7 +8,7 @@ use overlua_reflect::{Handle, Result, World};
 
 use super::{Binder, ByName, Module};
 use crate::convert::ValueStack;
-use crate::scope::{Origin, Started, Transaction};
+use crate::scope::{Origin, Started, Transaction, Turn};
 use crate::vm::{Anchor, Part, Vm, backend};
 
 /// The hooks that every spawn and destruction asks for.
@@ -95,6 +95,7 @@ fn call_hook(
     hook: &Anchor,
     push_more: impl FnOnce(ValueStack<'_>) -> Result<()>,
 ) -> Result<()> {
+    let _turn = begin_turn(binder, module)?;
     let push = |stack: ValueStack<'_>, world: &World| {
         stack.push_anchor(hook)?;
         stack.push_handle(world, object)?;
@@ -104,6 +105,19 @@ fn call_hook(
         .converter
         .enter(world, push, |_, _| Ok(()))
         .map_err(|error| error.in_layer(module.name()))
+}
+
+/// Counts a hook's time against its mod's allowance, or refuses the hook if that is spent.
+#[inline]
+fn begin_turn<'a>(binder: &'a Binder, module: &Module) -> Result<Option<Turn<'a>>> {
+    let accounts = binder.scopes().accounts();
+    let allowance = accounts.allowance();
+    match allowance.is_open().then(|| accounts.find(module.script().owner())).flatten() {
+        Some(account) if allowance.is_spent(&account) => {
+            Err(allowance.skipped(&account).in_layer(module.name()))
+        }
+        account => Ok(account.and_then(|account| allowance.begin_turn(&account))),
+    }
 }
 
 /// Takes back what a module has on an object: its data, and what waits in its functions.

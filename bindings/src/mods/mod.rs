@@ -28,6 +28,7 @@ use crate::binding::{Binder, Module};
 use crate::loader::Loader;
 use crate::sandbox::Environments;
 use crate::scope::{Scope, Supervisor};
+use crate::vm::Restore;
 
 /// A mod that has loaded, or is loading.
 struct Mod {
@@ -62,12 +63,15 @@ pub(crate) struct Mods {
 }
 
 /// The one change of mods that may be under way.
-struct Change<'a>(&'a Mods);
+struct Change<'a> {
+    mods: &'a Mods,
+    _round: Restore<'a, bool>,
+}
 
 impl Drop for Change<'_> {
     fn drop(&mut self) {
-        self.0.changing.set(false);
-        self.0.binder.scopes().advance_generation();
+        self.mods.changing.set(false);
+        self.mods.binder.scopes().advance_generation();
     }
 }
 
@@ -118,7 +122,7 @@ impl Mods {
             let message = "mods cannot change while one is being loaded, unloaded or reloaded";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        Ok(Change(self))
+        Ok(Change { mods: self, _round: self.binder.scopes().accounts().allowance().begin_round() })
     }
 
     /// A mod and all that depend on it, from the lowest up.

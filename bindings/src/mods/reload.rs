@@ -98,6 +98,7 @@ impl Replacement<'_> {
     }
 
     fn undo(&self, world: &mut World) -> Result<()> {
+        self.mods.binder.scopes().accounts().allowance().renew();
         let mut failures = Vec::new();
         self.put_in_force(&self.after);
         for mod_ in self.new.iter().rev() {

@@ -12,20 +12,29 @@ use overlua_reflect::{Error, ErrorKind};
 
 use super::Sandbox;
 use crate::binding::Binder;
-use crate::scope::Account;
+use crate::scope::{Account, Allowance};
 use crate::vm::{Failures, Part, Sampler, Stack, backend};
 
 /// How many bytes of the thread's stack one call may take, if Lua has no limit on nested C calls.
 const MOST_NATIVE_DEPTH: usize = 1 << 20;
 
-/// How many bytes the collector or a copy gets through in the time of one instruction.
+/// How many bytes a library function writes, piece by piece, in the time of one instruction.
 const BYTES_PER_STEP: usize = 32;
+
+/// How many bytes of the heap cost one instruction in each cycle of the collector. Small values
+/// have paid with the instructions that made them, and a large string is one block copy.
+const SWEPT_BYTES_PER_STEP: usize = 1024;
+
+/// The budget of each call to a mod that has had all its stops for this tick, unload or reload.
+const SHORT_BUDGET: u64 = 20_000;
 
 /// What an account has used in one of the host's calls.
 #[derive(Default)]
 struct Spending {
     call: u64,
     steps: u64,
+    /// The Lua thread on which the first of those steps ran.
+    thread: usize,
     /// The last sample that the account was on the stack for.
     sample: u64,
     /// The steps, and the start, of the unbroken run of samples up to that one.
@@ -42,6 +51,8 @@ pub(crate) struct Meter {
     options: Sandbox,
     /// By the index of the account.
     spending: RefCell<Vec<Spending>>,
+    /// The indexes of the accounts that have steps to their name.
+    spenders: RefCell<Vec<usize>>,
     /// Pays for Overlua's shared Lua when a tail call has erased its caller.
     stray: RefCell<Spending>,
     /// How many times running code has been looked at.
@@ -67,10 +78,12 @@ fn stop_error(mod_name: Option<&Rc<str>>, cause: &str) -> Error {
 
 impl Meter {
     pub(crate) fn new(binder: &Rc<Binder>, options: Sandbox) -> Rc<Self> {
+        binder.scopes().accounts().allowance().limit(options.time, options.mods);
         Rc::new(Self {
             binder: binder.clone(),
             options,
             spending: RefCell::default(),
+            spenders: RefCell::default(),
             stray: RefCell::default(),
             samples: Cell::new(0),
             first_sample: Cell::default(),
@@ -90,6 +103,16 @@ impl Meter {
 
     fn failures(&self) -> &Failures {
         self.binder.vm().failures()
+    }
+
+    fn allowance(&self) -> &Allowance {
+        self.binder.scopes().accounts().allowance()
+    }
+
+    /// How many instructions an account may use in one call.
+    fn budget(&self, account: &Account) -> u64 {
+        let whole = self.options.instructions;
+        if self.allowance().is_out_of_stops(account) { whole.min(SHORT_BUDGET) } else { whole }
     }
 
     fn spending(&self, account: &Account) -> RefMut<'_, Spending> {
@@ -131,7 +154,9 @@ impl Meter {
         if let Some((place, layer)) = stack.and_then(|stack| self.place_of(stack, account)) {
             error = layer.iter().fold(error.located(place), |error, layer| error.in_layer(layer));
         }
-        self.spending(account).stopped = Some(error);
+        if self.spending(account).stopped.replace(error).is_none() {
+            self.allowance().count_stop(account);
+        }
         self.rethrow_stop(account);
     }
 
@@ -162,7 +187,7 @@ impl Meter {
     ) -> Option<(Rc<Account>, bool, u64)> {
         let now = Instant::now();
         let sample = self.samples.get();
-        let sweep = (stack.heap_size() / BYTES_PER_STEP) as u64;
+        let sweep = (stack.heap_size() / SWEPT_BYTES_PER_STEP) as u64;
         let mut overrun = None;
         self.find_account(stack, |account| {
             let mut spending = self.spending(&account);
@@ -172,11 +197,18 @@ impl Meter {
                 }
                 let again = has_collected && std::mem::replace(&mut spending.has_collected, true);
                 let steps = steps.saturating_add(if again { sweep } else { 0 });
+                if spending.steps == 0 {
+                    spending.thread = stack.thread_address();
+                    let mut spenders = self.spenders.borrow_mut();
+                    if !spenders.contains(&account.index()) {
+                        spenders.push(account.index());
+                    }
+                }
                 spending.sample = sample;
                 spending.steps = spending.steps.saturating_add(steps);
                 spending.streak = spending.streak.saturating_add(steps);
                 let is_late = spending.since.is_some_and(|since| now - since > self.options.time);
-                if is_late || spending.steps > self.options.instructions {
+                if is_late || spending.steps > self.budget(&account) {
                     overrun.get_or_insert((account.clone(), is_late, spending.streak));
                 }
             }
@@ -188,7 +220,8 @@ impl Meter {
     /// Stops whoever has taken `spender` over a limit. The loop is in the innermost mod that has
     /// stayed on the stack, not in those that it keeps calling, nor in those that wait for it.
     fn stop_culprit(&self, stack: Stack<'_>, spender: Rc<Account>, is_late: bool, streak: u64) {
-        let enough = streak.max(if is_late { 0 } else { self.options.instructions }) / 2;
+        let budget = self.budget(&spender);
+        let enough = streak.max(if is_late { 0 } else { budget }) / 2;
         let has_stayed =
             |account: &Account| self.is_confined(account) && self.spending(account).streak > enough;
         let culprit = self.find_account(stack, |account| has_stayed(&account).then_some(account));
@@ -202,10 +235,37 @@ impl Meter {
         });
         let cause = if is_late {
             format!("ran for more than {:?} in one call", self.options.time)
+        } else if budget < self.options.instructions {
+            out_of_instructions(budget) + ", which is all that it has after three stops"
         } else {
-            out_of_instructions(self.options.instructions)
+            out_of_instructions(budget)
         };
         self.stop(&culprit, &cause, Some(stack));
+    }
+
+    /// Gives a new budget to each mod that has returned to a trusted script, so that such a script
+    /// can call it in a loop, as Rust can. No confined code is on `stack`. A mod that began on
+    /// another thread may only be waiting for this one, and keeps its steps.
+    fn renew_budgets(&self, stack: Stack<'_>) {
+        let mut spenders = self.spenders.borrow_mut();
+        if spenders.is_empty() || stack.has_unseen_frames() {
+            return;
+        }
+        let accounts = self.binder.scopes().accounts();
+        let is_trusted = stack.find_any_frame(0, |frame| match accounts.author(frame.chunk) {
+            _ if frame.is_tail_call() => Some(false),
+            author => author.map(|_| true),
+        });
+        if is_trusted == Some(true) {
+            let mut all = self.spending.borrow_mut();
+            spenders.retain(|&index| {
+                let spending = &mut all[index];
+                if spending.thread == stack.thread_address() {
+                    (spending.steps, spending.has_collected) = (0, false);
+                }
+                spending.steps > 0 && spending.call == self.failures().call()
+            });
+        }
     }
 
     /// A mod can leave the stack by a tail call to a loop in Overlua's shared Lua. So an unbroken
@@ -268,6 +328,7 @@ impl Sampler for Meter {
         let has_collected = hook.take_collected();
         let confined = |account: Rc<Account>| self.is_confined(&account).then_some(account);
         let Some(innermost) = self.find_account(stack, confined) else {
+            self.renew_budgets(stack);
             return self.charge_stray(stack, steps);
         };
         if self.rethrow_stop(&innermost) || self.failures().is_stopping() {

@@ -14,6 +14,8 @@ local newproxy, rawlen = tools.newproxy, rawlen
 local BATCH = 1024
 local LARGE_STRING = 16384
 local LONGEST_NUMBER = 24
+---How many items of a plain list the library shifts for the price of one instruction.
+local SHIFTS_PER_STEP = 8
 
 ---@param library table?
 ---@return table
@@ -97,15 +99,25 @@ local function check_writable(list)
   if is_jit and originals[list] then list[1] = nil end
 end
 
+---Charges for shifting the items from `position` on.
+---@param list any
+---@param position any
+---@return any list as `measured` gives it
+local function shifted(list, position)
+  if type(list) == "table" and type(position) == "number" and getmetatable(list) == nil then
+    spend((#list - (position + 0.0)) / SHIFTS_PER_STEP)
+    return list
+  end
+  local fixed, length = measured(list)
+  spend((length - amount(position, length)) / (type(list) == "table" and 1 or SHIFTS_PER_STEP))
+  return fixed
+end
+
 ---@param list any[]
 ---@param ... any a value, or a position and a value
 function tables.insert(list, ...)
-  check_writable(list)
-  if select("#", ...) == 2 then
-    local length
-    list, length = measured(list)
-    spend(length - amount((...), length))
-  end
+  if is_jit then check_writable(list) end
+  if select("#", ...) == 2 then list = shifted(list, (...)) end
   insert(list, ...)
 end
 
@@ -113,12 +125,8 @@ end
 ---@param position integer?
 ---@return any
 function tables.remove(list, position)
-  check_writable(list)
-  if position ~= nil then
-    local length
-    list, length = measured(list)
-    spend(length - amount(position, length))
-  end
+  if is_jit then check_writable(list) end
+  if position ~= nil then list = shifted(list, position) end
   return (remove(list, position))
 end
 
@@ -149,8 +157,10 @@ end
 ---@param ... any the place and the list to move to
 ---@return any[]
 function tables.move(list, first, last, ...)
-  spend(amount(last, 0) - amount(first, 0))
-  check_writable(select(2, ...) or list)
+  local target = select(2, ...) or list
+  local is_plain = getmetatable(list) == nil and getmetatable(target) == nil
+  spend((amount(last, 0) - amount(first, 0)) / (is_plain and SHIFTS_PER_STEP or 1))
+  check_writable(target)
   if is_jit and originals[list] then list = measured(list) end
   return (move(list, first, last, ...))
 end

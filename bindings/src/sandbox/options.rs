@@ -71,7 +71,8 @@ impl Sandbox {
     }
 
     /// How long a mod may run without a break, which catches loops over slow native functions.
-    /// The default is ten seconds.
+    /// It is also what a mod's timers, tasks and hooks may take in all, in one tick, load, unload
+    /// or reload. The default is ten seconds.
     pub fn time(mut self, limit: Duration) -> Self {
         self.time = limit;
         self

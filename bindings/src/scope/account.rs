@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Scope, Usage};
+use super::{Allowance, Scope, Usage};
 use crate::vm::Stack;
 
 /// How the chunks of a scope's own copy of the standard library are named, up to the scope's name.
@@ -59,9 +59,20 @@ pub(crate) struct Accounts {
     mods: RefCell<IndexMap<Box<[u8]>, Rc<Account>, FxBuildHasher>>,
     /// The host has an account only if its scripts are confined.
     host: OnceCell<Rc<Account>>,
+    allowance: Allowance,
 }
 
 impl Accounts {
+    #[inline]
+    pub(crate) fn allowance(&self) -> &Allowance {
+        &self.allowance
+    }
+
+    /// The account of the mod with this name, or for `None` that of the host, if there is one.
+    pub(crate) fn find(&self, owner: Option<&str>) -> Option<Rc<Account>> {
+        owner.map_or_else(|| self.host.get().cloned(), |name| self.named(name.as_bytes()))
+    }
+
     pub(super) fn admit(&self, scope: &Rc<Scope>) {
         self.of(scope).scope.replace(Rc::downgrade(scope));
     }

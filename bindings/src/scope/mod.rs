@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod allowance;
 mod blame;
 mod namespace;
 mod script;
@@ -22,6 +23,7 @@ use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::FxBuildHasher;
 
 pub(crate) use account::{Account, Accounts, library_chunk};
+pub(crate) use allowance::{Allowance, Turn};
 pub(crate) use blame::{Blame, Supervisor, name_mod};
 pub(crate) use namespace::{Confinement, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};

@@ -8,7 +8,7 @@ use mlua::Function;
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
-use super::{Scope, Scopes};
+use super::{Account, Scope, Scopes};
 use crate::vm::{Anchor, Restore};
 
 /// What was running when a subscription was made, so that its failure can take it back.
@@ -48,6 +48,7 @@ pub(crate) struct Subscription {
     origin: Origin,
     /// The scope of the code that made it.
     maker: Weak<Scope>,
+    payer: Option<Rc<Account>>,
     callback: RefCell<Option<Anchor>>,
     event: Cell<Option<usize>>,
     on_end: Cell<Option<OnEnd>>,
@@ -73,6 +74,12 @@ impl Subscription {
 
     pub(crate) fn origin(&self) -> Origin {
         self.origin
+    }
+
+    /// The account that its time and memory count for: that of the mod that its function is
+    /// written in, or else its maker's.
+    pub(crate) fn payer(&self) -> Option<&Rc<Account>> {
+        self.payer.as_ref()
     }
 
     pub(crate) fn is_made_by(&self, scope: &Scope) -> bool {
@@ -154,10 +161,14 @@ impl Subscriptions {
         owner.map(|owner| world.object(owner)).transpose()?;
         let maker = scopes.calling();
         maker.check_loaded()?;
+        let script = scopes.scripts.of_function(function);
+        let author = script.as_ref().and_then(|script| script.owner());
+        let payer = scopes.accounts.find(author.or(maker.name().map(|name| &**name)));
         let subscription = Rc::new(Subscription {
             id: scopes.vm.next_number(),
             owner,
-            script: scopes.scripts.of_function(function).map(|script| script.id()),
+            script: script.map(|script| script.id()),
+            payer,
             origin: self.origin.get(),
             maker: Rc::downgrade(&maker),
             callback: RefCell::new(Some(scopes.vm.anchor(function)?)),

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod latent;
+mod postponed;
 mod schedule;
 mod tasks;
 mod timers;
@@ -20,7 +21,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use crate::binding::Binder;
 use crate::calls::{self, Call, read_only};
 use crate::convert::{Converter, StackValues};
-use crate::scope::Subscription;
+use crate::scope::{Allowance, Subscription, Turn};
 use crate::vm::{OrError, Part, Restore, Vm};
 use schedule::{Clock, Nanos, Schedule};
 
@@ -41,6 +42,7 @@ pub(crate) struct Time {
 #[must_use]
 pub(crate) struct Tick<'a> {
     _is_ticking: Restore<'a, bool>,
+    _round: Restore<'a, bool>,
 }
 
 enum Sleeper {
@@ -73,7 +75,8 @@ impl Time {
                 "cannot tick while a script, a layer or a tick is running; do it between calls",
             ));
         }
-        Ok(Tick { _is_ticking: Restore::set(&self.is_ticking, true) })
+        let _round = self.allowance().begin_round();
+        Ok(Tick { _is_ticking: Restore::set(&self.is_ticking, true), _round })
     }
 
     /// Advances the clocks by `dt` and closes the tasks that have ended. Then it runs the tasks
@@ -85,10 +88,23 @@ impl Time {
         out: &mut ErrorCollector,
     ) {
         self.schedule.borrow_mut().advance(dt);
+        let is_paused = self.scale() == 0.0;
         self.close_ended_tasks(world, out);
         waits::run_ready(self, world, out);
         let next = || self.schedule.borrow_mut().next_due();
         while let Some((alarm, sleeper)) = next() {
+            let subscription = match &sleeper {
+                Sleeper::Timer(timer) => &timer.subscription,
+                Sleeper::Task(task) => &task.subscription,
+            };
+            if self.must_wait(subscription) || (is_paused && alarm.clock == Clock::Game) {
+                if let Sleeper::Timer(timer) = &sleeper {
+                    timer.end_streak();
+                }
+                self.schedule.borrow_mut().postpone(alarm, sleeper);
+                continue;
+            }
+            let _turn = self.begin_turn(subscription);
             out.attempt(|| match sleeper {
                 Sleeper::Timer(timer) => timer.fire(self, world, alarm),
                 Sleeper::Task(task) => task.wake(self, world, Ok(&|_, _| Ok(()))),
@@ -125,6 +141,19 @@ impl Time {
 
     fn vm(&self) -> &Vm {
         self.binder.vm()
+    }
+
+    fn allowance(&self) -> &Allowance {
+        self.binder.scopes().accounts().allowance()
+    }
+
+    /// Whether a timer or a task has to wait, as its mod has spent its allowance for this tick.
+    fn must_wait(&self, subscription: &Subscription) -> bool {
+        subscription.payer().is_some_and(|account| self.allowance().is_spent(account))
+    }
+
+    fn begin_turn(&self, subscription: &Subscription) -> Option<Turn<'_>> {
+        self.allowance().begin_turn(subscription.payer()?)
     }
 
     fn converter(&self) -> &Converter {

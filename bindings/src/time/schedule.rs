@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::postponed::Postponed;
+
 /// A reading of a clock, or a span on it. Whole nanoseconds add up without drift.
 pub(super) type Nanos = u128;
 
@@ -49,11 +51,17 @@ pub(super) struct Schedule<T> {
     ///
     /// [`repeat`]: Self::repeat
     agenda: BTreeMap<(Nanos, u64), (Alarm, T)>,
+    postponed: Postponed<(Alarm, T)>,
 }
 
 impl<T> Default for Schedule<T> {
     fn default() -> Self {
-        Self { scale: 1.0, lines: Default::default(), agenda: BTreeMap::new() }
+        Self {
+            scale: 1.0,
+            lines: Default::default(),
+            agenda: BTreeMap::new(),
+            postponed: Postponed::default(),
+        }
     }
 }
 
@@ -85,13 +93,22 @@ impl<T> Schedule<T> {
         }
     }
 
+    /// Puts off an item that is due. It goes before all others in the next tick.
+    pub(super) fn postpone(&mut self, alarm: Alarm, item: T) {
+        self.postponed.add(alarm.id, (alarm, item));
+    }
+
     pub(super) fn remove(&mut self, alarm: Alarm) -> Option<T> {
+        if let Some((_, item)) = self.postponed.remove(alarm.id) {
+            return Some(item);
+        }
         let pending = self.lines[alarm.clock as usize].pending.remove(&(alarm.due, alarm.id));
         pending.or_else(|| Some(self.agenda.remove(&self.place(alarm))?.1))
     }
 
     /// Starts a tick. It looks at nothing beyond the first item that is not due.
     pub(super) fn advance(&mut self, dt: Duration) {
+        self.postponed.begin_tick();
         for (clock, rate) in [(Clock::Game, self.scale), (Clock::Real, 1.0)] {
             let line = &mut self.lines[clock as usize];
             let step = if rate == 1.0 {
@@ -122,7 +139,7 @@ impl<T> Schedule<T> {
     }
 
     pub(super) fn next_due(&mut self) -> Option<(Alarm, T)> {
-        Some(self.agenda.pop_first()?.1)
+        self.postponed.pop().or_else(|| Some(self.agenda.pop_first()?.1))
     }
 
     fn place(&self, alarm: Alarm) -> (Nanos, u64) {

@@ -161,7 +161,8 @@ fn ended(time: &Weak<Time>, task: &Weak<Task>, thread: Anchor) {
 pub(super) fn close_ended(time: &Time, world: &mut World, out: &mut ErrorCollector) {
     let ended = &time.tasks.ended;
     let tasks: Vec<Rc<Task>> = ended.borrow().values().map(|(task, _)| task.clone()).collect();
-    for task in tasks {
+    for task in tasks.iter().filter(|task| !time.must_wait(&task.subscription)) {
+        let _turn = time.begin_turn(&task.subscription);
         out.attempt(|| task.close(time, world));
     }
 }

@@ -25,7 +25,7 @@ const MOST_RUNS_PER_TICK: u32 = 1000;
 pub(super) struct Timers(RefCell<FxHashMap<u64, Rc<Timer>>>);
 
 pub(super) struct Timer {
-    subscription: Rc<Subscription>,
+    pub(super) subscription: Rc<Subscription>,
     period: Nanos,
     iterations: u64,
     runs: Cell<u64>,
@@ -184,7 +184,11 @@ impl Timer {
             stack.push(world, subscription.owner().to_data())?;
             stack.push(world, run.to_data())
         };
+        let stops = time.allowance().stops();
         let outcome = time.converter().enter(world, push, |_, _| Ok(()));
+        if time.allowance().stops() != stops {
+            self.drop_backlog(time);
+        }
         if is_last {
             time.end(subscription);
         }
@@ -204,6 +208,26 @@ impl Timer {
         } else {
             schedule.add(alarm, Sleeper::Timer(self.clone()));
         }
+    }
+
+    /// Moves the next run past the present, in step with the period.
+    fn drop_backlog(&self, time: &Time) {
+        let mut schedule = time.schedule.borrow_mut();
+        let mut alarm = self.alarm.get();
+        if let Some(behind) = schedule.now(alarm.clock).checked_sub(alarm.due)
+            && let Some(missed) = behind.checked_div(self.period)
+            && let Some(timer) = schedule.remove(alarm)
+        {
+            alarm.due += (missed + 1) * self.period;
+            self.alarm.set(alarm);
+            self.end_streak();
+            schedule.add(alarm, timer);
+        }
+    }
+
+    /// Notes that the timer runs no more in this tick.
+    pub(super) fn end_streak(&self) {
+        self.streak.set(0);
     }
 
     fn pause(&self, time: &Time) {

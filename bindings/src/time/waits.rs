@@ -103,6 +103,11 @@ pub(super) fn wait_for(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> R
 pub(super) fn run_ready(time: &Time, world: &mut World, out: &mut ErrorCollector) {
     let ready = std::mem::take(&mut *time.ready.lock());
     for task in ready.into_iter().filter_map(|id| time.tasks.get(id)) {
+        if time.must_wait(&task.subscription) {
+            time.ready.lock().insert(task.id());
+            continue;
+        }
+        let _turn = time.begin_turn(&task.subscription);
         let wait = task.wait.borrow().clone();
         out.attempt(|| match wait {
             Some(Wait::Latent(job)) => job.run(time, world, &task),

@@ -145,6 +145,12 @@ impl<P: Part> Stack<'_, P> {
         lines.join("\n\t")
     }
 
+    /// Whether the stack has more levels than [`find_any_frame`](Self::find_any_frame) visits.
+    pub(crate) fn has_unseen_frames(self) -> bool {
+        // SAFETY: a zeroed record is valid, and the call does not raise.
+        unsafe { ffi::lua_getstack(self.state(), MOST_LEVELS, &mut std::mem::zeroed()) != 0 }
+    }
+
     /// The file and line of the calling script function.
     pub(crate) fn calling_place(self) -> Option<String> {
         self.find_frame(|frame| Some(frame.place()))

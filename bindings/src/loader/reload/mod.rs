@@ -68,6 +68,7 @@ pub(crate) fn reload(
     if batch.is_empty() {
         return Ok(());
     }
+    let _round = scopes.accounts().allowance().begin_round();
     // A syntax error anywhere stops the batch before any of it has had an effect.
     batch.iter().try_for_each(|(text, module)| loader.compile_file(module, text).map(drop))?;
     let replacements = batch.iter().map(|(text, module)| Replacement::new(loader, module, text));

@@ -1,5 +1,6 @@
 //! Mods in a temporary folder.
 
+mod allowance;
 mod host_hooks;
 mod isolation;
 mod limits;
