@@ -47,8 +47,9 @@ pub fn run_counted(row: &Row, contender: &str) -> Outcome<()> {
     let &(who, build) = found.ok_or("the row has no such contender")?;
     // All states are open at once, as Lua makes its seed from a state's address and the time.
     let mut states = (0..row.sampling.states).map(|_| build()).collect::<Outcome<Vec<_>>>()?;
+    // Filling the caches can set off a collection that empties the weak ones, so once is too few.
     for state in &mut states {
-        row.time(who, state, rounds(row))?;
+        (0..3).try_for_each(|_| row.time(who, state, rounds(row)).map(drop))?;
     }
     start_instrumentation();
     for state in &mut states {

@@ -119,7 +119,7 @@ impl<'a> ValueStack<'a> {
     }
 
     /// Pushes an object, alive or dead.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_handle(self, world: &World, handle: Handle) -> Result<()> {
         self.reserve(1)?;
         // SAFETY: there is room.

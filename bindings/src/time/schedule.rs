@@ -29,7 +29,7 @@ struct Line<T> {
     now: Nanos,
     /// How far `now` may lag, since each tick's length is rounded: three ticks of 1/30 s add up to
     /// a nanosecond less than 0.1 s.
-    rounding: Nanos,
+    rounding: u64,
     /// The latest alarm that counts as due.
     horizon: Nanos,
     /// The scale of the last tick in which the clock ran.
@@ -125,9 +125,10 @@ impl<T> Schedule<T> {
             }
             line.rate = rate;
             // A tick may have been cut to whole nanoseconds, or have been measured as an `f32`.
-            let rounding = (rate.ceil() as Nanos).saturating_add(step >> 23);
+            let step = u64::try_from(now - line.start).unwrap_or(u64::MAX);
+            let rounding = (rate as u64).saturating_add(1 + (step >> 23));
             line.rounding = line.rounding.saturating_add(rounding);
-            let horizon = now + line.rounding.min((now - line.start) / 1000);
+            let horizon = now + Nanos::from(line.rounding.min(step / 1000));
             line.horizon = horizon;
             while let Some(first) = self.lines[clock as usize].pending.first_entry()
                 && first.key().0 <= horizon
