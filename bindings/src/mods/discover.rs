@@ -16,46 +16,56 @@ pub(crate) struct Package {
     pub(crate) folder: PathBuf,
 }
 
+/// What a directory of mods holds. Each list is sorted by path.
+#[derive(Default)]
+pub(crate) struct Discovery {
+    pub(crate) packages: Vec<Package>,
+    /// The folders that look like mods, but whose manifests cannot be read.
+    pub(crate) unread: Vec<ModFailure>,
+    /// The files and links that look like mods.
+    pub(crate) skipped: Vec<ModFailure>,
+}
+
 impl Package {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(MANIFEST_FILE).display().to_string();
         let bytes = source::read(&Folder::confined(folder), MANIFEST_FILE)?;
         let bytes = bytes.ok_or_else(|| {
-            // Unpacking an archive often adds a level.
-            let mut inner = folders_in(folder).unwrap_or_default().into_iter();
-            let hint = inner.find(|inner| inner.join(MANIFEST_FILE).is_file()).map(|inner| {
-                format!("; {} has one, so move that folder up a level", inner.display())
-            });
+            let hint = misplaced_manifest(folder).map(|hint| format!("; {hint}"));
             let message = format!("{path} is missing{}", hint.unwrap_or_default());
             Error::new(ErrorKind::NotFound, message)
         })?;
         Ok(Self { manifest: Manifest::parse(&bytes, &path)?, folder: folder.into() })
     }
 
-    /// The mods in the folders of `directory`, and the folders that fail to be one, by path. A
-    /// folder with neither a manifest nor a script is nobody's mod, and is passed over.
-    pub(crate) fn discover(directory: &Path) -> Result<(Vec<Self>, Vec<ModFailure>)> {
-        let folders = folders_in(directory).map_err(|error| {
+    /// Reads the mods in the folders of `directory`. A folder with no script and nothing like a
+    /// manifest is nobody's mod, and is passed over, as is a file such as a readme.
+    pub(crate) fn discover(directory: &Path) -> Result<Discovery> {
+        let entries = entries_of(directory).map_err(|error| {
             let message = format!("cannot read the mods in {}: {error}", directory.display());
             Error::new(ErrorKind::Io, message)
         })?;
-        if directory.join(MANIFEST_FILE).is_file() {
+        if has_manifest(directory) && !entries.iter().any(|entry| has_manifest(entry)) {
             let message = format!(
                 "{} is one mod, not a folder of mods; give the folder above it, or use `load_mod`",
                 directory.display()
             );
             return Err(Error::new(ErrorKind::Invalid, message));
         }
-        let (mut packages, mut failures) = (Vec::new(), Vec::new());
-        for folder in folders {
-            let has_no_script = || Folder::confined(&folder).list().is_ok_and(|l| l.is_empty());
-            match Self::read(&folder) {
-                Ok(package) => packages.push(package),
-                Err(_) if !folder.join(MANIFEST_FILE).exists() && has_no_script() => {}
-                Err(error) => failures.push(ModFailure::new(None, folder, error)),
+        let mut found = Discovery::default();
+        for entry in entries {
+            if entry.is_dir() {
+                match Self::read(&entry) {
+                    Ok(package) => found.packages.push(package),
+                    Err(_) if !looks_like_a_mod(&entry) => {}
+                    Err(error) => found.unread.push(ModFailure::new(None, entry, error)),
+                }
+            } else if let Some(cause) = why_skipped(&entry) {
+                let error = Error::new(ErrorKind::Invalid, format!("{} {cause}", entry.display()));
+                found.skipped.push(ModFailure::new(None, entry, error));
             }
         }
-        Ok((packages, failures))
+        Ok(found)
     }
 
     /// The root of its scripts.
@@ -64,15 +74,73 @@ impl Package {
     }
 }
 
+fn has_manifest(folder: &Path) -> bool {
+    folder.join(MANIFEST_FILE).is_file()
+}
+
+fn looks_like_a_mod(folder: &Path) -> bool {
+    misplaced_manifest(folder).is_some()
+        || entries_of(folder).is_ok_and(|all| all.iter().any(|entry| why_skipped(entry).is_some()))
+        || !Folder::confined(folder).list().is_ok_and(|scripts| scripts.is_empty())
+}
+
+/// What was probably meant as the manifest of a folder that has none, with the cure.
+fn misplaced_manifest(folder: &Path) -> Option<String> {
+    let entries = entries_of(folder).ok()?;
+    let misnamed = entries.iter().find(|entry| is_like_a_manifest(entry)).map(|entry| {
+        match broken_link(entry) {
+            Some(cause) => format!("{} {cause}", entry.display()),
+            None if entry.is_dir() => format!("{} is a folder", entry.display()),
+            None => format!("rename {} to {MANIFEST_FILE}", entry.display()),
+        }
+    });
+    // Unpacking an archive often adds a level.
+    misnamed.or_else(|| {
+        let inner = entries.iter().find(|inner| has_manifest(inner))?;
+        Some(format!("{} has one, so move that folder up a level", inner.display()))
+    })
+}
+
+/// The complaint about a file or a link that looks like a mod, to follow its path.
+fn why_skipped(path: &Path) -> Option<String> {
+    const ARCHIVES: [&str; 7] = [".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".tar.xz"];
+    let name = lowercase_name(path);
+    let cause = if is_like_a_manifest(path) {
+        "belongs to no mod; move it and its scripts into a folder of their own"
+    } else if name.ends_with(".lua") && !name.ends_with(".d.lua") {
+        "is a loose script; put it in a folder with a mod.json that names it"
+    } else if ARCHIVES.iter().any(|ending| name.ends_with(ending)) {
+        "is an archive; unpack it"
+    } else {
+        return broken_link(path);
+    };
+    broken_link(path).or_else(|| Some(cause.into()))
+}
+
+fn broken_link(path: &Path) -> Option<String> {
+    let target = fs::read_link(path).ok()?;
+    let error = fs::metadata(path).err()?;
+    Some(format!("is a link to {}, which cannot be reached: {error}", target.display()))
+}
+
+/// True for `Mod.json` too, and for the `mod.json.txt` of an editor that hides extensions.
+fn is_like_a_manifest(path: &Path) -> bool {
+    lowercase_name(path).starts_with(MANIFEST_FILE)
+}
+
+fn lowercase_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
 /// Sorted, and without hidden ones.
-fn folders_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut folders = Vec::new();
+fn entries_of(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = Vec::new();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
-        if entry.path().is_dir() && !entry.file_name().as_encoded_bytes().starts_with(b".") {
-            folders.push(entry.path());
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            entries.push(entry.path());
         }
     }
-    folders.sort();
-    Ok(folders)
+    entries.sort();
+    Ok(entries)
 }

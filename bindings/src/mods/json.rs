@@ -80,6 +80,16 @@ impl<'a> Node<'a> {
         self.json.as_ptr().addr() - self.document.text.as_ptr().addr()
     }
 
+    pub(super) fn is_null(self) -> bool {
+        self.json == "null"
+    }
+
+    /// Whether it is a list or an object with nothing in it.
+    pub(super) fn is_empty(self) -> bool {
+        let inside = self.json.strip_prefix(['[', '{']);
+        inside.is_some_and(|inside| inside.trim_start().starts_with([']', '}']))
+    }
+
     pub(super) fn error(self, cause: impl fmt::Display) -> Error {
         self.document.error(self.offset(), ErrorKind::Syntax, cause)
     }

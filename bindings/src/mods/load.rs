@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use super::conflicts::warn_of_shared_helpers;
 use super::order::{dependency_failed, plan};
 use super::placement::{self, take_layers};
-use super::{Mod, ModFailure, ModInfo, ModReport, Mods, Package};
+use super::{Discovery, Mod, ModFailure, ModInfo, ModReport, Mods, Package};
 use crate::binding::{attach, check_against};
 use crate::loader::define_globals;
 use crate::scope::{Origin, Scope, Transaction, name_mod};
@@ -22,8 +22,10 @@ use crate::vm::Part;
 impl Mods {
     /// Loads the mod in each folder of `directory`.
     pub(crate) fn load_all(&self, world: &mut World, directory: &Path) -> Result<ModReport> {
-        let (packages, unread) = Package::discover(directory)?;
+        let Discovery { packages, unread, skipped } = Package::discover(directory)?;
         let mut report = self.load_packages(world, packages)?;
+        skipped.iter().for_each(|stray| self.binder.vm().warn(stray.to_string()));
+        report.skipped = skipped;
         report.failed.extend(unread);
         report.failed.sort_by(|a, b| a.folder().cmp(b.folder()));
         Ok(report)
@@ -42,11 +44,13 @@ impl Mods {
             &Vec::from_iter(loaded.iter().map(|mod_| &mod_.manifest)),
             &Vec::from_iter(new.iter().map(|package| &package.manifest)),
         );
+        plan.warnings.iter().for_each(|(_, warning)| self.binder.vm().warn(warning.to_string()));
         let failure = |Package { manifest, folder }: &Package, error| {
             ModFailure::new(Some(manifest.name.as_str()), folder.clone(), error)
         };
         let failed = plan.failures.into_iter().map(|(index, error)| failure(&new[index], error));
-        let mut report = ModReport { loaded: Vec::new(), failed: failed.collect() };
+        let mut report =
+            ModReport { loaded: Vec::new(), failed: failed.collect(), skipped: Vec::new() };
         for package in plan.order.iter().map(|&index| &new[index]) {
             match self.load_package(world, package) {
                 Ok(mod_) => report.loaded.push(self.info(&mod_)),

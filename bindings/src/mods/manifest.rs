@@ -24,7 +24,7 @@ const FORMAT: u64 = 1;
 
 const MAX_NAME_LENGTH: usize = 100;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 15] = [
     "name",
     "version",
     "depends",
@@ -33,7 +33,11 @@ const KEYS: [&str; 11] = [
     "priority",
     "main",
     "patches",
+    "title",
     "description",
+    "author",
+    "homepage",
+    "license",
     "format",
     "extra",
 ];
@@ -43,7 +47,7 @@ const KEYS: [&str; 11] = [
 pub(crate) struct Manifest {
     pub(crate) name: Name,
     pub(crate) version: Version,
-    pub(crate) description: Option<String>,
+    pub(crate) about: About,
     pub(crate) depends: Vec<(Name, VersionReq)>,
     pub(crate) after: Vec<Name>,
     pub(crate) before: Vec<Name>,
@@ -53,6 +57,16 @@ pub(crate) struct Manifest {
     /// Classes, each with the module that patches it.
     pub(crate) patches: Vec<(Name, Name)>,
     document: Document,
+}
+
+/// The texts that a host may show. They have no effect on loading.
+#[derive(Clone, Debug)]
+pub(crate) struct About {
+    pub(crate) title: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) author: Option<String>,
+    pub(crate) homepage: Option<String>,
+    pub(crate) license: Option<String>,
 }
 
 /// The name of a mod, class or module, with the place where the manifest gives it.
@@ -89,25 +103,37 @@ impl Manifest {
         let document = Document { path: path.into(), text: decode_text(bytes, path)? };
         let root = document.root()?;
         let entries = root.entries("a manifest", "an object")?;
-        let field = |key: &str| entries.iter().find(|entry| entry.name == key).map(|e| e.value);
+        let given = |key: &str| entries.iter().find(|entry| entry.name == key).map(|e| e.value);
         let required =
-            |key| field(key).ok_or_else(|| root.error(format_args!("the key `{key}` is missing")));
+            |key| given(key).ok_or_else(|| root.error(format_args!("the key `{key}` is missing")));
+        let field = |key: &str| given(key).filter(|node| !node.is_null());
+        // Lua's JSON libraries, among others, write an empty list and an empty object alike.
+        let collection = |key: &str| field(key).filter(|node| !node.is_empty());
+        let text = |key: &str| {
+            field(key).map(|node| node.get(&format!("`{key}`"), "a string")).transpose()
+        };
         // First, because a newer format explains any key that is not known.
         field("format").map(check_format).transpose()?;
         entries.iter().try_for_each(check_key)?;
         Ok(Self {
             name: mod_name(required("name")?, "`name`")?,
             version: version(required("version")?)?,
-            description: field("description")
-                .map(|node| node.get("`description`", "a string"))
-                .transpose()?,
-            depends: sorted(field("depends").map(depends), |(name, _)| name)?,
-            after: sorted(field("after").map(|node| mod_names(node, "`after`")), |name| name)?,
-            before: sorted(field("before").map(|node| mod_names(node, "`before`")), |name| name)?,
+            about: About {
+                title: text("title")?,
+                description: text("description")?,
+                author: field("author").map(author).transpose()?,
+                homepage: text("homepage")?,
+                license: text("license")?,
+            },
+            depends: sorted(collection("depends").map(depends), |(name, _)| name)?,
+            after: sorted(collection("after").map(|node| mod_names(node, "`after`")), |name| name)?,
+            before: sorted(collection("before").map(|node| mod_names(node, "`before`")), |name| {
+                name
+            })?,
             priority: field("priority")
                 .map_or(Ok(0), |node| node.get("`priority`", "a 32-bit integer"))?,
             main: field("main").map(|node| module_name(node, "`main`")).transpose()?,
-            patches: sorted(field("patches").map(patches), |(class, _)| class)?,
+            patches: sorted(collection("patches").map(patches), |(class, _)| class)?,
             document,
         })
     }
@@ -133,6 +159,7 @@ impl Manifest {
 fn sorted<T>(list: Option<Result<Vec<T>>>, name: fn(&T) -> &Name) -> Result<Vec<T>> {
     let mut list = list.transpose()?.unwrap_or_default();
     list.sort_by(|a, b| name(a).cmp(name(b)));
+    list.dedup_by(|a, b| name(a).text == name(b).text);
     Ok(list)
 }
 
@@ -155,6 +182,7 @@ fn check_key(Entry { name, key, .. }: &Entry<'_>) -> Result<()> {
     let near = match name.as_str() {
         "dependencies" | "deps" | "requires" => Some("depends"),
         "patch" => Some("patches"),
+        "url" | "website" => Some("homepage"),
         _ => nearest(name, KEYS),
     };
     Err(key.error(match near {
@@ -196,10 +224,20 @@ fn module_name(node: Node<'_>, subject: &str) -> Result<Name> {
     Ok(Name::new(name, node))
 }
 
+/// One name, or a list of them.
+fn author(node: Node<'_>) -> Result<String> {
+    const EXPECTED: &str = "a string or a list of strings";
+    let list = node.get::<Vec<String>>("`author`", EXPECTED);
+    list.map(|names| names.join(", ")).or_else(|_| node.get("`author`", EXPECTED))
+}
+
+/// A semantic version, whose minor and patch numbers are zero if they are left out.
 fn version(node: Node<'_>) -> Result<Version> {
     const EXPECTED: &str = "a version such as \"1.2.0\"";
     let text: String = node.get("`version`", EXPECTED)?;
-    text.parse().map_err(|cause| {
+    let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let zeros = ".0".repeat(2usize.saturating_sub(numbers.matches('.').count()));
+    format!("{numbers}{zeros}{rest}").parse().map_err(|cause| {
         node.error(format_args!("`version` must be {EXPECTED}, got {text:?}: {cause}"))
     })
 }

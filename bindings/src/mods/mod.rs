@@ -19,7 +19,7 @@ use std::rc::{Rc, Weak};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 
-pub(crate) use discover::Package;
+pub(crate) use discover::{Discovery, Package};
 pub use report::{ModFailure, ModInfo, ModReport};
 
 use self::manifest::Manifest;

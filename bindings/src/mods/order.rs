@@ -1,13 +1,15 @@
 //! Which mods can load, and in what order.
 
+mod circles;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use overlua_reflect::__private::did_you_mean;
 use overlua_reflect::{Error, ErrorKind};
-use semver::{Version, VersionReq};
+use semver::{Comparator, Version, VersionReq};
 
 use super::manifest::{Manifest, Name};
 
@@ -18,6 +20,8 @@ pub(crate) struct Plan {
     pub(crate) order: Vec<usize>,
     /// The new mods that cannot, sorted by name.
     pub(crate) failures: Vec<(usize, Error)>,
+    /// Each `after` or `before` that is ignored to break a circle, with the name of its mod.
+    pub(crate) warnings: Vec<(String, Error)>,
     /// The names of the loaded mods and of those in `order`, in the order they would have if all
     /// were loaded at once.
     pub(crate) ranking: Vec<String>,
@@ -35,18 +39,15 @@ pub(crate) fn plan(loaded: &[&Manifest], new: &[&Manifest]) -> Plan {
     while let Err(circle) = planner.sort(false) {
         planner.reject_dependency_circle(&circle);
     }
-    let ranking = loop {
-        match planner.sort(true) {
-            Ok(ranking) => break ranking,
-            Err(circle) => planner.reject_one_of(&circle),
-        }
-    };
+    let warnings = planner.break_circles();
+    let ranking = planner.sort(true).unwrap_or_else(|_| unreachable!("no circle is left"));
     let Planner { standing, mut failures, .. } = planner;
     failures.sort_by_key(|&(index, _)| (new[index].name.as_str(), new[index].path()));
     Plan {
         order: ranking.iter().filter_map(|name| standing[name].index).collect(),
         ranking: ranking.into_iter().map(Into::into).collect(),
         failures,
+        warnings,
     }
 }
 
@@ -73,9 +74,18 @@ pub(crate) fn dependency_failed(manifest: &Manifest, dependency: &Name) -> Error
     manifest.error(dependency, ErrorKind::Invalid, cause)
 }
 
-/// Whether a version is in a range. Unlike in Cargo, `*` takes a pre-release too.
+/// Whether a version is in a range. Unlike in Cargo, a pre-release counts as its release, unless
+/// the range itself tells that release's pre-releases apart, as `>=2.0.0-beta.3` does.
 fn satisfies(version: &Version, range: &VersionReq) -> bool {
-    range.comparators.is_empty() || range.matches(version)
+    let &Version { major, minor, patch, .. } = version;
+    let names_a_sibling = |bound: &Comparator| {
+        !bound.pre.is_empty()
+            && (bound.major, bound.minor, bound.patch) == (major, Some(minor), Some(patch))
+    };
+    if range.comparators.iter().any(names_a_sibling) {
+        return range.matches(version);
+    }
+    range.matches(&Version::new(major, minor, patch))
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +104,17 @@ struct Rule<'a> {
     /// The mod that makes the rule, and the name in its manifest that does.
     author: &'a str,
     at: &'a Name,
+}
+
+impl fmt::Display for Rule<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.key {
+            Key::Depends => "depends on",
+            Key::After => "loads after",
+            Key::Before => "loads before",
+        };
+        write!(f, "`{}` {verb} `{}`", self.author, self.at)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -174,24 +195,19 @@ impl<'a> Planner<'a> {
         self.reject(failures.collect());
     }
 
-    /// Breaks a circle that has an `after` or a `before` in it. Only the new mod that makes most
-    /// of those rules fails, so that no mod can stop another just by naming it.
-    fn reject_one_of(&mut self, circle: &[Rule<'a>]) {
-        let is_new = |name: &str| self.standing[name].index.is_some();
-        let wishes =
-            |name| circle.iter().filter(|r| r.author == name && r.key != Key::Depends).count();
-        let members = circle.iter().map(|rule| rule.later).filter(|name| is_new(name));
-        let Some(culprit) = members.max_by_key(|&name| (wishes(name), name)) else {
-            // Loaded mods cannot fail, so a circle among them loses a rule.
-            return self.rules.retain(|rule| !std::ptr::eq(rule.at, circle[0].at));
-        };
-        let manifest = self.standing[culprit].manifest;
-        let own = circle.iter().filter(|rule| rule.author == culprit);
-        let error = match own.min_by_key(|rule| rule.key == Key::Depends) {
-            Some(rule) => self.circle_error(circle, rule),
-            None => manifest.error(&manifest.name, ErrorKind::Invalid, describe(circle)),
-        };
-        self.reject(vec![(culprit, error)]);
+    /// Drops rules until those of the standing mods have no circle, and gives a warning for each.
+    fn break_circles(&mut self) -> Vec<(String, Error)> {
+        let standing = &self.standing;
+        self.rules
+            .retain(|rule| [rule.earlier, rule.later].iter().all(|n| standing.contains_key(n)));
+        let mut warnings = Vec::new();
+        circles::break_all(&mut self.rules, |circle, dropped| {
+            let cause = format_args!("{}; the rule that {dropped} is ignored", describe(circle));
+            let manifest = standing[dropped.author].manifest;
+            let warning = manifest.error(dropped.at, ErrorKind::Invalid, cause);
+            warnings.push((dropped.author.into(), warning));
+        });
+        warnings
     }
 
     fn circle_error(&self, circle: &[Rule<'a>], rule: &Rule<'a>) -> Error {
@@ -274,10 +290,6 @@ fn rules_of(manifest: &Manifest) -> impl Iterator<Item = Rule<'_>> {
 }
 
 fn describe(circle: &[Rule<'_>]) -> String {
-    let steps = circle.iter().map(|Rule { key, author, at, .. }| match key {
-        Key::Depends => format!("`{author}` depends on `{at}`"),
-        Key::After => format!("`{author}` loads after `{at}`"),
-        Key::Before => format!("`{author}` loads before `{at}`"),
-    });
+    let steps = circle.iter().map(Rule::to_string);
     format!("is part of a circle: {}", Vec::from_iter(steps).join(", "))
 }

@@ -178,6 +178,7 @@ fn successors(mods: &Mods, old: &[Rc<Mod>], others: &[Rc<Mod>]) -> Result<Vec<Rc
         &Vec::from_iter(packages.iter().map(|package| &package.manifest)),
     );
     Error::gather(plan.failures.into_iter().map(|(_, error)| error).collect())?;
+    plan.warnings.iter().for_each(|(_, warning)| mods.binder.vm().warn(warning.to_string()));
     plan.order.into_iter().map(|index| mods.open_mod(&packages[index])).collect()
 }
 

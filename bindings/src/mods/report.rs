@@ -8,6 +8,7 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, Result};
 
 use super::Mod;
+use super::manifest::About;
 use crate::scope::Usage;
 
 /// A loaded mod, as it was when this was asked for. It displays as its name and version.
@@ -15,7 +16,7 @@ use crate::scope::Usage;
 pub struct ModInfo {
     name: String,
     version: String,
-    description: Option<String>,
+    about: About,
     folder: PathBuf,
     usage: Usage,
 }
@@ -25,7 +26,7 @@ impl ModInfo {
         Self {
             name: mod_.name().into(),
             version: mod_.manifest.version.to_string(),
-            description: mod_.manifest.description.clone(),
+            about: mod_.manifest.about.clone(),
             folder: mod_.folder.clone(),
             usage,
         }
@@ -43,7 +44,27 @@ impl ModInfo {
 
     /// The description in its manifest.
     pub fn description(&self) -> Option<&str> {
-        self.description.as_deref()
+        self.about.description.as_deref()
+    }
+
+    /// The name to show to players, if its manifest gives one.
+    pub fn title(&self) -> Option<&str> {
+        self.about.title.as_deref()
+    }
+
+    /// The author in its manifest. Several are joined by commas.
+    pub fn author(&self) -> Option<&str> {
+        self.about.author.as_deref()
+    }
+
+    /// The homepage in its manifest. It is the mod's own text, and need not be a safe address.
+    pub fn homepage(&self) -> Option<&str> {
+        self.about.homepage.as_deref()
+    }
+
+    /// The license in its manifest.
+    pub fn license(&self) -> Option<&str> {
+        self.about.license.as_deref()
     }
 
     /// The folder that it was loaded from.
@@ -92,7 +113,7 @@ impl ModFailure {
         self.name.as_deref()
     }
 
-    /// Its folder.
+    /// Its folder, or the file or link that was skipped.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -116,6 +137,7 @@ impl fmt::Display for ModFailure {
 pub struct ModReport {
     pub(super) loaded: Vec<ModInfo>,
     pub(super) failed: Vec<ModFailure>,
+    pub(super) skipped: Vec<ModFailure>,
 }
 
 impl ModReport {
@@ -129,6 +151,12 @@ impl ModReport {
         &self.failed
     }
 
+    /// The files and links that look like mods but are no folders, such as a loose script or an
+    /// archive. They are no failures to [`into_result`](Self::into_result).
+    pub fn skipped(&self) -> &[ModFailure] {
+        &self.skipped
+    }
+
     /// The mods that loaded, or an error that holds every failure. Either way they stay loaded.
     pub fn into_result(self) -> Result<Vec<ModInfo>> {
         Error::gather(self.failed.into_iter().map(|failure| failure.error).collect())?;
@@ -140,6 +168,7 @@ impl fmt::Display for ModReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let loaded = self.loaded.iter().map(|mod_| format!("loaded {mod_}"));
         let failed = self.failed.iter().map(|failure| format!("failed: {failure}"));
-        f.write_str(&Vec::from_iter(loaded.chain(failed)).join("\n"))
+        let skipped = self.skipped.iter().map(|stray| format!("skipped: {stray}"));
+        f.write_str(&Vec::from_iter(loaded.chain(failed).chain(skipped)).join("\n"))
     }
 }

@@ -35,6 +35,8 @@ impl Code {
     pub(super) const MISSPELT: Self = Self("misspelt-override", Severity::Warning);
     pub(super) const PARAMETERS: Self = Self("too-many-parameters", Severity::Warning);
     pub(super) const CONFLICT: Self = Self("mod-conflict", Severity::Warning);
+    pub(super) const ORDER: Self = Self("mod-order", Severity::Warning);
+    pub(super) const STRAY: Self = Self("stray-file", Severity::Warning);
 }
 
 /// The order of the fields is that of the report.

@@ -13,7 +13,7 @@ use super::project::{Project, Scope, identity};
 use crate::binding::{Verdict, judge};
 use crate::cli::files;
 use crate::mods::manifest::{MANIFEST_FILE, Manifest};
-use crate::mods::{Package, order};
+use crate::mods::{Discovery, Package, order};
 use crate::source::decode_text;
 
 /// A manifest's patch.
@@ -30,7 +30,12 @@ pub(super) fn find(
     installed: Option<&Path>,
     named: &[PathBuf],
 ) -> Result<Vec<Package>> {
-    let (mut packages, unread) = installed.map(Package::discover).transpose()?.unwrap_or_default();
+    let Discovery { mut packages, unread, skipped } =
+        installed.map(Package::discover).transpose()?.unwrap_or_default();
+    for stray in skipped {
+        let file = files::shown(stray.folder());
+        project.findings.push(Finding::in_file(Code::STRAY, &file, stray.to_string()));
+    }
     let mut fail = |folder: &Path, error: &Error| {
         project.findings.push(in_manifest(Code::MANIFEST, folder, error.message()));
     };
@@ -68,6 +73,11 @@ pub(super) fn read(
             &packages[*index].folder,
             error.message(),
         ));
+    }
+    for (name, warning) in &plan.warnings {
+        let author = packages.iter().find(|package| package.manifest.name.as_str() == name);
+        let finding = author.map(|own| in_manifest(Code::ORDER, &own.folder, warning.message()));
+        project.findings.extend(finding);
     }
     let (first, folders) =
         (project.scopes.len(), Vec::from_iter(packages.iter().map(|p| p.folder.clone())));

@@ -33,7 +33,7 @@ fn every_key_is_read_and_lists_are_sorted() {
     assert_eq!(Vec::from_iter(m.before.iter().map(Name::as_str)), ["late"]);
     let patches = Vec::from_iter(m.patches.iter().map(|(c, m)| (c.as_str(), m.as_str())));
     assert_eq!(patches, [("Actor", "patches.actor"), ("Goblin", "core:g")]);
-    assert_eq!(m.description.as_deref(), Some("Harder."));
+    assert_eq!(m.about.description.as_deref(), Some("Harder."));
     assert_eq!(m.place(m.main.as_ref().unwrap()), "mod.json:3:27");
 }
 
@@ -86,8 +86,40 @@ fn a_mistake_is_reported_with_its_place_and_cause() {
     assert_eq!(failure(" \n"), "mod.json:1:1: the file is empty");
     assert_eq!(failure("[]"), "mod.json:1:1: a manifest must be an object, got a list");
     assert!(
-        failure(r#"{"name": "a", "version": "1.2"}"#).contains("such as \"1.2.0\", got \"1.2\"")
+        failure(r#"{"name": "a", "version": "1.x"}"#).contains("such as \"1.2.0\", got \"1.x\"")
     );
+}
+
+#[test]
+fn a_short_version_ends_in_zeros() {
+    let read = |json: &str| parse(&format!(r#"{{"name": "a", "version": {json}}}"#));
+    for (short, full) in
+        [("2", "2.0.0"), ("1.10", "1.10.0"), ("1.0-rc.1", "1.0.0-rc.1"), ("3+a.b-c", "3.0.0+a.b-c")]
+    {
+        assert_eq!(read(&format!("{short:?}")).unwrap().version.to_string(), full);
+    }
+    // As a number, 1.10 could not be told from 1.1.
+    for wrong in ["1.10", "null", r#""""#, r#""1.""#, r#""-rc""#, r#""1.2.3.4""#] {
+        assert!(read(wrong).unwrap_err().message().contains("`version` must be"), "{wrong}");
+    }
+}
+
+#[test]
+fn an_empty_list_an_empty_object_and_null_all_mean_none() {
+    for key in ["depends", "after", "before", "patches"] {
+        for none in ["[]", "{\n}", "null"] {
+            let m = parse(&format!(r#"{{"name": "a", "version": "1", "{key}": {none}}}"#)).unwrap();
+            assert_eq!(m.depends.len() + m.after.len() + m.before.len() + m.patches.len(), 0);
+        }
+    }
+    assert!(failure_with(r#""main": []"#).contains("`main` must be a module name"));
+    assert!(failure_with(r#""author": [1]"#).contains("a string or a list of strings"));
+}
+
+#[test]
+fn a_manifest_in_a_legacy_encoding_is_refused_at_its_line() {
+    let error = Manifest::parse(b"{\r\n\"author\": \"Ren\xe9\"}", "mod.json").unwrap_err();
+    assert_eq!(error.message(), "mod.json:2: this is not valid UTF-8; save the file as UTF-8");
 }
 
 #[test]

@@ -30,17 +30,19 @@ struct Outcome {
     ranking: String,
     /// The messages, without their places.
     failures: Vec<String>,
+    warnings: Vec<String>,
 }
 
 fn run(loaded: &[&str], new: &[&str]) -> Outcome {
     let [loaded, new] =
         [loaded, new].map(|specs| Vec::from_iter(specs.iter().map(|s| manifest(s))));
     let plan = plan(&Vec::from_iter(&loaded), &Vec::from_iter(&new));
-    let cause = |(_, error): &(_, Error)| error.message().split_once(": ").unwrap().1.to_owned();
+    let cause = |error: &Error| error.message().split_once(": ").unwrap().1.to_owned();
     Outcome {
         order: Vec::from_iter(plan.order.iter().map(|&i| new[i].name.as_str())).join(" "),
         ranking: plan.ranking.join(" "),
-        failures: plan.failures.iter().map(cause).collect(),
+        failures: plan.failures.iter().map(|(_, error)| cause(error)).collect(),
+        warnings: plan.warnings.iter().map(|(_, warning)| cause(warning)).collect(),
     }
 }
 
@@ -76,8 +78,14 @@ fn a_failure_points_at_the_line_that_causes_it() {
 }
 
 #[test]
-fn a_star_takes_a_pre_release_and_a_range_does_not() {
-    assert_eq!(run(&[], &["a @1.1.0-beta", "b +a", "c +a=^1"]).order, "a b");
+fn a_pre_release_counts_as_its_release_unless_the_range_names_one_of_its_siblings() {
+    let loads = |range: &str| run(&[], &["a @1.4.0-rc.2", &format!("b +a={range}")]).order == "a b";
+    for range in ["*", "^1", "~1.4", ">=1.4.0", "=1.4.0", ">=1.0.0-rc.9", ">=1.4.0-rc.2,<2"] {
+        assert!(loads(range), "{range}");
+    }
+    for range in ["^2", "<1.4.0", ">1.4.0", ">=1.4.0-rc.3", "=1.4.0-rc.1"] {
+        assert!(!loads(range), "{range}");
+    }
 }
 
 #[test]
@@ -94,12 +102,34 @@ fn a_circle_of_dependencies_is_listed() {
 }
 
 #[test]
-fn a_mod_with_impossible_wishes_stops_no_other() {
+fn a_mod_with_impossible_wishes_loads_and_keeps_the_order_of_the_others() {
     let outcome = run(&[], &["core", "ui >core", "bad >ui <core"]);
-    assert_eq!(outcome.order, "core ui");
+    assert_eq!((&*outcome.order, outcome.failures.len()), ("core ui bad", 0));
     let expected = "mod `bad` is part of a circle: \
-                    `bad` loads after `ui`, `ui` loads after `core`, `bad` loads before `core`";
-    assert_eq!(outcome.failures, [expected]);
+                    `bad` loads after `ui`, `ui` loads after `core`, `bad` loads before `core`; \
+                    the rule that `bad` loads before `core` is ignored";
+    assert_eq!(outcome.warnings, [expected]);
+}
+
+#[test]
+fn a_circle_gives_up_an_after_and_never_a_dependency() {
+    for (specs, order) in [
+        (&["a >b", "b >a >a"][..], "b a"),
+        (&["a >z", "z +a"], "a z"),
+        (&["a +z <z", "z"], "z a"),
+        (&["a >a"], "a"),
+    ] {
+        let outcome = run(&[], specs);
+        assert_eq!((&*outcome.order, outcome.warnings.len()), (order, 1), "{specs:?}");
+    }
+}
+
+#[test]
+fn mods_that_all_want_to_be_last_all_load() {
+    let all = String::from_iter((0..40).map(|n| format!(" >m{n}")));
+    let specs = Vec::from_iter((0..40).map(|n| format!("m{n}{all}")));
+    let outcome = run(&[], &Vec::from_iter(specs.iter().map(String::as_str)));
+    assert_eq!(outcome.order.split(' ').count(), 40);
 }
 
 #[test]
@@ -119,8 +149,8 @@ fn new_mods_take_their_places_beside_loaded_ones() {
 #[test]
 fn a_loaded_mod_never_fails() {
     let outcome = run(&["x >a +gone", "y >z", "z >y", "w >b <b"], &["a +x", "b"]);
-    assert_eq!((&*outcome.order, outcome.failures.len()), ("", 2));
-    assert_eq!(outcome.ranking.split(' ').count(), 4);
+    assert_eq!((&*outcome.order, outcome.failures.len()), ("b a", 0));
+    assert_eq!(outcome.ranking.split(' ').count(), 6);
 }
 
 #[test]
@@ -134,7 +164,7 @@ fn a_long_chain_needs_no_deep_recursion() {
 
 proptest! {
     #[test]
-    fn any_plan_keeps_every_rule_and_ignores_the_order_of_its_input(
+    fn any_plan_keeps_every_rule_or_warns_and_ignores_the_order_of_its_input(
         (specs, shuffled) in prop::collection::vec("[a-h]( [+<>][a-h]| #[01]){0,2}", 0..8)
             .prop_flat_map(|specs| (Just(specs.clone()), Just(specs).prop_shuffle())),
     ) {
@@ -150,8 +180,10 @@ proptest! {
         let place = |name: &Name| plan.ranking.iter().position(|other| other == name.as_str());
         for (own, mod_) in plan.order.iter().map(|&index| &mods[index]).enumerate() {
             prop_assert!(mod_.depends.iter().all(|(on, _)| place(on).is_some_and(|p| p < own)));
-            prop_assert!(mod_.after.iter().filter_map(place).all(|p| p < own));
-            prop_assert!(mod_.before.iter().filter_map(place).all(|p| p > own));
+            let broken = mod_.after.iter().filter_map(place).filter(|&p| p >= own).count()
+                + mod_.before.iter().filter_map(place).filter(|&p| p <= own).count();
+            let warnings = plan.warnings.iter().filter(|(name, _)| name == mod_.name.as_str());
+            prop_assert!(broken <= warnings.count());
         }
     }
 }

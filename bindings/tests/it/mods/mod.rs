@@ -1,6 +1,7 @@
 //! Mods in a temporary folder.
 
 mod allowance;
+mod files;
 mod host_hooks;
 mod isolation;
 mod limits;
