@@ -2,6 +2,9 @@
 
 use std::io::Write;
 
+use overlua_reflect::__private::Type;
+use overlua_reflect::{ClassInfo, ParamInfo};
+
 use super::schema::Schema;
 use super::schema::format::Function;
 use super::stubs::{Side, annotations, parameter_names};
@@ -14,7 +17,7 @@ pub(super) fn write(
     module: &str,
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
-    host.registry.class(class)?;
+    let info = host.registry.class(class)?;
     source::check_module_name(module)?;
     if module.ends_with(".lua") {
         return Err(format!("`{module}` is a file's name; leave out the `.lua`").into());
@@ -28,14 +31,15 @@ pub(super) fn write(
     let folder = roots.iter().find_map(|root| root.folder());
     let folder = folder.ok_or("the program has no folder of scripts; name one with --scripts")?;
     let path = folder.join(module.replace('.', "/") + ".lua");
-    if !files::create(&path, &text(&Schema::of(&host.registry), class, module))? {
+    if !files::create(&path, &text(&Schema::in_lua(&host.registry), info, module))? {
         return Err(format!("{} exists already", files::shown(&path)).into());
     }
     Ok(writeln!(out, "wrote {}", files::shown(&path))?)
 }
 
 /// A module that changes nothing yet: each override passes its call on.
-fn text(schema: &Schema, class: &str, module: &str) -> String {
+fn text(schema: &Schema, info: &ClassInfo, module: &str) -> String {
+    let class = info.name();
     // The name of a type is ASCII to the language server, and must not be the class's own.
     let name = module.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
     let is_free = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.contains('.');
@@ -49,9 +53,23 @@ fn text(schema: &Schema, class: &str, module: &str) -> String {
     );
     let functions = schema.0.lineage(class).into_iter().rev().flat_map(|class| &class.functions);
     for function in functions.filter(|function| function.overridable && function.receiver) {
-        text += &passing_on(function);
+        let name = &function.name;
+        let mut params = info.find_function(name).into_iter().flat_map(|native| native.params());
+        text += &match params.find(|param| loses_nil(param)).map(ParamInfo::name) {
+            Some(param) => {
+                format!(
+                    "\n-- `{name}` is left out: `Super` would turn a nil `{param}` into its default.\n"
+                )
+            }
+            None => passing_on(function),
+        };
     }
     text + "\nreturn M\n"
+}
+
+/// Whether Rust can give a `None` for it that Lua cannot pass on.
+fn loses_nil(param: &ParamInfo) -> bool {
+    param.has_default() && matches!(param.value_type(), Type::Option(_))
 }
 
 fn passing_on(function: &Function) -> String {

@@ -46,6 +46,11 @@ impl Sandbox {
         self.host
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn confines_mods(&self) -> bool {
+        self.mods
+    }
+
     /// The defaults.
     pub fn new() -> Self {
         Self::default()

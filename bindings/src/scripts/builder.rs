@@ -40,7 +40,7 @@ type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 pub struct ScriptsBuilder {
     pub(crate) roots: Vec<Rc<dyn Source>>,
     pub(crate) lua: Option<Lua>,
-    pub(super) sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
     pub(super) sink: Option<Sink>,
     pub(super) profile_mods: bool,
     pub(super) suspend_after: Option<u32>,

@@ -32,6 +32,8 @@ mod rollback;
 #[cfg(feature = "cli")]
 mod schema;
 mod soundness;
+#[cfg(feature = "cli")]
+mod starters;
 mod stress;
 mod time;
 mod values;

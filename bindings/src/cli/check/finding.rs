@@ -37,6 +37,8 @@ impl Code {
     pub(super) const CONFLICT: Self = Self("mod-conflict", Severity::Warning);
     pub(super) const ORDER: Self = Self("mod-order", Severity::Warning);
     pub(super) const STRAY: Self = Self("stray-file", Severity::Warning);
+    pub(super) const SANDBOXED: Self = Self("sandboxed", Severity::Warning);
+    pub(super) const NO_EFFECT: Self = Self("no-effect", Severity::Warning);
 }
 
 /// The order of the fields is that of the report.

@@ -75,15 +75,19 @@ impl Links {
         }
         for mention in std::mem::take(&mut project.files[file].outline.mentions) {
             let (name, span) = (&mention.module.text, &mention.module.span);
-            match (project.resolve(scope, name), mention.role) {
+            let is_fallback = project.files[file].outline.survey.fallbacks.contains(&span.start);
+            let found = match mention.role {
+                Role::Required => project.resolve_required(scope, name),
+                _ => project.resolve(scope, name),
+            };
+            match (found, mention.role) {
                 (Ok(_), Role::Required) => {}
                 (Ok(parent), Role::Parent) => _ = self.parents.insert(file, parent),
                 (Ok(layer), Role::Layer(spawned)) => match spawned.as_deref().and_then(class) {
                     Some(class) => self.add(layer, class, true),
                     None => _ = self.uses.entry(layer).or_default(),
                 },
-                (Err(_), Role::Required) if name == crate::loader::LIBRARY_NAME => {}
-                (Err(_), Role::Required) if scope == HOST && project.is_library(name) => {}
+                (Err(_), Role::Required) if is_fallback || project.is_library(scope, name) => {}
                 (Err(error), _) => {
                     let (file, message) = (&project.files[file], error.message().into());
                     project.findings.push(file.finding(Code::MISSING_MODULE, span, message));

@@ -1,11 +1,14 @@
 //! `check`: mistakes that show without running a script.
 
+mod assignments;
 mod finding;
 mod links;
 mod members;
 mod mods;
 mod outline;
 mod project;
+mod sandboxed;
+mod survey;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -26,7 +29,8 @@ pub(super) fn run(
     options: &CheckOptions,
     out: &mut dyn Write,
 ) -> Result<bool, Failure> {
-    let mut project = Project::new(host.scripts.lua.clone().map_or_else(new_lua, Ok)?);
+    let mut project =
+        Project::new(host.scripts.lua.clone().map_or_else(new_lua, Ok)?, &host.scripts.sandbox);
     let mut folders = host.scripts.roots.iter().filter_map(|root| root.folder()).peekable();
     // With no scripts found, every check would pass.
     if let Some(first) = folders.peek().copied().filter(|_| !folders.any(Path::is_dir)) {
@@ -43,6 +47,8 @@ pub(super) fn run(
     for (&file, uses) in &links.uses {
         findings.extend(members::check(&project.files[file], uses, &host.registry));
     }
+    findings.extend(sandboxed::check(&project));
+    findings.extend(assignments::check(&mut project, &links, &host.registry));
     findings.append(&mut project.findings);
     let is_wanted =
         |file: &str| named.is_empty() || named.iter().any(|n| identity(file).starts_with(n));

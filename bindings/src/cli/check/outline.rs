@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Parser};
 
+use super::survey::Survey;
+
 /// A name, and the bytes where it is written.
 #[derive(Clone)]
 pub(super) struct Word {
@@ -21,6 +23,7 @@ pub(super) struct Outline {
     pub(super) annotated: Vec<String>,
     pub(super) members: Vec<Member>,
     pub(super) mentions: Vec<Mention>,
+    pub(super) survey: Survey,
 }
 
 /// A field of the table that the file returns.
@@ -72,6 +75,7 @@ impl Outline {
             }
             outline.mentions.extend(reader.mention(call));
         }
+        outline.survey = Survey::read(tree.root_node(), text);
         let statements = children(tree.root_node());
         let returned = statements.iter().find(|node| node.kind() == "return_statement");
         outline.returns = returned.is_some();

@@ -1,6 +1,6 @@
 //! The host's scripts and the mods, read but not run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use overlua_reflect::{Error, ErrorKind, Result};
 
 use super::finding::{Code, Finding};
 use super::outline::Outline;
+use crate::Sandbox;
 use crate::cli::files;
 use crate::mods::Package;
 use crate::source::{self, Source};
@@ -48,13 +49,24 @@ pub(super) struct Project {
     places: HashMap<(usize, usize, String), usize>,
     /// The state that scripts would run in. Here it only compiles them.
     lua: Lua,
+    sandbox: Sandbox,
+    /// The names that files put in `package.preload` or `package.loaded`, by scope.
+    provided: HashSet<(usize, String)>,
     pub(super) findings: Vec<Finding>,
 }
 
 impl Project {
-    pub(super) fn new(lua: Lua) -> Self {
+    pub(super) fn new(lua: Lua, sandbox: &Sandbox) -> Self {
         let (scopes, files, places, findings) = Default::default();
-        Self { scopes, files, places, lua, findings }
+        Self {
+            scopes,
+            files,
+            places,
+            lua,
+            sandbox: sandbox.clone(),
+            provided: HashSet::new(),
+            findings,
+        }
     }
 
     /// Reads the files of the host, which comes first, or of a mod.
@@ -101,6 +113,8 @@ impl Project {
             self.findings.push(Finding::parsed(Code::SYNTAX, &name, &text, CHUNK, error.message()));
             None
         });
+        let provided = outline.iter().flat_map(|outline| &outline.survey.provided);
+        self.provided.extend(provided.map(|name| (scope, name.replace('/', "."))));
         self.files.push(File { scope, name, text, outline: outline.unwrap_or_default() });
         self.files.len() - 1
     }
@@ -114,6 +128,11 @@ impl Project {
         };
         let (root, path, _) = source::search(&self.scopes[scope].roots, module)?;
         Ok(self.file_at(scope, root, &path))
+    }
+
+    /// Like [`resolve`](Self::resolve), for `require`, which takes slashes for dots.
+    pub(super) fn resolve_required(&mut self, from: usize, name: &str) -> Result<usize> {
+        self.resolve(from, &name.replace('/', "."))
     }
 
     fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {
@@ -136,8 +155,22 @@ impl Project {
         (0..self.scopes.len()).find(|&scope| self.mod_name(scope) == Some(name))
     }
 
-    /// Whether Lua's own `require` gives the host's scripts something by this name.
-    pub(super) fn is_library(&self, name: &str) -> bool {
+    pub(super) fn is_confined(&self, scope: usize) -> bool {
+        if scope == HOST { self.sandbox.confines_host() } else { self.sandbox.confines_mods() }
+    }
+
+    /// Whether `require` gives a scope something by this name without a file.
+    pub(super) fn is_library(&self, scope: usize, name: &str) -> bool {
+        const IN_SANDBOX: [&str; 8] =
+            ["string", "table", "math", "utf8", "coroutine", "os", "bit", "package"];
+        if [crate::loader::LIBRARY_NAME, "debug"].contains(&name)
+            || self.provided.contains(&(scope, name.replace('/', ".")))
+        {
+            return true;
+        }
+        if self.is_confined(scope) && !IN_SANDBOX.contains(&name) {
+            return false;
+        }
         let Ok(package) = self.lua.globals().raw_get::<Table>("package") else { return false };
         let lists =
             ["loaded", "preload"].into_iter().filter_map(|l| package.raw_get::<Table>(l).ok());

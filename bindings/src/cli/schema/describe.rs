@@ -7,9 +7,19 @@ use overlua_reflect::{
 };
 
 use super::format::{Class, Document, FORMAT, Field, Function, Named, Operator, Type, Variant};
+use crate::calls::changes_in_place;
 
-pub(super) fn document(registry: &Registry) -> Document {
-    let from = Describer(registry);
+/// What a function's `results` list.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Results {
+    /// What Rust declares, as in the stored format.
+    Declared,
+    /// All that a script gets: also each `&mut` parameter that does not change in place.
+    InLua,
+}
+
+pub(super) fn document(registry: &Registry, results: Results) -> Document {
+    let from = Describer(registry, results);
     let types = (registry.types().map(|info| from.value(info)))
         .chain(registry.interfaces().map(|info| from.interface(info)))
         .chain(registry.opaque_types().map(|info| from.opaque(info)));
@@ -34,7 +44,7 @@ fn empty(name: &str, kind: &str, doc: &str) -> Named {
     Named { name, kind, doc, base, fields, variants, functions, constants, operators }
 }
 
-struct Describer<'a>(&'a Registry);
+struct Describer<'a>(&'a Registry, Results);
 
 impl Describer<'_> {
     fn class(&self, info: &ClassInfo) -> Class {
@@ -126,6 +136,10 @@ impl Describer<'_> {
             writes_back: param.passing() == Passing::Mut,
             ..self.plain(param.name(), "", param.value_type())
         });
+        let further = info.params().iter().filter(|param| {
+            self.1 == Results::InLua && param.passing() == Passing::Mut && !changes_in_place(param)
+        });
+        let results = info.results().iter().chain(further.map(|param| param.value_type()));
         Function {
             name: info.name().into(),
             doc: info.doc().into(),
@@ -133,7 +147,7 @@ impl Describer<'_> {
             overridable: info.is_overridable(),
             latent: info.is_latent(),
             params: params.collect(),
-            results: info.results().iter().map(|result| self.of(result)).collect(),
+            results: results.map(|result| self.of(result)).collect(),
         }
     }
 

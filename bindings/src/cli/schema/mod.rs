@@ -33,7 +33,12 @@ pub struct Schema(pub(super) format::Document);
 impl Schema {
     /// Describes a registry. The order of registration makes no difference.
     pub fn of(registry: &Registry) -> Self {
-        Self(describe::document(registry))
+        Self(describe::document(registry, describe::Results::Declared))
+    }
+
+    /// Like [`of`](Self::of), with each function's results as a script gets them.
+    pub(super) fn in_lua(registry: &Registry) -> Self {
+        Self(describe::document(registry, describe::Results::InLua))
     }
 
     /// A sentence for each change that can break a script which was written for `old`.

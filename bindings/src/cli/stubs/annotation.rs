@@ -30,15 +30,22 @@ pub(super) fn comment(doc: &str) -> String {
     doc.lines().map(line).collect()
 }
 
-/// Rust's names, where Lua allows them.
+/// Rust's names, where Lua allows them. No two are the same.
 pub(in crate::cli) fn parameter_names(function: &Function) -> Vec<String> {
     let names = function.params.iter().zip(1..).map(|(param, position)| match &*param.name {
         name if KEYWORDS.contains(&name) => format!("{name}_"),
         "..." if position == function.params.len() => "...".into(),
-        name if is_name(name) && !["_", "self", "M"].contains(&name) => name.into(),
+        name if is_name(name) && !["_", "self", "M", "_ENV"].contains(&name) => name.into(),
         _ => format!("arg{position}"),
     });
-    names.collect()
+    let mut unique = Vec::new();
+    for mut name in names {
+        while unique.contains(&name) {
+            name += "_";
+        }
+        unique.push(name);
+    }
+    unique
 }
 
 /// The lines above a function.
@@ -83,6 +90,7 @@ pub(super) fn notation(of: &Type, is_view: bool) -> String {
             format!("[{}]", items.iter().map(inner).collect::<Vec<_>>().join(", "))
         }
         Type::List { of } if is_view => format!("{0}[]|overlua.List<{0}>", inner(of)),
+        Type::Array { of, .. } if is_view => format!("{0}[]|overlua.Array<{0}>", inner(of)),
         Type::List { of } | Type::Array { of, .. } => format!("{}[]", inner(of)),
         Type::Map { key, value } => format!("table<{}, {}>", inner(key), inner(value)),
         Type::Set { of } => format!("table<{}, true>", inner(of)),

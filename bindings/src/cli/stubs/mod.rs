@@ -17,7 +17,7 @@ const MARK: &str = "-- Written by the `stubs` command, which replaces it.";
 /// No module name leads to a file with a second dot, so these can lie among the scripts.
 pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
     let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
-    let native = native::definitions(&Schema::of(&host.registry).0);
+    let native = native::definitions(&Schema::in_lua(&host.registry).0);
     let built_in = format!("{built_in}\nreturn overlua\n");
     // `---@meta` gives the name by which `require` finds the file, and `_` is none.
     for (name, module, text) in

@@ -87,10 +87,16 @@ fn named(named: &Named) -> String {
                 value += &format!("{doc}---@field {} {case:?}\n", key(case));
                 continue;
             }
-            let head = format!("{doc}---@class {name}.{case}\n---@field Variant {case:?}\n");
+            // `{name}.Type` is the type of the enum itself, as a member of `Native`.
+            let of = if case == "Type" {
+                format!("{name}.Variant.Type")
+            } else {
+                format!("{name}.{case}")
+            };
+            let head = format!("{doc}---@class {of}\n---@field Variant {case:?}\n");
             text += &block(&(head + &fields(&variant.fields)), methods());
-            alias += &format!("---| {name}.{case}\n");
-            value += &format!("{doc}---@field {} fun(...: any): {name}.{case}\n", key(case));
+            alias += &format!("---| {of}\n");
+            value += &format!("{doc}---@field {} fun(...: any): {of}\n", key(case));
         }
         text += &alias;
     }

@@ -106,6 +106,10 @@ function Layer:Restore() end
 ---@field Find fun(self: any, item: T): integer? The position of the first equal item.
 ---@field Clear fun(self: any)
 
+---The method of an array that Rust holds, whose length is fixed.
+---@class overlua.Array<T>
+---@field Find fun(self: any, item: T): integer? The position of the first equal item.
+
 ---A listener is called as `listener(owner, ...)`, and ends with its owner.
 ---@class overlua.Event<F>
 ---@field Add fun(self: any, owner: overlua.Object|nil, listener: F)
