@@ -1,44 +1,29 @@
 //! Reloading files as they are saved.
 #![forbid(unsafe_code)]
 
+mod folders;
+
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
-use notify::event::{AccessKind, AccessMode};
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashMap;
 
+use self::folders::Folders;
 use crate::binding::{Binder, Module};
 use crate::loader::{Loader, reload};
-
-/// How long the folders must have been quiet, so that a save in several steps is one reload.
-const QUIET: Duration = Duration::from_millis(50);
-
-/// The longest that a file which is written all the time, such as a log, can hold a reload up.
-const PATIENCE: Duration = Duration::from_secs(1);
-
-/// The first and the last change that have not been looked at.
-type Burst = Arc<Mutex<Option<(Instant, Instant)>>>;
-
-fn note_change(burst: &Burst) {
-    let (mut burst, now) = (burst.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-    *burst = Some((burst.map_or(now, |(first, _)| first), now));
-}
+use crate::scope::Scope;
 
 /// An event says only that something has changed. What has is found by comparing texts, which is
 /// right however an editor saves.
 struct Watching {
-    watcher: RecommendedWatcher,
-    burst: Burst,
-    folders: IndexSet<PathBuf>,
-    /// How many files had run when the folders were last listed.
-    files_run: u64,
+    folders: Folders,
+    /// The [`Watch::progress`] when the folders were last listed.
+    listed_at: (u64, u64),
     /// By module id, what failed to reload and has been reported: the text, or why there is none.
     reported: FxHashMap<u64, Vec<u8>>,
     reloaded: IndexSet<String>,
@@ -49,10 +34,6 @@ pub(crate) struct Watch {
     binder: Rc<Binder>,
     loader: Rc<Loader>,
     watching: RefCell<Option<Watching>>,
-}
-
-fn cannot_watch(error: notify::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot watch the scripts: {error}"))
 }
 
 impl Watch {
@@ -68,43 +49,41 @@ impl Watch {
         if self.watching.borrow().is_some() {
             return Ok(());
         }
-        let burst = Burst::default();
-        let changes = burst.clone();
-        let handler = move |event: notify::Result<notify::Event>| match event
-            .map(|event| event.kind)
-        {
-            Ok(EventKind::Access(access)) if access != AccessKind::Close(AccessMode::Write) => {}
-            _ => note_change(&changes),
-        };
         let mut watch = Watching {
-            watcher: notify::recommended_watcher(handler).map_err(cannot_watch)?,
-            burst,
-            folders: IndexSet::new(),
-            files_run: 0,
+            folders: Folders::new(),
+            listed_at: self.progress(),
             reported: FxHashMap::default(),
             reloaded: IndexSet::new(),
         };
-        watch.add_folders(self)?;
+        watch.list_folders(self);
+        watch.folders.check()?;
         self.watching.replace(Some(watch));
         Ok(())
     }
 
+    /// Changes whenever a file has run, or a mod has come or gone.
+    fn progress(&self) -> (u64, u64) {
+        (self.loader.files_run(), self.binder.scopes().generation())
+    }
+
     /// Reloads what has been saved, if the scripts are being watched.
     pub(crate) fn apply_saved(&self, world: &mut World) -> Result<()> {
-        let mut reported = match &mut *self.watching.borrow_mut() {
+        let (health, mut reported) = match &mut *self.watching.borrow_mut() {
             Some(watch) => {
-                if watch.files_run != self.loader.files_run() {
-                    watch.add_folders(self)?;
+                let is_due = watch.folders.have_changed();
+                if is_due || watch.listed_at != self.progress() {
+                    watch.list_folders(self);
                 }
-                if !watch.is_due() {
-                    return Ok(());
+                let health = watch.folders.check();
+                if !is_due {
+                    return health;
                 }
-                std::mem::take(&mut watch.reported)
+                (health, std::mem::take(&mut watch.reported))
             }
             None => return Ok(()),
         };
-        let (mut failures, mut changed, mut unreadable) =
-            (Vec::new(), Batch::new(), FxHashMap::default());
+        let mut failures = Vec::from_iter(health.err());
+        let (mut changed, mut unreadable) = (Batch::new(), FxHashMap::default());
         for module in self.loader.loaded_modules() {
             match self.loader.namespaces().current_text(&module) {
                 Ok(text) if !module.has_text(&text) && !text.is_empty() => {
@@ -152,28 +131,36 @@ impl Watch {
 }
 
 impl Watching {
-    fn add_folders(&mut self, watch: &Watch) -> Result<()> {
-        self.files_run = watch.loader.files_run();
-        let scopes =
-            watch.loader.loaded_modules().into_iter().filter_map(|module| module.script().scope());
-        for scope in scopes.chain([watch.binder.scopes().host().clone()]) {
-            for folder in scope.roots().iter().filter_map(|root| root.folder()) {
-                if !self.folders.contains(folder) && folder.is_dir() {
-                    self.folders.insert(folder.into());
-                    self.watcher.watch(folder, RecursiveMode::Recursive).map_err(cannot_watch)?;
-                    // A file may have been saved since it was read.
-                    note_change(&self.burst);
-                }
+    fn list_folders(&mut self, watch: &Watch) {
+        self.listed_at = watch.progress();
+        let host = watch.binder.scopes().host();
+        let folders_of = |scope: &Scope| -> Vec<PathBuf> {
+            scope.roots().iter().filter_map(|root| root.folder()).map(Into::into).collect()
+        };
+        let host_roots = folders_of(host);
+        let mut roots = BTreeSet::from_iter(host_roots.iter().cloned());
+        let mut linked = BTreeSet::new();
+        for module in watch.loader.loaded_modules() {
+            let script = module.script();
+            if script.is_of(host) {
+                linked.extend(host_roots.iter().flat_map(|root| behind_link(root, script.path())));
+            } else if let Some(scope) = script.scope() {
+                // A mod's links stay within its folder, where their targets are watched.
+                roots.extend(folders_of(&scope));
             }
         }
-        Ok(())
+        self.folders.set(roots, linked);
     }
+}
 
-    fn is_due(&self) -> bool {
-        let mut burst = self.burst.lock().unwrap_or_else(PoisonError::into_inner);
-        burst
-            .take_if(|(first, last)| last.elapsed() >= QUIET || first.elapsed() >= PATIENCE)
-            .is_some()
+/// If a link lies on the way from a root to a file, the file, and its folder if that is behind the
+/// link too. A new file there may be what a broken module lacks.
+fn behind_link(root: &Path, path: &str) -> Vec<PathBuf> {
+    let file = root.join(path);
+    let mut steps = file.ancestors().take(Path::new(path).components().count());
+    match steps.position(Path::is_symlink) {
+        Some(depth) => file.ancestors().take(depth.min(1) + 1).map(Into::into).collect(),
+        None => Vec::new(),
     }
 }
 
