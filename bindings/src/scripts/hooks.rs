@@ -104,6 +104,10 @@ impl Hooks for ScriptHooks {
         collect::mark(self.scripts.binder(), world, marks)
     }
 
+    fn heap_bytes(&self) -> usize {
+        self.scripts.vm().lua().used_memory()
+    }
+
     fn closing(&self) {
         self.scripts.parts.close();
     }

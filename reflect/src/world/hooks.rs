@@ -45,6 +45,11 @@ pub trait Hooks: Any {
         Ok(())
     }
 
+    /// The size of the heap that [`mark`](Self::mark) walks.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
+
     /// The world is being dropped.
     fn closing(&self) {}
 }

@@ -9,6 +9,9 @@ use crate::world::object::Object;
 /// Fewer new managed objects than this never make a collection due.
 const LEAST_GROWTH: usize = 256;
 
+/// How much of the scripts' heap each new managed object pays to have walked.
+const HEAP_BYTES_PER_OBJECT: usize = 1024;
+
 impl World {
     /// Destroys every [managed](Lifetime::Managed) object that neither Rust nor a script can
     /// reach, cycles included, and returns how many there were.
@@ -31,20 +34,34 @@ impl World {
         }
         let count = garbage.len();
         self.lifetimes.survivors = self.store.live_with(Lifetime::Managed) - count;
+        self.lifetimes.script_heap = self.script_heap();
         let mut out = ErrorCollector::default();
         self.end_together(garbage, &mut out);
         out.finish().map(|()| count)
     }
 
     /// Collects if the managed objects have grown by half of all other objects since the last
-    /// collection, which keeps the cost for each new object constant.
+    /// collection, and if the walk over the scripts' heap is paid for too: by enough new objects,
+    /// or by that heap having grown by half. This keeps the cost for each new object, and each new
+    /// byte, constant.
     pub(crate) fn collect_if_due(&mut self) -> Result<usize> {
         let managed = self.store.live_with(Lifetime::Managed);
         self.lifetimes.survivors = self.lifetimes.survivors.min(managed);
         let growth = managed - self.lifetimes.survivors;
-        match growth >= LEAST_GROWTH.max((self.store.len() - growth) / 2) {
-            true => self.collect(),
-            false => Ok(0),
+        if growth < LEAST_GROWTH.max((self.store.len() - growth) / 2) {
+            return Ok(0);
         }
+        let heap = self.script_heap();
+        let before = self.lifetimes.script_heap.min(heap);
+        self.lifetimes.script_heap = before;
+        if growth >= before / HEAP_BYTES_PER_OBJECT || heap - before >= before / 2 {
+            self.collect()
+        } else {
+            Ok(0)
+        }
+    }
+
+    fn script_heap(&self) -> usize {
+        self.hooks.iter().map(|hooks| hooks.heap_bytes()).sum()
     }
 }

@@ -84,6 +84,8 @@ pub(super) struct Lifetimes {
     queued: Vec<Handle>,
     /// How many managed objects the last collection left.
     survivors: usize,
+    /// The least that the scripts' heap has been seen to hold since then, in bytes.
+    script_heap: usize,
     /// Whether a flush or a collection is running.
     sweeping: Rc<Cell<bool>>,
 }
