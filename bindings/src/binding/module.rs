@@ -273,6 +273,25 @@ impl Module {
         self.is_live_text.get()
     }
 
+    /// Shows `watch` its table and its functions, and then lets go of them. It can no longer be a
+    /// layer, but the `Super` of a running call still works.
+    pub(crate) fn release(&self, watch: impl Fn(Value) -> Result<()>) -> Result<()> {
+        let binder = self.binder()?;
+        let functions: Vec<_> = self.functions.borrow().values().cloned().collect();
+        functions.iter().try_for_each(|function| watch(binder.vm().fetch(function)?))?;
+        if let (Ok(table), Some(provided)) = (self.table(), self.provided.get()) {
+            // `State` may lead back to the table, so only the table may hold it from here on.
+            let provided: Table = binder.vm().fetch(provided)?;
+            table.raw_set("State", provided.raw_get::<Value>("State").or_error()?).or_error()?;
+            provided.raw_set("State", Value::Nil).or_error()?;
+            watch(Value::Table(table))?;
+        }
+        self.functions.take();
+        self.hooks.take();
+        self.value.take();
+        Ok(())
+    }
+
     /// Ends what a patch that was given as text has started.
     pub(crate) fn retire_text(&self) {
         if let Some(binder) = self.binder.upgrade().filter(|_| self.is_live_text.take()) {

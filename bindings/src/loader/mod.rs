@@ -5,6 +5,7 @@ mod globals;
 mod library;
 mod namespaces;
 mod reload;
+mod texts;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -13,7 +14,7 @@ use mlua::{Function, Table, Value};
 use overlua_override::__private::Layers;
 use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 pub(crate) use globals::define_globals;
 pub(crate) use library::{LIBRARY_NAME, Library};
@@ -22,6 +23,7 @@ pub(crate) use namespaces::Namespaces;
 pub(crate) use reload::reload;
 pub(crate) use reload::reload_named;
 
+use self::texts::TextPatches;
 use crate::binding::{Binder, Module};
 use crate::scope::{Origin, Scope, Started, Transaction, unloaded};
 use crate::source;
@@ -36,8 +38,7 @@ pub(crate) struct Loader {
     running: RefCell<Vec<RunningFile>>,
     /// The batch that is being reloaded.
     reloading: RefCell<Option<Rc<[reload::Replacement]>>>,
-    /// The patches that were given as text, by name, with that text.
-    texts: RefCell<FxHashMap<String, (Rc<Module>, String)>>,
+    texts: TextPatches,
     files_run: Cell<u64>,
 }
 
@@ -64,7 +65,7 @@ impl Loader {
             library: Library::default(),
             running: RefCell::default(),
             reloading: RefCell::default(),
-            texts: RefCell::default(),
+            texts: TextPatches::default(),
             files_run: Cell::new(0),
         })
     }
@@ -91,7 +92,7 @@ impl Loader {
     pub(crate) fn clear(&self) {
         self.namespaces.clear();
         self.library.clear();
-        self.texts.take();
+        self.texts.clear();
     }
 
     /// Whether no file is running, and none is due to.
@@ -176,10 +177,9 @@ impl Loader {
         text: &str,
     ) -> Result<Rc<Module>> {
         self.binder.vm().check(world)?;
-        match self.texts.borrow().get(name) {
-            Some((module, known)) if module.is_live_text() && known == text => {
-                return Ok(module.clone());
-            }
+        self.texts.sweep(&self.binder)?;
+        match self.texts.get(name, text) {
+            Some((module, true)) if module.is_live_text() => return Ok(module),
             Some((module, _)) if module.is_patch() => {
                 let message =
                     format!("another patch named `{name}` is installed; restore it first");
@@ -196,8 +196,7 @@ impl Loader {
             None,
         )?;
         module.mark_as_text();
-        // A retired module stays for the calls that are still running, until its name is used again.
-        let _old = self.texts.borrow_mut().insert(name.into(), (module.clone(), text.into()));
+        self.texts.insert(name, &module, text);
         self.forget_on_failure(transaction, &module);
         Ok(module)
     }

@@ -93,7 +93,14 @@ impl ScriptIndex {
         self.0.borrow().get(chunk)?.upgrade()
     }
 
-    /// Whether a script has ever had this chunk name.
+    /// Forgets a chunk name that no script has any longer.
+    pub(crate) fn forget_unused(&self, chunk: &[u8]) {
+        if self.by_chunk(chunk).is_none() {
+            self.0.borrow_mut().remove(chunk);
+        }
+    }
+
+    /// Whether a script has had this chunk name, and it is not forgotten.
     pub(crate) fn knows(&self, chunk: &[u8]) -> bool {
         self.0.borrow().contains_key(chunk)
     }
