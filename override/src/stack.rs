@@ -1,10 +1,12 @@
 //! The order of layers.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 use overlua_reflect::__private::Handler;
 use overlua_reflect::{ClassInfo, FunctionInfo};
+use rustc_hash::FxHashMap;
 
 use crate::source::{LayerSource, SourceId, chain};
 
@@ -123,7 +125,7 @@ pub(crate) type Applied = (Attachment, Option<usize>, usize);
 
 /// Orders the sources of `applied`. A source that would appear twice keeps its lowest place.
 pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: bool) -> Vec<Placed> {
-    let mut all = Vec::new();
+    let mut all = Vec::with_capacity(applied.len());
     for (attachment, on, index) in applied.iter().filter(|(a, ..)| suspended_too || !a.suspended) {
         all.extend(chain(attachment.source.clone()).enumerate().map(|(link, source)| Placed {
             source,
@@ -134,11 +136,16 @@ pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: boo
         }));
     }
     all.sort_by_key(|placed| placed.place);
-    let mut kept: Vec<Placed> = Vec::new();
+    let mut kept: Vec<Placed> = Vec::with_capacity(all.len());
+    let mut indices =
+        FxHashMap::<_, usize>::with_capacity_and_hasher(all.len(), Default::default());
     for placed in all {
-        match kept.iter_mut().find(|lower| Rc::ptr_eq(&lower.source, &placed.source)) {
-            Some(lower) => lower.direct |= placed.direct,
-            None => kept.push(placed),
+        match indices.entry(SourceId::of(&*placed.source)) {
+            Entry::Occupied(lower) => kept[*lower.get()].direct |= placed.direct,
+            Entry::Vacant(entry) => {
+                entry.insert(kept.len());
+                kept.push(placed);
+            }
         }
     }
     kept.reverse();
@@ -159,13 +166,16 @@ impl Stack {
             };
             active.iter().filter(applies).filter_map(link).collect()
         };
+        let sources = |all: &[Placed]| all.iter().map(|placed| placed.source.clone()).collect();
+        let attached = if applied.iter().any(|(attachment, ..)| attachment.suspended) {
+            sources(&arrange(class, applied, true))
+        } else {
+            sources(&active)
+        };
         let slots = (0..class.slot_count()).map(|slot| class.function_in_slot(slot));
         Self {
             links: slots.map(|function| function.map(links_of).unwrap_or_default()).collect(),
-            attached: arrange(class, applied, true)
-                .into_iter()
-                .map(|placed| placed.source)
-                .collect(),
+            attached,
             active,
         }
     }

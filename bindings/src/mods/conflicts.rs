@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use overlua_override::__private::{Group, LayerSource, Layers};
 use overlua_reflect::World;
+use rustc_hash::FxHashMap;
 
 use super::Mod;
-use super::order::are_related;
+use super::relations::{MOST_CLASHES, Relations};
 use crate::binding::Module;
 use crate::vm::Vm;
 
@@ -16,21 +17,23 @@ pub(super) fn warn_of_shared_helpers(vm: &Vm, world: &mut World, mods: &[Rc<Mod>
     let mut tables = Layers::of(world).tables_under(world, None);
     tables.sort_by_key(|table| (table.class().depth(), table.class().index()));
     let mut reported = BTreeSet::new();
-    let manifests: Vec<_> = mods.iter().map(|mod_| &mod_.manifest).collect();
+    let mut relations = Relations::new(mods.iter().map(|mod_| &mod_.manifest));
     for table in tables {
         let (class, stack) = (table.class(), Group::of(&table).stack());
-        let mut helpers: Vec<(String, Rc<Module>)> = Vec::new();
+        let mut helpers = FxHashMap::<String, Vec<Rc<Module>>>::default();
         for module in stack.active().iter().filter_map(|placed| Module::of(&placed.source)) {
             let Some(owner) = module.owner() else { continue };
             for (name, value) in module.members().unwrap_or_default() {
                 if !value.is_function() || class.find_function(&name).is_some() {
                     continue;
                 }
-                for (_, upper) in helpers.iter().filter(|(other, _)| *other == name) {
+                let uppers = helpers.entry(name.clone()).or_default();
+                let is_unrelated = |upper: &&Rc<Module>| {
+                    !relations.are_related(owner, upper.owner().unwrap_or_default())
+                };
+                for upper in uppers.iter().rev().filter(is_unrelated).take(MOST_CLASHES) {
                     let other = upper.owner().unwrap_or_default();
-                    if !are_related(&manifests, owner, other)
-                        && reported.insert((name.clone(), upper.id(), module.id()))
-                    {
+                    if reported.insert((name.clone(), upper.id(), module.id())) {
                         vm.warn(format!(
                             "the unrelated mods `{other}` and `{owner}` both define `{name}` \
                                  on {}, and `{}` hides `{}`; make it a local function",
@@ -40,7 +43,7 @@ pub(super) fn warn_of_shared_helpers(vm: &Vm, world: &mut World, mods: &[Rc<Mod>
                         ));
                     }
                 }
-                helpers.push((name, module.clone()));
+                uppers.push(module.clone());
             }
         }
     }

@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 use super::conflicts::warn_of_shared_helpers;
 use super::order::{dependency_failed, plan};
 use super::placement::{self, take_layers};
+use super::relations::named_by;
 use super::{Discovery, Mod, ModFailure, ModInfo, ModReport, Mods, Package};
 use crate::binding::{attach, check_against};
 use crate::loader::define_globals;
@@ -158,10 +159,21 @@ impl Mods {
         let unloaded = mods.iter().map(|mod_| self.info(mod_)).collect();
         let failures = mods.iter().rev().filter_map(|mod_| self.remove_mod(world, mod_).err());
         let outcome = Error::gather(failures.collect());
-        if self.binder.vm().check(world).is_ok() {
+        if self.binder.vm().check(world).is_ok() && self.have_ordered_others(&mods) {
             self.restack(world);
         }
         outcome.map(|()| unloaded)
+    }
+
+    /// Whether a manifest ties one of these unloaded mods to a loaded one. If none does, the rest
+    /// lie as they would have without them.
+    fn have_ordered_others(&self, gone: &[Rc<Mod>]) -> bool {
+        let names: FxHashSet<&str> = gone.iter().map(|mod_| mod_.name()).collect();
+        let named: FxHashSet<&str> =
+            gone.iter().flat_map(|mod_| named_by(&mod_.manifest)).collect();
+        self.list.borrow().iter().any(|mod_| {
+            named.contains(mod_.name()) || named_by(&mod_.manifest).any(|name| names.contains(name))
+        })
     }
 
     fn remove_mod(&self, world: &mut World, mod_: &Rc<Mod>) -> Result<()> {

@@ -9,6 +9,7 @@ pub(crate) mod manifest;
 pub(crate) mod order;
 mod oversight;
 mod placement;
+pub(crate) mod relations;
 mod reload;
 mod report;
 
@@ -18,6 +19,7 @@ use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
+use rustc_hash::FxHashSet;
 
 pub(crate) use discover::{Discovery, Package};
 pub use report::{ModFailure, ModInfo, ModReport};
@@ -128,8 +130,10 @@ impl Mods {
     /// A mod and all that depend on it, from the lowest up.
     fn with_dependents(&self, name: &str) -> Result<Vec<Rc<Mod>>> {
         let mut found = vec![self.find(name)?];
+        let mut names = FxHashSet::from_iter([name.to_owned()]);
         for mod_ in self.all() {
-            if found.iter().any(|other| mod_.scope.depends_on(other.name())) {
+            if mod_.manifest.depends.iter().any(|(other, _)| names.contains(other.as_str())) {
+                names.insert(mod_.name().to_owned());
                 found.push(mod_);
             }
         }

@@ -51,23 +51,6 @@ pub(crate) fn plan(loaded: &[&Manifest], new: &[&Manifest]) -> Plan {
     }
 }
 
-/// Whether either mod's manifest names the other, directly or through others.
-pub(crate) fn are_related(manifests: &[&Manifest], first: &str, second: &str) -> bool {
-    let knows = |name: &str, other: &str| {
-        let (mut seen, mut pending) = (BTreeSet::new(), vec![name]);
-        while let Some(name) = pending.pop() {
-            let manifest = manifests.iter().find(|manifest| manifest.name.as_str() == name);
-            if let Some(manifest) = manifest.filter(|_| seen.insert(name)) {
-                let depends = manifest.depends.iter().map(|(name, _)| name);
-                let named = depends.chain(&manifest.after).chain(&manifest.before);
-                pending.extend(named.map(|name| name.as_str()));
-            }
-        }
-        seen.contains(other)
-    };
-    knows(first, second) || knows(second, first)
-}
-
 /// The error for a mod whose dependency is installed but has failed.
 pub(crate) fn dependency_failed(manifest: &Manifest, dependency: &Name) -> Error {
     let cause = format_args!("depends on `{dependency}`, which failed to load");

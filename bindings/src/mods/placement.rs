@@ -1,10 +1,12 @@
 //! Where the layers of mods lie.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use overlua_override::__private::{Attachment, Layers, SourceId, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::{Error, World};
+use rustc_hash::FxHashMap;
 
 use super::Mod;
 use super::order::plan;
@@ -80,21 +82,35 @@ pub(super) fn take_layers(
 /// trade places only with each other.
 pub(super) fn restack(world: &mut World, mods: &mut [Rc<Mod>]) {
     let ranking = plan(&Vec::from_iter(mods.iter().map(|mod_| &mod_.manifest)), &[]).ranking;
-    mods.sort_by_cached_key(|mod_| ranking.iter().position(|name| name == mod_.name()));
-    let (placed, mut patches, mut priority) = (placements(world, false), Vec::new(), i32::MIN);
+    let ranks: FxHashMap<&str, usize> = ranking.iter().map(String::as_str).zip(0..).collect();
+    mods.sort_by_cached_key(|mod_| ranks.get(mod_.name()).copied());
+    let layers = Layers::of(world);
+    let mut placed = FxHashMap::default();
+    for (target, attachment) in layers.all_attachments(world, false) {
+        if let (Target::Class(class), LayerKind::Patch) = (target, attachment.kind) {
+            placed.insert((class, SourceId::of(&*attachment.source)), attachment.sequence);
+        }
+    }
+    let mut patches = Vec::new();
+    let mut sequences = Vec::new();
+    let mut priority = i32::MIN;
     for mod_ in &*mods {
         // A mod that must follow one of a higher priority has to lie above it too.
         priority = priority.max(mod_.manifest.priority);
-        let first = patches.len();
-        patches.extend(placed.iter().filter(|p| p.is_patch_of(mod_)).map(|p| (p, priority)));
-        patches[first..].sort_by_key(|(patch, _)| match patch.target {
-            Target::Class(class) => world.registry().class_at(class).depth(),
-            Target::Object(_) => 0,
-        });
+        for (class, module) in mod_.patches.borrow().iter() {
+            let patch = (*class, SourceId::of(&**module));
+            if let Some(sequence) = placed.remove(&patch) {
+                patches.push((patch, priority));
+                sequences.push(sequence);
+            }
+        }
     }
-    let mut sequences: Vec<u64> = patches.iter().map(|(p, _)| p.attachment.sequence).collect();
     sequences.sort_unstable();
-    for ((patch, priority), sequence) in patches.into_iter().zip(sequences) {
-        patch.adjust(world, |to| (to.priority, to.sequence) = (priority, sequence));
+    let mut by_class = BTreeMap::<usize, FxHashMap<_, _>>::new();
+    for (((class, source), priority), sequence) in patches.into_iter().zip(sequences) {
+        by_class.entry(class).or_default().insert(source, (priority, sequence));
+    }
+    for (class, ranks) in by_class {
+        layers.reorder(world, class, |source| ranks.get(&source).copied());
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use overlua_reflect::__private::{ErrorCollector, ErrorExt, Hooks, Object, Table, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Group, Layers, Target};
 use crate::source::{Args, LayerSource, SourceId};
@@ -38,10 +38,8 @@ impl Edit {
 type Sources = Rc<[Rc<dyn LayerSource>]>;
 
 fn lacking(all: &[Rc<dyn LayerSource>], others: &[Rc<dyn LayerSource>]) -> Sources {
-    all.iter()
-        .filter(|source| !others.iter().any(|other| Rc::ptr_eq(source, other)))
-        .cloned()
-        .collect()
+    let others: FxHashSet<_> = others.iter().map(|other| SourceId::of(&**other)).collect();
+    all.iter().filter(|source| !others.contains(&SourceId::of(&***source))).cloned().collect()
 }
 
 /// What a change does to one object.
@@ -245,9 +243,8 @@ impl<'a> Run<'a> {
         let before = Group::of(table).stack();
         self.layers.rebuild(table);
         let after = Group::of(table).stack();
-        for gone in
-            before.active().iter().filter(|p| after.place_of(SourceId::of(&*p.source)).is_none())
-        {
+        let after: FxHashSet<_> = after.active().iter().map(|p| SourceId::of(&*p.source)).collect();
+        for gone in before.active().iter().filter(|p| !after.contains(&SourceId::of(&*p.source))) {
             let (class, time) = (Target::Class(table.class().index()), self.layers.next_number());
             self.layers.ledger(class, |ledger| ledger.add_ghost(&gone.source, gone.place, time));
         }

@@ -106,6 +106,28 @@ impl Layers {
         }
     }
 
+    /// Gives any number of a class's patches a new priority and sequence, with one rebuild. No hook
+    /// runs.
+    pub fn reorder(
+        &self,
+        world: &World,
+        class: usize,
+        rank: impl Fn(SourceId) -> Option<(i32, u64)>,
+    ) {
+        let target = Target::Class(class);
+        let mut list = self.attachments(world, target).unwrap_or_default();
+        let mut has_changed = false;
+        for patch in list.iter_mut().filter(|attachment| attachment.kind == LayerKind::Patch) {
+            if let Some(new) = rank(SourceId::of(&*patch.source)) {
+                has_changed |= new != (patch.priority, patch.sequence);
+                (patch.priority, patch.sequence) = new;
+            }
+        }
+        if has_changed {
+            self.store(world, target, list);
+        }
+    }
+
     /// Removes an attachment, even if a hook fails.
     pub fn detach(
         &self,

@@ -17,7 +17,7 @@ pub use listing::{Override, WorldOverrides};
 
 use crate::ledger::Ledger;
 use crate::source::{LayerSource, SourceId};
-use crate::stack::{Applied, Attachment, AttachmentKey, LayerKind, Place, Stack, position};
+use crate::stack::{Applied, Attachment, AttachmentKey, LayerKind, Place, Stack};
 
 /// What a layer is attached to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -175,10 +175,13 @@ impl Layers {
     pub(crate) fn applied(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Applied> {
         let classes = self.classes.borrow();
         let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Applied> {
-            list.iter()
-                .enumerate()
-                .map(|(index, a)| (a.clone(), on, position(list, index)))
-                .collect()
+            let mut patches = 0;
+            let number = |attachment: &Attachment| {
+                let position = patches;
+                patches += usize::from(attachment.kind == LayerKind::Patch);
+                (attachment.clone(), on, position)
+            };
+            list.iter().map(number).collect()
         };
         let inherited = lineage(class)
             .filter_map(|base| Some(numbered(classes.get(&base.index())?, Some(base.index()))));

@@ -87,6 +87,11 @@ impl Finding {
         }
     }
 
+    /// The finding in a file that has this many more lines above it.
+    pub(super) fn below(self, lines: usize) -> Self {
+        Self { line: self.line + lines, ..self }
+    }
+
     /// A finding from a message that starts with `name:line:` or `name:line:column:`.
     pub(super) fn parsed(code: Code, file: &str, text: &str, name: &str, message: &str) -> Self {
         fn number(text: &str) -> Option<(usize, &str)> {

@@ -10,6 +10,7 @@ mod project;
 mod sandboxed;
 mod survey;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -68,7 +69,7 @@ fn add_named(project: &mut Project, path: &Path) -> Result<(), Failure> {
         true => Folder::new(path).list()?.iter().map(|below| path.join(below)).collect(),
         false => vec![path.to_owned()],
     };
-    let known: Vec<PathBuf> = project.files.iter().map(|file| identity(&file.name)).collect();
+    let known: HashSet<PathBuf> = project.files.iter().map(|file| identity(&file.name)).collect();
     for path in paths.iter().filter(|path| !known.contains(&identity(path))) {
         let bytes = files::read(path)?;
         if !path.ends_with(MANIFEST_FILE) {

@@ -1,6 +1,6 @@
 //! Mods: their manifests, their order, and where they get in each other's way.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -13,6 +13,7 @@ use super::project::{Project, Scope, identity};
 use crate::binding::{Verdict, judge};
 use crate::cli::files;
 use crate::mods::manifest::{MANIFEST_FILE, Manifest};
+use crate::mods::relations::{MOST_CLASHES, Relations};
 use crate::mods::{Discovery, Package, order};
 use crate::source::decode_text;
 
@@ -110,7 +111,8 @@ pub(super) fn read(
             }
         }
     }
-    let rank = |patch: &Patch| plan.order.iter().position(|&index| first + index == patch.scope);
+    let ranks: HashMap<usize, usize> = plan.order.iter().map(|at| first + at).zip(0..).collect();
+    let rank = |patch: &Patch| ranks.get(&patch.scope);
     patches.retain(|patch| rank(patch).is_some());
     patches.sort_by_key(rank);
     Ok(patches)
@@ -131,49 +133,52 @@ pub(super) fn conflicts(
     patches: &[Patch],
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (position, upper) in patches.iter().enumerate() {
-        for lower in patches[..position].iter().filter(|lower| lower.scope != upper.scope) {
-            let (a, b) = (registry.class_at(upper.class), registry.class_at(lower.class));
-            let Some((class, _)) = [(a, b), (b, a)].into_iter().find(|(a, b)| a.is_child_of(b))
-            else {
-                continue;
-            };
-            let hidden: BTreeSet<&str> =
-                functions(project, links, lower).map(|(_, member, _)| &*member.name.text).collect();
-            let (own, other) = (project.mod_name(upper.scope), project.mod_name(lower.scope));
-            let (own, other) = (own.unwrap_or_default(), other.unwrap_or_default());
-            let packages = project.scopes.iter().filter_map(|scope| scope.package.as_ref());
-            let manifests: Vec<_> = packages.map(|package| &package.manifest).collect();
-            let is_related = order::are_related(&manifests, own, other);
-            for (file, member, function) in functions(project, links, upper) {
-                let name = &member.name.text;
-                if !hidden.contains(&**name) || function.uses_super && !function.uses_overridden {
-                    continue;
-                }
+    let packages = project.scopes.iter().filter_map(|scope| scope.package.as_ref());
+    let mut relations = Relations::new(packages.map(|package| &package.manifest));
+    // The patches so far that define each name.
+    let mut definers = HashMap::<&str, Vec<&Patch>>::new();
+    for upper in patches {
+        let own = project.mod_name(upper.scope).unwrap_or_default();
+        for (file, member, function) in functions(project, links, upper) {
+            let name = member.name.text.as_str();
+            let clash = |lower: &&Patch| {
+                let (a, b) = (registry.class_at(upper.class), registry.class_at(lower.class));
+                let (class, _) = [(a, b), (b, a)].into_iter().find(|(a, b)| a.is_child_of(b))?;
+                let other = project.mod_name(lower.scope).unwrap_or_default();
                 let mut subclasses = registry.classes().filter(|other| other.is_child_of(class));
-                let is_override = subclasses.any(|class| class.find_function(name).is_some());
-                let message = match () {
-                    _ if is_override && function.uses_overridden => format!(
+                let mut is_override =
+                    || subclasses.any(|class| class.find_function(name).is_some());
+                let is_related = relations.are_related(own, other);
+                if is_related && !function.uses_overridden {
+                    return None;
+                }
+                Some(match is_override() {
+                    true if function.uses_overridden => format!(
                         "mod `{own}` calls `Overridden` in `{name}`, which skips the mod `{other}`; \
                          `Super` would run it"
                     ),
-                    _ if is_related => continue,
-                    _ if is_override => format!(
+                    _ if is_related => return None,
+                    true => format!(
                         "mod `{own}` never calls `Super` in `{name}`, so that of the unrelated mod \
                          `{other}` never runs; call it, or name `{other}` in `after`"
                     ),
-                    _ if is_hook(name, class) => continue,
-                    _ => format!(
+                    false => format!(
                         "the unrelated mods `{own}` and `{other}` both define `{name}` on {}; \
                          make it a local function",
                         class.name()
                     ),
-                };
-                findings.push(project.files[file].finding(
-                    Code::CONFLICT,
-                    &member.name.span,
-                    message,
-                ));
+                })
+            };
+            let lowers = definers.entry(name).or_default();
+            let passes_on = function.uses_super && !function.uses_overridden;
+            if !passes_on && !is_hook(name, registry.class_at(upper.class)) {
+                let others = lowers.iter().rev().filter(|lower| lower.scope != upper.scope);
+                findings.extend(others.filter_map(clash).take(MOST_CLASHES).map(|message| {
+                    project.files[file].finding(Code::CONFLICT, &member.name.span, message)
+                }));
+            }
+            if lowers.last().is_none_or(|last| !std::ptr::eq(*last, upper)) {
+                lowers.push(upper);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What a Lua file defines and names, read from its syntax alone.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use tree_sitter::{Node, Parser};
@@ -77,15 +78,16 @@ impl Outline {
         }
         outline.survey = Survey::read(tree.root_node(), text);
         let statements = children(tree.root_node());
+        let top = Top::new(&reader, &statements);
         let returned = statements.iter().find(|node| node.kind() == "return_statement");
         outline.returns = returned.is_some();
         match returned.and_then(|node| children(*children(*node).first()?).first().copied()) {
             Some(table) if table.kind() == "identifier" => {
                 for &statement in &statements {
-                    reader.statement(statement, reader.text(table), &statements, &mut outline);
+                    reader.statement(statement, reader.text(table), &top, &mut outline);
                 }
             }
-            Some(table) => outline.members = reader.constructor(table, &statements),
+            Some(table) => outline.members = reader.constructor(table, &top),
             None => {}
         }
         Some(outline)
@@ -132,7 +134,7 @@ impl Reader<'_> {
     }
 
     /// Notes what a statement at the top of the file adds to the table named `table`.
-    fn statement(&self, statement: Node<'_>, table: &str, top: &[Node<'_>], outline: &mut Outline) {
+    fn statement(&self, statement: Node<'_>, table: &str, top: &Top<'_>, outline: &mut Outline) {
         let mut define = |target: Node<'_>, value: Node<'_>| {
             let key = target.child_by_field_name("method").or(target.child_by_field_name("field"));
             let name = match key.filter(|_| self.field(target, "table") == table) {
@@ -161,7 +163,7 @@ impl Reader<'_> {
         bases.split(',').filter_map(|base| base.split_whitespace().next()).map(Into::into).collect()
     }
 
-    fn constructor(&self, table: Node<'_>, top: &[Node<'_>]) -> Vec<Member> {
+    fn constructor(&self, table: Node<'_>, top: &Top<'_>) -> Vec<Member> {
         let fields = children(table).into_iter().filter(|node| node.kind() == "field");
         let members = fields.filter_map(|field| {
             let key = field.child_by_field_name("name")?;
@@ -175,7 +177,7 @@ impl Reader<'_> {
         members.collect()
     }
 
-    fn value(&self, value: Node<'_>, has_colon: bool, top: &[Node<'_>]) -> Definition {
+    fn value(&self, value: Node<'_>, has_colon: bool, top: &Top<'_>) -> Definition {
         match value.kind() {
             "function_declaration" | "function_definition" => {
                 let params = value.child_by_field_name("parameters").map(children);
@@ -192,10 +194,7 @@ impl Reader<'_> {
                 })
             }
             "identifier" => {
-                let declared = top.iter().rfind(|&&node| {
-                    node.kind() == "function_declaration"
-                        && self.field(node, "name") == self.text(value)
-                });
+                let declared = top.functions.get(self.text(value));
                 declared.map_or(Definition::Unknown, |&function| self.value(function, false, top))
             }
             "number" | "string" | "true" | "false" | "table_constructor" => Definition::Data,
@@ -204,14 +203,39 @@ impl Reader<'_> {
     }
 
     /// Whether a function uses a name from the top of the file that leads to `Super`.
-    fn uses_alias(&self, function: Node<'_>, top: &[Node<'_>]) -> bool {
-        let leads_on = top.iter().filter(|&&node| self.text(node).contains("Super"));
-        let mut names = leads_on.flat_map(|&node| {
-            let targets = assignments(node).map(|(target, _)| target);
-            targets.chain(node.child_by_field_name("name").filter(|n| n.kind() == "identifier"))
-        });
-        let body = self.field(function, "body");
-        names.any(|name| body.contains(self.text(name)))
+    fn uses_alias(&self, function: Node<'_>, top: &Top<'_>) -> bool {
+        let body = function.child_by_field_name("body").filter(|_| !top.aliases.is_empty());
+        body.into_iter().flat_map(descendants).any(|node| {
+            (node.kind() == "identifier" || node.kind().ends_with("index_expression"))
+                && top.aliases.contains(self.text(node))
+        })
+    }
+}
+
+/// What the statements at the top of a file declare.
+#[derive(Default)]
+struct Top<'a> {
+    /// The last function of each name.
+    functions: HashMap<&'a str, Node<'a>>,
+    /// What is assigned or declared by a statement that has `Super` in it.
+    aliases: HashSet<&'a str>,
+}
+
+impl<'a> Top<'a> {
+    fn new(reader: &'a Reader<'_>, statements: &[Node<'a>]) -> Self {
+        let mut top = Self::default();
+        for &statement in statements {
+            if statement.kind() == "function_declaration" {
+                top.functions.insert(reader.field(statement, "name"), statement);
+            }
+            if reader.text(statement).contains("Super") {
+                let name = statement.child_by_field_name("name");
+                let targets = assignments(statement).map(|(target, _)| target);
+                let names = targets.chain(name.filter(|name| name.kind() == "identifier"));
+                top.aliases.extend(names.map(|name| reader.text(name)));
+            }
+        }
+        top
     }
 }
 

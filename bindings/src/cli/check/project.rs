@@ -1,5 +1,6 @@
 //! The host's scripts and the mods, read but not run.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::ops::Range;
@@ -34,11 +35,18 @@ pub(super) struct File {
     pub(super) text: String,
     /// Empty if the file does not compile.
     pub(super) outline: Outline,
+    /// Where each line but the first starts in `text`.
+    line_starts: OnceCell<Vec<usize>>,
 }
 
 impl File {
     pub(super) fn finding(&self, code: Code, span: &Range<usize>, message: String) -> Finding {
-        Finding::at(code, &self.name, &self.text, span.clone(), message)
+        let find = || self.text.match_indices('\n').map(|(end, _)| end + 1).collect();
+        let starts = self.line_starts.get_or_init(find);
+        let above = starts.partition_point(|&start| start <= span.start);
+        let start = above.checked_sub(1).map_or(0, |line| starts[line]);
+        let span = span.start - start..span.end - start;
+        Finding::at(code, &self.name, &self.text[start..], span, message).below(above)
     }
 }
 
@@ -47,6 +55,8 @@ pub(super) struct Project {
     pub(super) files: Vec<File>,
     /// The files by scope, root and path below it.
     places: HashMap<(usize, usize, String), usize>,
+    /// The first scope of each mod's name.
+    mods: HashMap<String, usize>,
     /// The state that scripts would run in. Here it only compiles them.
     lua: Lua,
     sandbox: Sandbox,
@@ -62,6 +72,7 @@ impl Project {
             scopes,
             files,
             places,
+            mods: HashMap::new(),
             lua,
             sandbox: sandbox.clone(),
             provided: HashSet::new(),
@@ -72,6 +83,9 @@ impl Project {
     /// Reads the files of the host, which comes first, or of a mod.
     pub(super) fn add_scope(&mut self, scope: Scope) -> Result<()> {
         let (index, roots) = (self.scopes.len(), scope.roots.clone());
+        if let Some(package) = &scope.package {
+            self.mods.entry(package.manifest.name.as_str().into()).or_insert(index);
+        }
         self.scopes.push(scope);
         for (root, source) in roots.iter().enumerate() {
             let paths = source.list().map_err(|error| {
@@ -115,7 +129,13 @@ impl Project {
         });
         let provided = outline.iter().flat_map(|outline| &outline.survey.provided);
         self.provided.extend(provided.map(|name| (scope, name.replace('/', "."))));
-        self.files.push(File { scope, name, text, outline: outline.unwrap_or_default() });
+        self.files.push(File {
+            scope,
+            name,
+            text,
+            outline: outline.unwrap_or_default(),
+            line_starts: OnceCell::new(),
+        });
         self.files.len() - 1
     }
 
@@ -152,7 +172,7 @@ impl Project {
     }
 
     pub(super) fn scope_of(&self, name: &str) -> Option<usize> {
-        (0..self.scopes.len()).find(|&scope| self.mod_name(scope) == Some(name))
+        self.mods.get(name).copied()
     }
 
     pub(super) fn is_confined(&self, scope: usize) -> bool {

@@ -1,7 +1,10 @@
 //! Costs that must grow no faster than the work. Each test counts, and none reads a clock.
 
+mod collection;
 mod listeners;
 mod lists;
+mod mods;
+mod patches;
 
 /// Fails unless four times the size costs less than six times as much. The square would be 16.
 #[track_caller]
