@@ -5,6 +5,7 @@
 
 pub mod build_time;
 mod game;
+mod growth;
 mod heap;
 pub mod instructions;
 pub mod measure;

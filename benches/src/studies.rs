@@ -9,14 +9,18 @@ use crate::game::{Actor, Game, Unit};
 use crate::measure::Who;
 use crate::peers::handwritten::Peer;
 use crate::table::{head, line, number};
-use crate::{Outcome, heap, rows, scaled};
+use crate::{Outcome, growth, heap, rows, scaled};
 
 /// Measures something, and prints a table.
 pub type Study = fn() -> Outcome<()>;
 
 /// Every study with its name, in the report's order.
-pub const ALL: &[(&str, Study)] =
-    &[("frames", frames), ("collection", collection), ("memory", memory)];
+pub const ALL: &[(&str, Study)] = &[
+    ("frames", frames),
+    ("collection", collection),
+    ("growth", growth::report),
+    ("memory", memory),
+];
 
 fn milliseconds(time: Duration) -> String {
     number(time.as_secs_f64() * 1e3)
