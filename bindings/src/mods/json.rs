@@ -65,6 +65,7 @@ impl Document {
         let hint = match rest.chars().next() {
             _ if error.is_eof() => "",
             Some('/' | '#') => "; JSON has no comments",
+            Some('`') => "; remove the Markdown fence around the JSON",
             Some('\'' | '“' | '”') => "; JSON strings take straight double quotes",
             _ => "",
         };

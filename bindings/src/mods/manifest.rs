@@ -130,8 +130,7 @@ impl Manifest {
             before: sorted(collection("before").map(|node| mod_names(node, "`before`")), |name| {
                 name
             })?,
-            priority: field("priority")
-                .map_or(Ok(0), |node| node.get("`priority`", "a 32-bit integer"))?,
+            priority: field("priority").map_or(Ok(0), priority)?,
             main: field("main").map(|node| module_name(node, "`main`")).transpose()?,
             patches: sorted(collection("patches").map(patches), |(class, _)| class)?,
             document,
@@ -222,6 +221,15 @@ fn module_name(node: Node<'_>, subject: &str) -> Result<Name> {
     let module = qualified.map_or(&*name, |(_, module)| module);
     check_module_name(module).map_err(|error| node.error(error))?;
     Ok(Name::new(name, node))
+}
+
+/// It may be written as `3.0`, as by a tool that has only floats.
+fn priority(node: Node<'_>) -> Result<i32> {
+    const EXPECTED: &str = "a 32-bit integer";
+    match node.get::<f64>("`priority`", EXPECTED)? {
+        number if f64::from(number as i32) == number => Ok(number as i32),
+        _ => node.get("`priority`", EXPECTED),
+    }
 }
 
 /// One name, or a list of them.

@@ -27,7 +27,11 @@ pub(crate) fn decode(bytes: &[u8], path: &str) -> Result<Vec<u8>> {
         code.drain(..memchr::memchr2(b'\n', b'\r', &code).unwrap_or(code.len()));
     }
     if code.trim_ascii_start().first() == Some(&BYTECODE_MARK) {
-        return Err(syntax(path, 1, "this is precompiled bytecode; only source text is loaded"));
+        let cause = match code.trim_ascii_start().get(1) {
+            Some(b'[') => "this starts with a terminal's colour code; save it as plain text",
+            _ => "this is precompiled bytecode; only source text is loaded",
+        };
+        return Err(syntax(path, 1, cause));
     }
     Ok(code)
 }
@@ -89,6 +93,7 @@ mod tests {
         let dump = mlua::Lua::new().load("return 1").into_function().unwrap().dump(true);
         assert!(failure(&dump).contains("bytecode"));
         assert!(failure(&[b"#!lua\n", &*dump].concat()).contains("bytecode"));
+        assert!(failure(b"\x1b[32mreturn").contains("colour code"));
         for bytes in with_marks("\x1bLuaT").into_iter().chain(with_marks("#!lua\n\x1bLuaT")) {
             assert!(failure(&bytes).contains("bytecode"));
         }

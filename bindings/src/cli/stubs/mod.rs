@@ -18,7 +18,8 @@ const MARK: &str = "-- Written by the `stubs` command, which replaces it.";
 pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
     let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
     let native = native::definitions(&Schema::in_lua(&host.registry).0);
-    let built_in = format!("{built_in}\nreturn overlua\n");
+    // Behind a condition, so that the two files still run as one chunk when they are joined.
+    let built_in = format!("{built_in}\nif ... then return overlua end\n");
     // `---@meta` gives the name by which `require` finds the file, and `_` is none.
     for (name, module, text) in
         [("overlua.d.lua", "overlua", built_in), ("native.d.lua", "_", native)]

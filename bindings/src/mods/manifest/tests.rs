@@ -4,7 +4,7 @@ use super::*;
 
 const FULL: &str = r#"{ "name": "Café Noir", "version": "1.2.0", "format": 1,
   "depends": { "core": "^1", "base": ">=0.3, <2" }, "after": ["ui", "audio"], "before": ["late"],
-  "priority": -3, "main": "start", "patches": { "Goblin": "core:g", "Actor": "patches.actor" },
+  "priority": -3.0, "main": "start", "patches": { "Goblin": "core:g", "Actor": "patches.actor" },
   "description": "Harder.", "extra": { "author": ["anyone"] }, "$schema": "mod.schema.json" }"#;
 
 fn parse(text: &str) -> Result<Manifest> {
@@ -34,7 +34,7 @@ fn every_key_is_read_and_lists_are_sorted() {
     let patches = Vec::from_iter(m.patches.iter().map(|(c, m)| (c.as_str(), m.as_str())));
     assert_eq!(patches, [("Actor", "patches.actor"), ("Goblin", "core:g")]);
     assert_eq!(m.about.description.as_deref(), Some("Harder."));
-    assert_eq!(m.place(m.main.as_ref().unwrap()), "mod.json:3:27");
+    assert_eq!(m.place(m.main.as_ref().unwrap()), "mod.json:3:29");
 }
 
 #[test]
@@ -83,6 +83,7 @@ fn a_mistake_is_reported_with_its_place_and_cause() {
         let message = failure_with(member);
         assert!(message.starts_with(&format!("mod.json:{expected}")), "{member}: {message}");
     }
+    assert!(failure("```json\n{}\n```").contains("Markdown fence"));
     assert_eq!(failure(" \n"), "mod.json:1:1: the file is empty");
     assert_eq!(failure("[]"), "mod.json:1:1: a manifest must be an object, got a list");
     assert!(
