@@ -11,7 +11,9 @@ struct Spark {}
 /// A host whose Lua heap holds this many MiB.
 fn host(size: usize) -> Host {
     let mut host = Host::with(|registry| registry.register::<Spark>().map(drop), &[]);
-    host.exec(&format!("ballast = ('x'):rep({size} * 2 ^ 20) collectgarbage() collectgarbage()"));
+    host.exec(&format!("ballast = ('x'):rep({size} * 2 ^ 20)"));
+    // LuaJIT only halves the buffer that it built the string in with each collection.
+    host.exec("for _ = 1, 16 do collectgarbage() end");
     host.world.collect().unwrap();
     host
 }

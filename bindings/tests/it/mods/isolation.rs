@@ -6,6 +6,16 @@ use super::Game;
 use crate::host::{marking, says};
 
 #[test]
+fn an_item_that_a_mod_holds_follows_its_sort() {
+    let text = "bell.tones = { { 3 }, { 1 }, { 2 } }
+        local held = bell.tones[1]
+        table.sort(bell.tones, function(a, b) return a[1] < b[1] end)
+        held[1] = 9
+        assert(bell.tones[3][1] == 9)";
+    Game::new().run("sorter", text).unwrap();
+}
+
+#[test]
 fn a_mod_has_no_way_to_files_processes_or_bytecode() {
     let mut game = Game::new();
     game.exec(
