@@ -4,7 +4,7 @@ use std::any::Any;
 use std::rc::Rc;
 
 use overlua_reflect::__private::Handler;
-use overlua_reflect::{FunctionInfo, Handle, Result, World};
+use overlua_reflect::{Error, FunctionInfo, Handle, Result, World};
 
 /// The arguments for [`LayerSource::enter`], in the source's own form.
 pub type Args<'a> = Option<&'a Rc<dyn Any>>;
@@ -46,6 +46,21 @@ pub trait LayerSource: Any {
     fn enter(&self, _world: &mut World, _object: Handle, _args: Args<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// `enter` has failed for an object that is being spawned. With `Ok` the spawn carries on, and
+    /// the object goes without this source.
+    fn spawn_failed(&self, _world: &mut World, error: Error) -> Result<()> {
+        Err(error)
+    }
+
+    /// Whether the source is suspended as a whole. It is then attached as suspended, and an object
+    /// on which its enter hook would have run goes without it.
+    fn is_suspended(&self) -> bool {
+        false
+    }
+
+    /// The host has resumed a layer that has this source in it.
+    fn on_resume(&self) {}
 
     /// The source is about to stop applying to `object`.
     fn leave(&self, _world: &mut World, _object: Handle) -> Result<()> {

@@ -44,7 +44,8 @@ pub(crate) type AttachmentKey = (SourceId, LayerKind, i32, u64, bool);
 impl Attachment {
     /// An attachment that is not placed yet.
     pub fn new(source: Rc<dyn LayerSource>, kind: LayerKind, priority: i32) -> Self {
-        Self { source, kind, priority, sequence: 0, suspended: false }
+        let suspended = chain(source.clone()).any(|source| source.is_suspended());
+        Self { source, kind, priority, sequence: 0, suspended }
     }
 
     pub(crate) fn key(&self) -> AttachmentKey {
@@ -123,8 +124,14 @@ pub struct Stack {
 /// An attachment, the class it is on, and its [`position`] in that class's or object's list.
 pub(crate) type Applied = (Attachment, Option<usize>, usize);
 
-/// Orders the sources of `applied`. A source that would appear twice keeps its lowest place.
-pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: bool) -> Vec<Placed> {
+/// Orders the sources of `applied`. A source that would appear twice keeps its lowest place,
+/// and those in `excluded` are left out.
+pub(crate) fn arrange(
+    class: &ClassInfo,
+    applied: &[Applied],
+    excluded: &[Rc<dyn LayerSource>],
+    suspended_too: bool,
+) -> Vec<Placed> {
     let mut all = Vec::with_capacity(applied.len());
     for (attachment, on, index) in applied.iter().filter(|(a, ..)| suspended_too || !a.suspended) {
         all.extend(chain(attachment.source.clone()).enumerate().map(|(link, source)| Placed {
@@ -135,6 +142,7 @@ pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: boo
             direct: *on == Some(class.index()),
         }));
     }
+    all.retain(|placed| !excluded.iter().any(|source| Rc::ptr_eq(source, &placed.source)));
     all.sort_by_key(|placed| placed.place);
     let mut kept: Vec<Placed> = Vec::with_capacity(all.len());
     let mut indices =
@@ -153,8 +161,12 @@ pub(crate) fn arrange(class: &ClassInfo, applied: &[Applied], suspended_too: boo
 }
 
 impl Stack {
-    pub(crate) fn new(class: &ClassInfo, applied: &[Applied]) -> Self {
-        let active = arrange(class, applied, false);
+    pub(crate) fn new(
+        class: &ClassInfo,
+        applied: &[Applied],
+        excluded: &[Rc<dyn LayerSource>],
+    ) -> Self {
+        let active = arrange(class, applied, excluded, false);
         let links_of = |function: &FunctionInfo| -> Vec<Link> {
             let declares = function.declaring_index() == class.index();
             let applies = |placed: &&Placed| function.has_receiver() || declares && placed.direct;
@@ -168,7 +180,7 @@ impl Stack {
         };
         let sources = |all: &[Placed]| all.iter().map(|placed| placed.source.clone()).collect();
         let attached = if applied.iter().any(|(attachment, ..)| attachment.suspended) {
-            sources(&arrange(class, applied, true))
+            sources(&arrange(class, applied, excluded, true))
         } else {
             sources(&active)
         };

@@ -1,8 +1,12 @@
 //! The one error type.
 
+mod fault;
+
 use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
+
+pub use fault::{ErrorFault, Fault};
 
 /// A result whose error is Overlua's [`Error`] unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -109,6 +113,11 @@ struct Details {
     cause: Option<Cause>,
     object: Option<Identity>,
     layer: Option<String>,
+    fault: Fault,
+    /// Whether a limit has stopped a script with it.
+    is_stop: bool,
+    /// Whether it has been counted against its scope.
+    is_counted: bool,
     traceback: Option<String>,
     custom: Option<Arc<dyn StdError + Send + Sync>>,
     failures: Vec<Error>,
@@ -159,6 +168,15 @@ impl Error {
     /// The name of the layer at fault: a module, a source patch or a Rust layer.
     pub fn layer(&self) -> Option<&str> {
         self.0.layer.as_deref()
+    }
+
+    /// The name of the mod at fault, if one is. The `Err` of a native body is no mod's fault, even
+    /// if it has passed through a mod's override.
+    pub fn mod_name(&self) -> Option<&str> {
+        match &self.0.fault {
+            Fault::Script { owner, .. } => owner.as_deref(),
+            _ => None,
+        }
     }
 
     /// The Lua traceback from where the error was raised.
@@ -225,7 +243,7 @@ pub trait ErrorExt: Sized {
     fn because(self, cause: Cause) -> Self;
     /// Whether it has this cause.
     fn is_caused_by(&self, cause: Cause) -> bool;
-    /// Names the layer at fault, unless a deeper one is named.
+    /// Names the layer at fault, unless a deeper one is named or a mod is blamed.
     fn in_layer(self, layer: &str) -> Self;
     /// Keeps a traceback, unless a deeper one is kept.
     fn with_traceback(self, traceback: impl Into<String>) -> Self;
@@ -247,6 +265,9 @@ impl ErrorExt for Error {
             cause: None,
             object: None,
             layer: None,
+            fault: Fault::Unknown,
+            is_stop: false,
+            is_counted: false,
             traceback: None,
             custom: None,
             failures: Vec::new(),
@@ -362,7 +383,9 @@ impl ErrorExt for Error {
 
     #[cold]
     fn in_layer(mut self, layer: &str) -> Self {
-        self.0.layer.get_or_insert_with(|| layer.into());
+        if self.mod_name().is_none() {
+            self.0.layer.get_or_insert_with(|| layer.into());
+        }
         self
     }
 

@@ -38,7 +38,7 @@ pub mod __private {
         Reply, Slice, Slot, StaticSlot, Str, Table, Turns, Val, call_with, dispatch_static,
         read_arguments,
     };
-    pub use crate::error::{Cause, ErrorExt, did_you_mean, failure, nearest};
+    pub use crate::error::{Cause, ErrorExt, ErrorFault, Fault, did_you_mean, failure, nearest};
     pub use crate::events::{Channel, Listener};
     pub use crate::latent::{LatentCall, Pending};
     pub use crate::registry::{

@@ -40,6 +40,12 @@ impl Callers {
         modules.insert(module.id(), Rc::downgrade(module));
     }
 
+    pub(super) fn modules(&self) -> Vec<Rc<Module>> {
+        let mut all: Vec<_> = self.modules.borrow().values().filter_map(Weak::upgrade).collect();
+        all.sort_by_key(|module| module.id());
+        all
+    }
+
     /// Notes a member of a module, if it is written in that module's file.
     pub(super) fn add_function(
         &self,

@@ -144,13 +144,7 @@ impl LuaHandler {
     #[cold]
     #[inline(never)]
     fn bad_result(&self, error: Error) -> Error {
-        let line = self
-            .module
-            .anchored_function(self.function.name())
-            .and_then(|body| self.binder.vm().fetch::<mlua::Function>(&body).ok())
-            .and_then(|f| f.info().line_defined);
-        let error = error.context(format_args!("{} in `{}`", self.function, self.module.name()));
-        error.located(format_args!("{}:{}", self.module.script().path(), line.unwrap_or(1)))
+        bad_result(&self.binder, &self.module, &self.function, error)
     }
 
     /// Pushes the function and its arguments, for a direct call. The caller has checked the world.
@@ -208,12 +202,28 @@ impl LuaHandler {
     }
 }
 
+/// The error for results of a module's override that do not fit.
+#[cold]
+pub(super) fn bad_result(
+    binder: &Binder,
+    module: &Module,
+    function: &FunctionInfo,
+    error: Error,
+) -> Error {
+    let line = module
+        .anchored_function(function.name())
+        .and_then(|body| binder.vm().fetch::<mlua::Function>(&body).ok())
+        .and_then(|f| f.info().line_defined);
+    let error = error.context(format_args!("{function} in `{}`", module.name()));
+    error.located(format_args!("{}:{}", module.script().path(), line.unwrap_or(1)))
+}
+
 /// The new values of `&mut` parameters, which an override changes in place or returns after its
 /// results.
-struct Changed<'a> {
-    results: &'a StackValues<'a>,
-    lent: StackValues<'a>,
-    function: &'a FunctionInfo,
+pub(super) struct Changed<'a> {
+    pub(super) results: &'a StackValues<'a>,
+    pub(super) lent: StackValues<'a>,
+    pub(super) function: &'a FunctionInfo,
 }
 
 impl Values for Changed<'_> {

@@ -68,8 +68,14 @@ pub(super) fn initialize(
 
 pub(super) fn deinitialize(module: &Module, world: &mut World, object: Handle) -> Result<()> {
     let binder = module.binder()?;
-    let hook = module.hooks.borrow().deinitialize.clone();
-    let run = |hook: Rc<Anchor>| call_hook(&binder, module, world, object, &hook, |_| Ok(()));
+    let scopes = binder.scopes();
+    let hook =
+        module.hooks.borrow().deinitialize.clone().filter(|_| !module.script().is_suspended());
+    let run = |hook: Rc<Anchor>| {
+        call_hook(&binder, module, world, object, &hook, |_| Ok(())).or_else(|error| {
+            scopes.blame().callback_failed(scopes, world, error, module.script().into())
+        })
+    };
     hook.map_or(Ok(()), run).and(release(&binder, module, object))
 }
 
@@ -80,7 +86,8 @@ pub(super) fn run_named(
     object: Handle,
     name: &str,
 ) -> Result<()> {
-    let Some(hook) = module.anchored_function(name) else { return Ok(()) };
+    let hook = module.anchored_function(name).filter(|_| !module.script().is_suspended());
+    let Some(hook) = hook else { return Ok(()) };
     let binder = module.binder()?;
     let call = || call_hook(&binder, module, world, object, &hook, |_| Ok(()));
     binder.scopes().subscriptions().within(Origin::Hook(module.id(), object), call)
@@ -101,10 +108,15 @@ fn call_hook(
         stack.push_handle(world, object)?;
         push_more(stack)
     };
-    binder
-        .converter
-        .enter(world, push, |_, _| Ok(()))
-        .map_err(|error| error.in_layer(module.name()))
+    let scopes = binder.scopes();
+    let timed = scopes.timing().begin(scopes, || module.script().owner());
+    let outcome = binder.converter.enter_uncounted(world, push, |_, _, ()| Ok(()));
+    scopes.timing().end(scopes, timed);
+    outcome.map_err(|error| {
+        let error =
+            scopes.blame().charge(scopes, error.in_layer(module.name()), module.script().into());
+        scopes.blame().call_failed(scopes, world, error)
+    })
 }
 
 /// Counts a hook's time against its mod's allowance, or refuses the hook if that is spent.

@@ -14,7 +14,7 @@ use super::forward::Forward;
 use super::natives::native_function;
 use super::original::overridden_function;
 use super::shortcuts::{self, Shortcuts};
-use super::{Binder, HOOKS, Module};
+use super::{Binder, HOOKS, Module, guard};
 use crate::calls::{Call, builtin, call_with_frame};
 use crate::scope::unloaded;
 use crate::vm::{Anchor, OrError, Part};
@@ -44,7 +44,12 @@ impl Links {
                     return builtin(binder.converter(), |_, _| Ok(())).map(Value::Function);
                 }
                 let link = Link { module: module.clone(), spelling, name: name.into() };
-                function(binder, link).map(Value::Function)
+                let target = function(binder, link)?;
+                match module.upgrade().filter(|module| module.carries_on(binder)) {
+                    Some(module) => guard::recording(binder, &module, name, target),
+                    None => Ok(target),
+                }
+                .map(Value::Function)
             };
             binder.read_only(spelling, find)
         };
@@ -98,17 +103,25 @@ impl Link {
     }
 }
 
+/// What the module's `Super.name` does, without a record for its guard.
+pub(super) fn function_below(binder: &Binder, module: &Rc<Module>, name: &str) -> Result<Function> {
+    forwarder(binder, Link { module: Rc::downgrade(module), spelling: "Super", name: name.into() })
+}
+
 fn super_function(binder: &Binder, link: Link) -> Result<Function> {
     let (module, name) = (link.module()?, link.name.clone());
-    let forwarder = binder.forwarders.forwarder(binder, move |binder, call, world| {
+    shortcuts::quicker_super(binder, &module, &name, forwarder(binder, link)?)
+}
+
+fn forwarder(binder: &Binder, link: Link) -> Result<Function> {
+    binder.forwarders.forwarder(binder, move |binder, call, world| {
         let on = link.target(call, world)?;
         let target = next_below(binder, world, &link, on)?;
         let Target::Object(object) = on else { return Ok(Forward { target, like: None }) };
         // The place of a removed layer may be this one object's, so it is not remembered.
         let stack = Group::of(&world.object(object)?.table()).stack();
         Ok(Forward { target, like: stack.place_of(SourceId::of(&*link.module()?)).map(|_| object) })
-    })?;
-    shortcuts::quicker_super(binder, &module, &name, forwarder)
+    })
 }
 
 /// The function that a call of `Super` on `target` goes to.
@@ -141,8 +154,10 @@ fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -
     let Some(below) = function.slot().and_then(|slot| stack.below(slot, place)) else {
         return native_function(binder, class.index(), function.index(), Reach::Native);
     };
-    if let Some(function) =
-        Module::of(&below.placed.source).map(|below| below.entry(function)).transpose()?.flatten()
+    if let Some(function) = Module::of(&below.placed.source)
+        .map(|below| below.entry_for(function, true))
+        .transpose()?
+        .flatten()
     {
         return Ok(function);
     }

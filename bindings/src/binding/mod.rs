@@ -14,10 +14,12 @@ mod classes;
 mod compiled;
 mod defaults;
 mod forward;
+mod guard;
 mod handler;
 mod hooks;
 mod interfaces;
 mod links;
+mod misfit;
 mod module;
 mod natives;
 mod original;
@@ -52,6 +54,7 @@ use self::batch::Batches;
 use self::callers::Callers;
 use self::compiled::Compiled;
 use self::forward::Forwarders;
+use self::guard::Guards;
 use self::shape::Shapes;
 use crate::calls::{self, Call};
 use crate::convert::{ClassSupport, Converter};
@@ -81,6 +84,7 @@ pub(crate) struct Binder {
     callers: Callers,
     batches: Batches,
     forwarders: Forwarders,
+    guards: Guards,
     compiled: Compiled,
     /// The function from `defaults.lua`.
     wrap_with_defaults: OnceCell<Function>,
@@ -106,11 +110,22 @@ impl Binder {
             callers: Callers::default(),
             batches: Batches::default(),
             forwarders: Forwarders::default(),
+            guards: Guards::default(),
             compiled: Compiled::default(),
             wrap_with_defaults: OnceCell::new(),
             latent: OnceCell::new(),
             this: this.clone(),
         })
+    }
+
+    /// Comes before `xpcall` is wrapped, since a guard must catch what no script may.
+    pub(crate) fn install_guards(&self) -> Result<()> {
+        self.guards.install(self.vm())
+    }
+
+    /// Every module that is still in use, oldest first.
+    pub(crate) fn modules(&self) -> Vec<Rc<Module>> {
+        self.callers.modules()
     }
 
     /// Comes before any script, which might replace the standard functions.

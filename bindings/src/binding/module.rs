@@ -9,11 +9,12 @@ use overlua_override::__private::{Args, LayerSource};
 use overlua_reflect::__private::{ErrorExt, Handler, Table as DispatchTable};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
 
+use super::guard::{self, Wrappers};
 use super::handler::LuaHandler;
 use super::hooks::{self, Hooks};
 use super::links::Links;
 use super::snapshot::{self, Contents};
-use super::{Binder, ByName, HOOKS, defaults, table};
+use super::{Binder, ByName, HOOKS, defaults, misfit, table};
 use crate::scope::{Scope, Script, Started, unloaded};
 use crate::vm::{Anchor, Live, OrError, Part, Restore};
 
@@ -38,6 +39,9 @@ pub(crate) struct Module {
     pub(super) restoring: RefCell<Option<Rc<Contents>>>,
     /// The classes that it has been checked against for a spawn, and the tables of such objects.
     pub(super) fits: RefCell<Vec<(usize, Weak<DispatchTable>)>>,
+    /// Its overrides within their guards, and as the layers above call them.
+    guarded: Wrappers,
+    inspected: Wrappers,
     is_running: Cell<bool>,
     /// How many classes and objects it is a patch on.
     patches: Cell<usize>,
@@ -61,6 +65,8 @@ impl Module {
             provided: OnceCell::new(),
             restoring: RefCell::default(),
             fits: RefCell::default(),
+            guarded: Wrappers::default(),
+            inspected: Wrappers::default(),
             is_running: Cell::new(false),
             patches: Cell::new(0),
             is_live_text: Cell::new(false),
@@ -159,16 +165,42 @@ impl Module {
         self.functions.borrow().get(name).cloned()
     }
 
-    /// An override as calls reach it, which for a mod may be through the clock that times it.
-    fn callable(&self, name: &str) -> Result<Option<Rc<Anchor>>> {
-        let Some(body) = self.anchored_function(name) else { return Ok(None) };
+    /// Whether the failures of its overrides go to a handler, and their calls carry on.
+    pub(super) fn carries_on(&self, binder: &Binder) -> bool {
+        binder.scopes().blame().carries_on(self.script.owner())
+    }
+
+    /// An override as calls reach it, which may be through a guard and through the clock that times
+    /// it. `is_for_super` says that the caller is the layer above.
+    fn callable(
+        self: &Rc<Self>,
+        function: &FunctionInfo,
+        is_for_super: bool,
+    ) -> Result<Option<Rc<Anchor>>> {
+        let Some(mut body) = self.anchored_function(function.name()) else { return Ok(None) };
         let binder = self.binder()?;
+        if self.carries_on(&binder) {
+            let wrap = |body| guard::guarded(&binder, self, function, body);
+            body = self.guarded.get_or_make(binder.vm(), function, &body, wrap)?;
+        } else if is_for_super && self.script.owner().is_some() && !function.results().is_empty() {
+            let wrap = |body| misfit::inspected(&binder, self, function, body);
+            body = self.inspected.get_or_make(binder.vm(), function, &body, wrap)?;
+        }
         binder.scopes().timing().wrap(binder.scopes(), self.script.owner(), body).map(Some)
     }
 
     /// What a Lua caller of `function` calls to reach this module's override.
-    pub(super) fn entry(&self, function: &FunctionInfo) -> Result<Option<Function>> {
-        let Some(body) = self.callable(function.name())? else { return Ok(None) };
+    pub(super) fn entry(self: &Rc<Self>, function: &FunctionInfo) -> Result<Option<Function>> {
+        self.entry_for(function, false)
+    }
+
+    /// The same for the `Super` of the layer above, if `is_for_super` is set.
+    pub(super) fn entry_for(
+        self: &Rc<Self>,
+        function: &FunctionInfo,
+        is_for_super: bool,
+    ) -> Result<Option<Function>> {
+        let Some(body) = self.callable(function, is_for_super)? else { return Ok(None) };
         let binder = self.binder()?;
         defaults::with_defaults(&binder, binder.vm().fetch(&body)?, function).map(Some)
     }
@@ -260,6 +292,16 @@ impl Module {
         self.fits.take();
     }
 
+    /// Stops or restarts its hooks, listeners, timers and tasks. Layers that are made of it from now
+    /// on start out the same way, and the caller sees to those that exist.
+    pub(crate) fn set_suspended(&self, is_suspended: bool) {
+        if self.script.is_suspended() != is_suspended {
+            self.script.set_suspended(is_suspended);
+            let modules = self.binder.upgrade().map(|binder| binder.modules());
+            modules.iter().flatten().for_each(|module| module.forget_checks());
+        }
+    }
+
     pub(crate) fn is_patch(&self) -> bool {
         self.patches.get() > 0
     }
@@ -316,7 +358,8 @@ impl LayerSource for Module {
 
     fn handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
         let name = function.name();
-        let body = self.callable(name).unwrap_or_else(|_| self.anchored_function(name))?;
+        let body =
+            self.callable(function, false).unwrap_or_else(|_| self.anchored_function(name))?;
         let binder = self.binder().ok()?;
         Some(Rc::new(LuaHandler { binder, module: self, body, function: function.clone() }))
     }
@@ -338,6 +381,19 @@ impl LayerSource for Module {
 
     fn enter(&self, world: &mut World, object: Handle, args: Args<'_>) -> Result<()> {
         hooks::initialize(self, world, object, args.and_then(|args| args.downcast_ref()))
+    }
+
+    fn spawn_failed(&self, world: &mut World, error: Error) -> Result<()> {
+        let Ok(binder) = self.binder() else { return Err(error) };
+        binder.scopes().blame().callback_failed(binder.scopes(), world, error, self.script().into())
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.script.is_suspended()
+    }
+
+    fn on_resume(&self) {
+        self.set_suspended(false);
     }
 
     fn leave(&self, world: &mut World, object: Handle) -> Result<()> {

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 
 use overlua_reflect::__private::{
-    Answer, Cause, Data, ErrorExt, Frame, Give, Reach, Values, WorldInternals,
+    Answer, Cause, Data, ErrorExt, ErrorFault, Frame, Give, Reach, Values, WorldInternals,
 };
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Passing, Result, World};
 
@@ -142,7 +142,7 @@ pub(crate) fn call_direct(
         Answer::Integer(value) if unsafe { stack.push_scalar(&Data::Int(value)) } => Some(Ok(1)),
         Answer::Integer(value) => Some(results.give(world, &Data::Int(value)).map(|()| 1)),
         Answer::Given(count) => Some(Ok(count as c_int)),
-        Answer::Failed(error) => Some(Err(error)),
+        Answer::Failed(error) => Some(Err(failed(error, reach))),
         Answer::Declined => None,
     }
 }
@@ -182,7 +182,7 @@ pub(crate) fn call_general(
     let mut frame = LuaFrame::new(values.skip(1), function);
     match world.invoke(object, function.index(), reach, &mut frame) {
         Ok(()) => frame.finish(),
-        Err(error) => Err(with_colon_hint(error, values, function)),
+        Err(error) => Err(with_colon_hint(failed(error, reach), values, function)),
     }
 }
 
@@ -203,8 +203,14 @@ fn call_static(
         {
             Err(error.note("; it has no receiver, so call it with a dot, not a colon"))
         }
-        Err(error) => Err(error),
+        Err(error) => Err(failed(error, reach)),
     }
+}
+
+/// The error of a call. Only `Super` and `Overridden` reach past the layers to the body.
+#[cold]
+fn failed(error: Error, reach: Reach) -> Error {
+    if reach == Reach::Native { error.passed_on() } else { error }
 }
 
 /// `a.attack(b)` takes `b` for the receiver, and then lacks its last argument.

@@ -37,7 +37,7 @@ enum Change {
 }
 
 /// Stores what a function left in its `&mut` parameters: all of them, or none.
-pub(super) fn write_in_place(
+pub(crate) fn write_in_place(
     arguments: &StackValues<'_>,
     function: &FunctionInfo,
     changed: &dyn Values,

@@ -216,6 +216,28 @@ impl Converter {
         )
     }
 
+    /// Like [`enter_with`](Self::enter_with), for a caller that knows whose code it runs, and so
+    /// passes a failure to [`Blame`](crate::scope::Blame) itself.
+    #[inline(always)]
+    pub(crate) fn enter_uncounted<T, R>(
+        &self,
+        world: &mut World,
+        push: impl FnOnce(ValueStack<'_>, &World) -> Result<T>,
+        read: impl FnOnce(&StackValues<'_>, &mut World, T) -> Result<R>,
+    ) -> Result<R> {
+        vm::protected_call(
+            self,
+            world,
+            #[inline(always)]
+            |stack, world| push(ValueStack(stack), world),
+            #[inline(always)]
+            |stack, base, world, pushed| {
+                read(&StackValues::above(ValueStack(stack), base), world, pushed)
+            },
+            |raised, _| self.scopes.blame().explain(&self.scopes, raised),
+        )
+    }
+
     /// Calls a Lua function with values of `mlua`'s.
     pub(crate) fn call(
         &self,

@@ -51,6 +51,27 @@ impl ScriptListener {
         )
     }
 
+    /// Carries on after a failure if the scope does, and if the caller can do without a result.
+    #[cold]
+    #[inline(never)]
+    fn failed(&self, world: &mut World, frame: &mut dyn Frame, error: Error) -> Result<()> {
+        let scopes = self.converter.scopes();
+        scopes.blame().callback_failed(scopes, world, error, self.subscription.author())?;
+        self.reply_without_call(world, frame)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn reply_without_call(&self, world: &mut World, frame: &mut dyn Frame) -> Result<()> {
+        frame.reply(world, &NoValues, &NoValues).map_err(|_| {
+            let module = self.subscription.author().module.unwrap_or("a script");
+            let message = format!(
+                "the delegate has no result, since its function in `{module}` has failed or is suspended"
+            );
+            Error::new(ErrorKind::Invalid, message)
+        })
+    }
+
     #[cold]
     fn bad_result(&self, error: Error) -> Error {
         let error = error.context("the function bound to a delegate");
@@ -72,12 +93,20 @@ impl ScriptListener {
 
 impl Listener for ScriptListener {
     fn call(&self, world: &mut World, _: &dyn Reflected, frame: &mut dyn Frame) -> Result<()> {
+        if self.subscription.is_suspended() {
+            return self.reply_without_call(world, frame);
+        }
+        let lent = &mut *frame;
         let push = move |stack: ValueStack<'_>, world: &World| {
-            self.push(stack, world, frame).map(|()| frame)
+            self.push(stack, world, lent).map(|()| lent)
         };
-        self.converter.enter_with(world, push, |results, world, frame| {
+        let scopes = self.converter.scopes();
+        let timed = scopes.timing().begin(scopes, || self.subscription.author().owner);
+        let outcome = self.converter.enter_uncounted(world, push, |results, world, frame| {
             frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(error))
-        })
+        });
+        scopes.timing().end(scopes, timed);
+        outcome.or_else(|error| self.failed(world, frame, error))
     }
 
     #[inline]

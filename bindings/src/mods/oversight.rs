@@ -1,13 +1,16 @@
-//! What follows when a script's error reaches the host: suspending a layer, or unloading a mod.
+//! What follows a script's failure: suspending its module, or unloading a mod.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use overlua_reflect::{Error, World};
+use overlua_override::__private::Layers;
+use overlua_reflect::__private::{ErrorExt, did_you_mean};
+use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::Mods;
 use super::placement::placements;
+use crate::binding::Module;
 use crate::scope::{Account, Supervisor};
 use crate::vm::Part;
 
@@ -43,14 +46,15 @@ impl Supervisor for Mods {
         self.environments.meter().blame_for_memory(suspect)
     }
 
-    fn failure_reached_host(&self, world: &mut World, error: &Error) {
-        let vm = self.binder.vm();
-        if let Some(layer) = error.layer()
-            && let Some(most) = self.strikes.add(layer)
-        {
-            suspend_module(world, layer);
-            vm.warn(format!("the layer `{layer}` is suspended after {most} failures"));
+    fn module_failed(&self, world: &mut World, name: &str) {
+        if let Some(most) = self.strikes.add(name) {
+            self.set_suspended(world, name, true);
+            self.binder.vm().warn(format!("the layer `{name}` is suspended after {most} failures"));
         }
+    }
+
+    fn failure_reached_host(&self, world: &mut World) {
+        let vm = self.binder.vm();
         // A mod that still holds the memory that it was stopped for would keep all others from running.
         if let Some(name) = self.environments.meter().take_hoarder()
             && self.find(&name).is_ok()
@@ -65,11 +69,47 @@ impl Supervisor for Mods {
     }
 }
 
-/// Suspends every layer that has the module with this name in it.
-fn suspend_module(world: &mut World, name: &str) {
-    for placement in placements(world, true) {
-        if placement.module.lineage().any(|module| module.name() == name) {
-            placement.adjust(world, |attachment| attachment.suspended = true);
+impl Mods {
+    /// The modules of the host and of the loaded mods, oldest first.
+    fn loaded_modules(&self) -> impl Iterator<Item = Rc<Module>> {
+        let is_loaded = |module: &Rc<Module>| {
+            module.script().scope().is_some_and(|scope| scope.check_loaded().is_ok())
+        };
+        self.binder.modules().into_iter().filter(is_loaded)
+    }
+
+    pub(crate) fn suspended_modules(&self) -> Vec<String> {
+        let suspended = self.loaded_modules().filter(|module| module.script().is_suspended());
+        suspended.map(|module| module.name().to_owned()).collect()
+    }
+
+    pub(crate) fn resume_module(&self, world: &mut World, name: &str) -> Result<()> {
+        self.binder.vm().check(world)?;
+        let all: Vec<_> = self.loaded_modules().collect();
+        let Some(module) = all.iter().rfind(|module| module.name() == name) else {
+            let hint = did_you_mean(name, all.iter().map(|module| module.name()));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no module `{name}` is loaded{hint}"),
+            ));
+        };
+        if !module.script().is_suspended() {
+            return Ok(());
+        }
+        self.strikes.counts.borrow_mut().remove(name);
+        self.set_suspended(world, name, false);
+        Layers::of(world).readmit(world, None, module.clone())
+    }
+
+    /// Suspends or resumes a module, and every layer that has it in it. No hook runs.
+    fn set_suspended(&self, world: &mut World, name: &str, is_suspended: bool) {
+        let named = self.binder.modules().into_iter().filter(|module| module.name() == name);
+        named.for_each(|module| module.set_suspended(is_suspended));
+        for placement in placements(world, true) {
+            if placement.module.lineage().any(|module| module.name() == name) {
+                let is_held = placement.module.lineage().any(|link| link.script().is_suspended());
+                placement.adjust(world, |attachment| attachment.suspended = is_held);
+            }
         }
     }
 }

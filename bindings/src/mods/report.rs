@@ -78,12 +78,14 @@ impl ModInfo {
         self.usage.calls
     }
 
-    /// The time in those calls, less the time in other mods' overrides below them.
+    /// The time in those calls and in its hooks, listeners, timers and tasks, less the time in other
+    /// mods' code below them.
     pub fn time(&self) -> Duration {
         self.usage.time
     }
 
-    /// How many errors of its layers have reached the host.
+    /// How many failures of its overrides, hooks, listeners, timers and tasks have reached the host
+    /// or [`on_mod_error`](crate::ScriptsBuilder::on_mod_error).
     pub fn failure_count(&self) -> u64 {
         self.usage.failures
     }

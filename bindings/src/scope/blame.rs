@@ -1,14 +1,17 @@
-//! Naming the layer and the mod that a failed call is the fault of.
+//! Naming the layer and the mod that a failed call is the fault of, and acting on that.
+//!
+//! A failure is counted once: when it reaches the host's own call, or when it goes to the handler
+//! of a scope that carries on. One that a script catches is not counted.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
-use overlua_reflect::__private::{Cause, ErrorExt};
-use overlua_reflect::{Error, ErrorKind, World};
+use overlua_reflect::__private::{Cause, ErrorExt, ErrorFault, Fault};
+use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::account::LIBRARY_CHUNK;
-use super::{Account, Scopes};
-use crate::vm::{Raised, Trace, is_own_chunk, out_of_memory};
+use super::{Account, Scopes, Script};
+use crate::vm::{Part, Raised, Trace, is_own_chunk, out_of_memory};
 
 /// Acts on failures, with the sandbox and the mods in reach.
 pub(crate) trait Supervisor {
@@ -16,18 +19,78 @@ pub(crate) trait Supervisor {
     /// that blames confined code for it, if there is such code.
     fn out_of_memory(&self, suspect: Option<&Rc<Account>>) -> Option<Error>;
 
-    /// An error has reached the host's own call, so layers and mods can be changed safely.
-    fn failure_reached_host(&self, world: &mut World, error: &Error);
+    /// A failure has been counted against a module or a layer. Scripts may be running.
+    fn module_failed(&self, world: &mut World, name: &str);
+
+    /// No script is running after a failure, so mods can be changed safely.
+    fn failure_reached_host(&self, world: &mut World);
+}
+
+pub(crate) type ErrorHandler = Rc<dyn Fn(Error)>;
+
+/// The scopes whose failures go to a handler, after which the call carries on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Coverage {
+    Mods,
+    /// The host's scripts too.
+    #[allow(dead_code)]
+    All,
+}
+
+/// Whose override, hook, listener, timer or task is being run.
+#[derive(Clone, Copy)]
+pub(crate) struct Author<'a> {
+    pub(crate) module: Option<&'a str>,
+    /// The mod, or `None` for the host.
+    pub(crate) owner: Option<&'a str>,
+}
+
+impl<'a> From<&'a Rc<Script>> for Author<'a> {
+    fn from(script: &'a Rc<Script>) -> Self {
+        Self { module: Some(script.name()), owner: script.owner() }
+    }
+}
+
+impl Author<'_> {
+    fn fault(self) -> Fault {
+        Fault::Script { module: self.module.map(Into::into), owner: self.owner.map(Into::into) }
+    }
+}
+
+/// A result that does not fit, which a mod's layer has given to the one above.
+struct Misfit {
+    /// The host's call in which it did.
+    call: u64,
+    culprit: Rc<Script>,
+    /// The layers that the result can reach.
+    above: Vec<String>,
+    cause: Error,
 }
 
 /// Turns the failures of calls into Lua into errors that name their cause.
 #[derive(Default)]
 pub(crate) struct Blame {
     supervisor: OnceCell<Weak<dyn Supervisor>>,
+    handler: OnceCell<(ErrorHandler, Coverage)>,
+    misfit: RefCell<Option<Misfit>>,
+    /// One of the host's calls, and a stop for each scope that has carried on after one in it.
+    stops: RefCell<(u64, Vec<Error>)>,
 }
 
-/// Puts a mod's name in front of an error that does not show it yet.
+/// Puts a mod's name in front of an error that does not show it yet, and makes the error that
+/// mod's fault unless it is another's.
 pub(crate) fn name_mod(error: Error, name: &str) -> Error {
+    let error = show_mod(error, name);
+    if matches!(error.fault(), Fault::Script { .. }) {
+        return error;
+    }
+    let mut error = error.with_fault(Author { module: None, owner: Some(name) }.fault());
+    // The error of a load goes to whoever asked for it, and is no failure of a running mod.
+    error.take_uncounted();
+    error
+}
+
+fn show_mod(error: Error, name: &str) -> Error {
     if error.shows_mod(name) {
         return error;
     }
@@ -43,30 +106,112 @@ impl Blame {
         self.supervisor.get()?.upgrade()
     }
 
+    /// Has these scopes carry on after their failures. It must come before any script.
+    pub(crate) fn set_handler(&self, handler: ErrorHandler, coverage: Coverage) {
+        _ = self.handler.set((handler, coverage));
+    }
+
+    /// Whether a mod, or with `None` the host's scope, carries on after its failures.
+    pub(crate) fn carries_on(&self, owner: Option<&str>) -> bool {
+        self.handler.get().is_some_and(|(_, covered)| owner.is_some() || *covered == Coverage::All)
+    }
+
     /// The error for what Lua has raised, with its layer, mod and place.
     #[cold]
+    #[inline(never)]
     pub(crate) fn explain(&self, scopes: &Scopes, raised: Raised) -> Error {
         match raised {
-            Raised::Stop(error) | Raised::Error(error, None) => error,
+            Raised::Stop(error) if error.is_stop() => error,
+            Raised::Stop(error) => error.into_stop(),
+            Raised::Error(error, None) => error,
             Raised::Error(error, Some(trace)) => annotate(scopes, error, *trace),
-            Raised::OutOfMemory => {
-                let blamed =
-                    self.supervisor().and_then(|supervisor| supervisor.out_of_memory(None));
-                blamed.unwrap_or_else(out_of_memory)
-            }
+            Raised::OutOfMemory => self.blame_for_memory(None, out_of_memory()),
         }
+    }
+
+    /// The same for what the guard of an override in `script` has caught.
+    pub(crate) fn explain_caught(&self, scopes: &Scopes, raised: Raised, script: &Script) -> Error {
+        let account = script.owner().and_then(|name| scopes.accounts.named(name.as_bytes()));
+        let error = match raised {
+            Raised::OutOfMemory => self.blame_for_memory(account.as_ref(), out_of_memory()),
+            raised => self.explain(scopes, raised),
+        };
+        // After a tail call, the innermost layer on the stack is one of the guard's callers.
+        if error.mod_name().is_none() { error.replace_layer(script.name()) } else { error }
+    }
+
+    fn blame_for_memory(&self, suspect: Option<&Rc<Account>>, error: Error) -> Error {
+        let blamed = self.supervisor().and_then(|supervisor| supervisor.out_of_memory(suspect));
+        blamed.map_or(error, Error::into_stop)
+    }
+
+    /// Whether the layer with this name belongs to a mod, or with `None` to the host.
+    pub(crate) fn is_layer_of(&self, scopes: &Scopes, layer: &str, owner: Option<&str>) -> bool {
+        let account = scopes.accounts.owner_of(layer);
+        account.as_ref().and_then(|account| account.name()).map(|name| &**name) == owner
+    }
+
+    /// Notes that a mod's override has given the layers `above` it a result that does not fit. If
+    /// one of them fails later in the host's call, that is the fault of `culprit`.
+    pub(crate) fn note_misfit(
+        &self,
+        scopes: &Scopes,
+        culprit: &Rc<Script>,
+        above: Vec<String>,
+        cause: Error,
+    ) {
+        let call = scopes.vm.failures().call();
+        let mut misfit = self.misfit.borrow_mut();
+        let is_passed_on = |lower: &Misfit| {
+            lower.call == call && lower.above.iter().any(|name| name == culprit.name())
+        };
+        if !misfit.as_ref().is_some_and(is_passed_on) {
+            *misfit = Some(Misfit { call, culprit: culprit.clone(), above, cause });
+        }
+    }
+
+    /// Makes an error the fault of the layer that it names, unless its fault is decided.
+    pub(crate) fn assign(&self, scopes: &Scopes, error: Error) -> Error {
+        let is_open = matches!(error.fault(), Fault::Unknown | Fault::Body);
+        let Some(layer) = error.layer().filter(|_| is_open).map(str::to_owned) else {
+            return error;
+        };
+        let call = scopes.vm.failures().call();
+        let explains = |misfit: &mut Misfit| misfit.call == call && misfit.above.contains(&layer);
+        if let Some(Misfit { culprit, cause, .. }) = self.misfit.borrow_mut().take_if(explains) {
+            let error = error.note(format_args!("; before that, {}", cause.message()));
+            return error.replace_layer(culprit.name()).with_fault(Author::from(&culprit).fault());
+        }
+        let account = scopes.accounts.owner_of(&layer);
+        let owner = account.as_ref().and_then(|account| account.name()).map(|name| &**name);
+        error.with_fault(Author { module: Some(&layer), owner }.fault())
+    }
+
+    /// Decides the fault of an error that has ended a function of `author`. A mod answers for all
+    /// that it leaves unhandled, except the failures of other mods.
+    pub(crate) fn charge(&self, scopes: &Scopes, error: Error, author: Author<'_>) -> Error {
+        let error = self.assign(scopes, error);
+        let is_authors = match error.fault() {
+            Fault::Script { module: None, owner } => {
+                author.module.is_some() && owner.as_deref() == author.owner
+            }
+            Fault::Script { owner, .. } => owner.is_none() && author.owner.is_some(),
+            Fault::Nobody => author.owner.is_some(),
+            Fault::Unknown | Fault::Body => true,
+        };
+        if !is_authors {
+            return error;
+        }
+        author.owner.into_iter().fold(error, show_mod).with_fault(author.fault())
     }
 
     /// Passes on the error of a call into Lua, and counts it if the caller is the host.
     #[cold]
     #[inline(never)]
     pub(crate) fn call_failed(&self, scopes: &Scopes, world: &mut World, error: Error) -> Error {
-        if scopes.vm.is_outermost() && scopes.vm.check(world).is_ok() {
-            scopes.timing.stop(scopes);
-            if let Some(account) = error.layer().and_then(|layer| scopes.accounts.owner_of(layer)) {
-                account.record(|usage| usage.failures += 1);
-            }
-            self.supervisor().inspect(|supervisor| supervisor.failure_reached_host(world, &error));
+        let mut error = self.assign(scopes, error);
+        if scopes.vm.is_outermost() {
+            self.count(scopes, world, &mut error);
         }
         error
     }
@@ -81,18 +226,93 @@ impl Blame {
         mut error: Error,
         layer: &str,
     ) -> Error {
-        if error.layer().is_some() {
+        if error.layer().is_some() || error.mod_name().is_some() && !error.is_stop() {
             return error;
         }
         if let Some(account) = scopes.accounts.owner_of(layer) {
-            if error.is_caused_by(Cause::OutOfMemory)
-                && let Some(supervisor) = self.supervisor()
-            {
-                error = supervisor.out_of_memory(Some(&account)).unwrap_or(error);
+            if error.is_caused_by(Cause::OutOfMemory) {
+                error = self.blame_for_memory(Some(&account), error);
             }
-            error = name_mod(error, account.name().map_or("", |name| name));
+            if error.mod_name().is_none() && *error.fault() != Fault::Nobody {
+                error = show_mod(error, account.name().map_or("", |name| name));
+            }
         }
-        self.call_failed(scopes, world, error.in_layer(layer))
+        if error.mod_name().is_none() || self.is_layer_of(scopes, layer, error.mod_name()) {
+            error = error.replace_layer(layer);
+        }
+        self.call_failed(scopes, world, error)
+    }
+
+    /// Takes the error of a hook, listener, timer or task. It gives `Ok` if that has been reported,
+    /// and the caller is to carry on.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn callback_failed(
+        &self,
+        scopes: &Scopes,
+        world: &mut World,
+        error: Error,
+        author: Author<'_>,
+    ) -> Result<()> {
+        let error = self.charge(scopes, error, author);
+        let is_covered = self.carries_on(author.owner)
+            || error.mod_name().is_some_and(|name| self.carries_on(Some(name)));
+        if !is_covered || scopes.vm.check(world).is_err() || self.must_pass_on(scopes, &error) {
+            return Err(self.call_failed(scopes, world, error));
+        }
+        self.report(scopes, world, error);
+        Ok(())
+    }
+
+    /// Whether an error ends a loop or a recursion of a mod that is still on the stack. To carry on
+    /// here would return to that mod.
+    pub(crate) fn must_pass_on(&self, scopes: &Scopes, error: &Error) -> bool {
+        let is_runaway = error.is_stop() || error.kind() == ErrorKind::Recursion;
+        let Some(name) = error.mod_name().filter(|_| is_runaway) else { return false };
+        let is_its = |chunk: &[u8]| {
+            let author = scopes.accounts.author(chunk).flatten();
+            author.is_some_and(|account| account.name().is_some_and(|own| **own == *name))
+        };
+        scopes.vm.raw_stack().find_any_frame(0, |frame| is_its(frame.chunk).then_some(())).is_some()
+    }
+
+    /// Counts a failure after which the call carries on, and gives it to the handler.
+    pub(crate) fn report(&self, scopes: &Scopes, world: &mut World, mut error: Error) {
+        if error.is_stop() && self.earlier_stop(scopes, error.mod_name()).is_none() {
+            self.stops.borrow_mut().1.push(error.clone());
+        }
+        self.count(scopes, world, &mut error);
+        match self.handler.get() {
+            Some((handler, _)) => handler(error),
+            None => scopes.vm.warn(error.message().to_owned()),
+        }
+    }
+
+    /// The stop that has been reported for a scope in the host's running call, if one has.
+    pub(crate) fn earlier_stop(&self, scopes: &Scopes, owner: Option<&str>) -> Option<Error> {
+        let (call, stops) = &mut *self.stops.borrow_mut();
+        let running = scopes.vm.failures().call();
+        if std::mem::replace(call, running) != running {
+            stops.clear();
+        }
+        stops.iter().find(|stop| stop.mod_name() == owner).cloned()
+    }
+
+    fn count(&self, scopes: &Scopes, world: &mut World, error: &mut Error) {
+        let Some(supervisor) = self.supervisor().filter(|_| scopes.vm.check(world).is_ok()) else {
+            return;
+        };
+        for fault in error.take_uncounted() {
+            let Fault::Script { module, owner } = fault else { continue };
+            if let Some(account) = owner.and_then(|name| scopes.accounts.named(name.as_bytes())) {
+                account.record(|usage| usage.failures += 1);
+            }
+            module.inspect(|name| supervisor.module_failed(world, name));
+        }
+        if scopes.vm.is_outermost() {
+            scopes.timing.stop(scopes);
+            supervisor.failure_reached_host(world);
+        }
     }
 }
 
@@ -101,9 +321,10 @@ fn annotate(scopes: &Scopes, error: Error, trace: Trace) -> Error {
     let author = trace.chunks.iter().find_map(|chunk| scopes.accounts.author(chunk)).flatten();
     if let Some(name) = author.as_ref().and_then(|account| account.name())
         && error.layer().is_none()
+        && error.mod_name().is_none()
         && !error.shows_mod(name)
     {
-        error = name_mod(error, name);
+        error = show_mod(error, name);
         if let Some(place) = &trace.place {
             error = error.note(format_args!(" ({place})"));
         }

@@ -24,7 +24,7 @@ use rustc_hash::FxBuildHasher;
 
 pub(crate) use account::{Account, Accounts, library_chunk};
 pub(crate) use allowance::{Allowance, Turn};
-pub(crate) use blame::{Blame, Supervisor, name_mod};
+pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
 pub(crate) use namespace::{Confinement, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};
 pub(crate) use stand_ins::StandIns;

@@ -17,6 +17,7 @@ pub(crate) struct Script {
     scope: Weak<Scope>,
     owner: Option<Rc<str>>,
     is_layer: Cell<bool>,
+    is_suspended: Cell<bool>,
 }
 
 impl Script {
@@ -29,6 +30,7 @@ impl Script {
             scope: Rc::downgrade(scope),
             owner: scope.name().cloned(),
             is_layer: Cell::new(false),
+            is_suspended: Cell::new(false),
         })
     }
 
@@ -71,6 +73,16 @@ impl Script {
     /// Whether it has ever been attached, itself or as a parent.
     pub(crate) fn is_layer(&self) -> bool {
         self.is_layer.get()
+    }
+
+    /// Whether it has been suspended for its failures.
+    #[inline]
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.is_suspended.get()
+    }
+
+    pub(crate) fn set_suspended(&self, is_suspended: bool) {
+        self.is_suspended.set(is_suspended);
     }
 
     pub(crate) fn mark_as_layer(&self) {

@@ -8,8 +8,8 @@ use mlua::Function;
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
-use super::{Account, Scope, Scopes};
-use crate::vm::{Anchor, Restore};
+use super::{Account, Author, Scope, Scopes, Script};
+use crate::vm::{Anchor, Part, Restore};
 
 /// What was running when a subscription was made, so that its failure can take it back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +48,8 @@ pub(crate) struct Subscription {
     origin: Origin,
     /// The scope of the code that made it.
     maker: Weak<Scope>,
+    /// The module that its failures count against, and that it is suspended with.
+    module: Option<Rc<Script>>,
     payer: Option<Rc<Account>>,
     callback: RefCell<Option<Anchor>>,
     event: Cell<Option<usize>>,
@@ -80,6 +82,19 @@ impl Subscription {
     /// written in, or else its maker's.
     pub(crate) fn payer(&self) -> Option<&Rc<Account>> {
         self.payer.as_ref()
+    }
+
+    /// Whose failure it is if the function fails.
+    pub(crate) fn author(&self) -> Author<'_> {
+        let payer = self.payer.as_ref().and_then(|account| account.name());
+        self.module
+            .as_ref()
+            .map_or(Author { module: None, owner: payer.map(|name| &**name) }, Author::from)
+    }
+
+    #[inline]
+    pub(crate) fn is_suspended(&self) -> bool {
+        self.module.as_ref().is_some_and(|module| module.is_suspended())
     }
 
     pub(crate) fn is_made_by(&self, scope: &Scope) -> bool {
@@ -164,7 +179,12 @@ impl Subscriptions {
         let script = scopes.scripts.of_function(function);
         let author = script.as_ref().and_then(|script| script.owner());
         let payer = scopes.accounts.find(author.or(maker.name().map(|name| &**name)));
+        // A mod answers for any function that it starts. The host does not, for a mod's.
+        let answers = |script: &Rc<Script>| maker.name().is_none() || script.is_of(&maker);
+        let calling = || scopes.scripts.calling(scopes.vm.raw_stack()).filter(answers);
+        let module = script.clone().filter(answers).or_else(calling);
         let subscription = Rc::new(Subscription {
+            module,
             id: scopes.vm.next_number(),
             owner,
             script: script.map(|script| script.id()),

@@ -1,4 +1,4 @@
-//! Counting and timing the overrides of mods.
+//! Counting the overrides of mods, and timing all of their code.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -33,6 +33,12 @@ struct Running {
     since: Instant,
 }
 
+/// A call that is being timed.
+pub(crate) struct Timed {
+    /// The index of the account that the clock ran for before.
+    outer: Option<usize>,
+}
+
 impl Timing {
     pub(crate) fn new(is_enabled: bool) -> Self {
         Self { is_enabled, running: Cell::new(None) }
@@ -42,7 +48,38 @@ impl Timing {
         self.switch(scopes, None);
     }
 
+    /// Starts the clock for the mod whose hook, listener, timer or task is about to be called.
+    #[inline(always)]
+    pub(crate) fn begin<'a>(
+        &self,
+        scopes: &Scopes,
+        owner: impl FnOnce() -> Option<&'a str>,
+    ) -> Option<Timed> {
+        if self.is_enabled { self.begin_for(scopes, owner()?) } else { None }
+    }
+
+    #[inline(never)]
+    fn begin_for(&self, scopes: &Scopes, owner: &str) -> Option<Timed> {
+        let account = scopes.accounts.named(owner.as_bytes())?.index();
+        let outer = self.switch(scopes, Some(account));
+        // The host's own call gets its number only as it enters Lua.
+        let is_outermost = scopes.vm.is_outermost();
+        let numbered =
+            |running: Running| Running { call: running.call + u64::from(is_outermost), ..running };
+        self.running.set(self.running.get().map(numbered));
+        Some(Timed { outer: outer.filter(|_| !is_outermost) })
+    }
+
+    /// Gives the clock back to whoever had it before [`begin`](Self::begin).
+    #[inline(always)]
+    pub(crate) fn end(&self, scopes: &Scopes, timed: Option<Timed>) {
+        if let Some(Timed { outer }) = timed {
+            self.switch(scopes, outer);
+        }
+    }
+
     /// Has the clock run for another account, or for none. Returns the one that it ran for.
+    #[inline(never)]
     fn switch(&self, scopes: &Scopes, to: Option<usize>) -> Option<usize> {
         let now = Instant::now();
         let call = scopes.vm.failures().call();

@@ -15,7 +15,7 @@ use super::hooks::ScriptHooks;
 use super::parts::Parts;
 use crate::binding::{Module, attach};
 use crate::sandbox::{Printed, Sandbox, Sink};
-use crate::scope::Transaction;
+use crate::scope::{Coverage, ErrorHandler, Transaction};
 use crate::source::{Folder, Source};
 use crate::vm::backend::new_lua;
 
@@ -44,6 +44,7 @@ pub struct ScriptsBuilder {
     pub(super) sink: Option<Sink>,
     pub(super) profile_mods: bool,
     pub(super) suspend_after: Option<u32>,
+    pub(super) error_handler: Option<(ErrorHandler, Coverage)>,
     pub(crate) naming_rule: Option<NamingRule>,
 }
 
@@ -87,16 +88,36 @@ impl ScriptsBuilder {
         self
     }
 
-    /// Counts and times the calls to each mod's overrides, for [`Scripts::mods`].
+    /// Counts the calls to each mod's overrides, and times those and its hooks, listeners, timers
+    /// and tasks, for [`Scripts::mods`].
     pub fn profile_mods(mut self, enabled: bool) -> Self {
         self.profile_mods = enabled;
         self
     }
 
-    /// Suspends a module's layers, with a warning, once this many of its errors have reached the
-    /// host. Resuming a layer, or reloading its mod, gives it as many again.
+    /// Suspends a module, with a warning, once this many of its failures have reached the host or
+    /// [`on_mod_error`](Self::on_mod_error). That stops its overrides, hooks, listeners, timers and
+    /// tasks. [`Scripts::resume_module`], or reloading its mod, gives it as many again.
     pub fn suspend_after(mut self, failures: u32) -> Self {
         self.suspend_after = Some(failures);
+        self
+    }
+
+    /// Sends each failure of a mod to `handler`, after which the spawn, destruction, broadcast,
+    /// batch, tick or call carries on, for Lua callers too. [`Error::mod_name`] names the mod.
+    ///
+    /// If a failed override has called `Super` or `Overridden`, its caller gets the outcome of the
+    /// last such call. Otherwise the call goes to the next layer, with the original arguments. So a
+    /// failure never makes a body run twice. An object whose `Initialize` fails goes without that
+    /// layer. The `Err` of a native body, and the failures of the host's scripts, still reach the
+    /// caller.
+    ///
+    /// ```
+    /// # use overlua::prelude::*;
+    /// let builder = Scripts::builder().on_mod_error(|error| eprintln!("{error}"));
+    /// ```
+    pub fn on_mod_error(mut self, handler: impl Fn(Error) + 'static) -> Self {
+        self.error_handler = Some((Rc::new(handler), Coverage::Mods));
         self
     }
 

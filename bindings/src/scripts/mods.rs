@@ -55,6 +55,21 @@ impl Scripts {
         self.parts.mods.reload(world, name)
     }
 
+    /// The modules that [`suspend_after`](crate::ScriptsBuilder::suspend_after) has suspended, by
+    /// names such as `hard_mode:patches.actor`.
+    pub fn suspended_modules(&self) -> Vec<String> {
+        self.parts.mods.suspended_modules()
+    }
+
+    /// Lets a suspended module run again. Its `Initialize` runs, without `args`, on the objects
+    /// that have gone without it. For a module that is not suspended this does nothing.
+    ///
+    /// # Errors
+    /// No such module is loaded, or an `Initialize` fails. The module is resumed even then.
+    pub fn resume_module(&self, world: &mut World, name: &str) -> Result<()> {
+        self.parts.mods.resume_module(world, name)
+    }
+
     /// The loaded mods, from the lowest up. [`WorldOverrides`](crate::WorldOverrides) lists which
     /// of them overrides which function.
     pub fn mods(&self) -> Vec<ModInfo> {

@@ -51,6 +51,10 @@ impl Parts {
         let vm = binder.vm();
         let converter = binder.converter();
         let globals = &vm.lua().globals();
+        if let Some((handler, coverage)) = builder.error_handler.clone() {
+            binder.scopes().blame().set_handler(handler, coverage);
+        }
+        binder.install_guards()?;
         guard_libraries(vm, globals, builder.sink.clone(), None)?;
         vm.hook().track_coroutines(vm, globals)?;
         binder.install()?;

@@ -20,7 +20,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use crate::binding::Binder;
 use crate::calls::{self, Call, read_only};
-use crate::convert::{Converter, StackValues};
+use crate::convert::{Converter, StackValues, ValueStack};
 use crate::scope::{Allowance, Subscription, Turn};
 use crate::vm::{OrError, Part, Restore, Vm};
 use schedule::{Clock, Nanos, Schedule};
@@ -98,8 +98,12 @@ impl Time {
                 Sleeper::Task(task) => &task.subscription,
             };
             if self.must_wait(subscription) || (is_paused && alarm.clock == Clock::Game) {
+                let mut alarm = alarm;
                 if let Sleeper::Timer(timer) = &sleeper {
                     timer.end_streak();
+                    if timer.subscription.is_suspended() {
+                        alarm = timer.make_due_now(self);
+                    }
                 }
                 self.schedule.borrow_mut().postpone(alarm, sleeper);
                 continue;
@@ -147,9 +151,11 @@ impl Time {
         self.binder.scopes().accounts().allowance()
     }
 
-    /// Whether a timer or a task has to wait, as its mod has spent its allowance for this tick.
+    /// Whether a timer or a task has to wait, as its mod has spent its allowance for this tick,
+    /// or its module is suspended.
     fn must_wait(&self, subscription: &Subscription) -> bool {
-        subscription.payer().is_some_and(|account| self.allowance().is_spent(account))
+        subscription.is_suspended()
+            || subscription.payer().is_some_and(|account| self.allowance().is_spent(account))
     }
 
     fn begin_turn(&self, subscription: &Subscription) -> Option<Turn<'_>> {
@@ -183,6 +189,25 @@ impl Time {
     /// Ends the subscription of a timer or a task, unless it has ended.
     fn end(&self, subscription: &Subscription) {
         self.binder.scopes().subscriptions().end(subscription);
+    }
+
+    /// Calls Lua for a timer or a task, whose module answers for the time and for a failure.
+    fn run(
+        &self,
+        world: &mut World,
+        subscription: &Subscription,
+        push: impl FnOnce(ValueStack<'_>, &World) -> Result<()>,
+        read: impl FnOnce(&StackValues<'_>, &mut World) -> Result<()>,
+    ) -> Result<()> {
+        let scopes = self.binder.scopes();
+        let timed = scopes.timing().begin(scopes, || subscription.author().owner);
+        let outcome = self
+            .converter()
+            .enter_uncounted(world, push, |results, world, ()| read(results, world));
+        scopes.timing().end(scopes, timed);
+        outcome.or_else(|error| {
+            scopes.blame().callback_failed(scopes, world, error, subscription.author())
+        })
     }
 
     /// The error for a value that a task's `xpcall` has caught.

@@ -249,7 +249,7 @@ impl Task {
         let push = |stack: ValueStack<'_>, world: &World| {
             push(stack, world).inspect(|()| finish.borrow_mut().1 = Some(self))
         };
-        time.converter().enter(world, push, |results: &StackValues<'_>, world| {
+        time.run(world, &self.subscription, push, |results: &StackValues<'_>, world| {
             if !results.read::<bool>(0, world)? {
                 finish.borrow_mut().1 = None;
             }

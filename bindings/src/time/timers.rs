@@ -185,7 +185,7 @@ impl Timer {
             stack.push(world, run.to_data())
         };
         let stops = time.allowance().stops();
-        let outcome = time.converter().enter(world, push, |_, _| Ok(()));
+        let outcome = time.run(world, subscription, push, |_, _| Ok(()));
         if time.allowance().stops() != stops {
             self.drop_backlog(time);
         }
@@ -228,6 +228,13 @@ impl Timer {
     /// Notes that the timer runs no more in this tick.
     pub(super) fn end_streak(&self) {
         self.streak.set(0);
+    }
+
+    /// Moves the run that has left the schedule to the present, so that a wait builds no backlog.
+    pub(super) fn make_due_now(&self, time: &Time) -> Alarm {
+        let alarm = self.alarm.get();
+        self.alarm.set(Alarm { due: time.schedule.borrow().now(alarm.clock), ..alarm });
+        self.alarm.get()
     }
 
     fn pause(&self, time: &Time) {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use mlua::Function;
-use overlua_reflect::__private::{ErrorCollector, ErrorExt, Values};
+use overlua_reflect::__private::{Channel, ErrorCollector, ErrorExt, Values};
 use overlua_reflect::{Error, Result, World};
 
 use super::latent::Job;
@@ -71,6 +71,13 @@ pub(super) fn wait_for(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> R
     let event = events::event_argument(call, 0, "Task.WaitFor: the argument", world)?;
     let task = calling_task(time, call, "Task.WaitFor")?;
     call.give(world, true)?;
+    listen(time, &task, world, &event);
+    Ok(())
+}
+
+/// Has a task wait for the next broadcast of `event` at which its module is not suspended.
+fn listen(time: &Rc<Time>, task: &Task, world: &World, event: &Rc<Channel>) {
+    let channel = Rc::downgrade(event);
     let weak = Rc::downgrade(time);
     let id = task.id();
     // The `Live` keeps the Lua state open while a callback uses the task.
@@ -83,6 +90,10 @@ pub(super) fn wait_for(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> R
     let find_again = find.clone();
     let on_fire = move |world: &mut World, arguments: &dyn Values| {
         let Some((_live, time, task)) = find() else { return Ok(()) };
+        if let Some(event) = channel.upgrade().filter(|_| task.subscription.is_suspended()) {
+            listen(&time, &task, world, &event);
+            return Ok(());
+        }
         let push = |stack: ValueStack<'_>, world: &World| {
             push_all(stack, world, arguments).map_err(|e| e.within("Task.WaitFor: an argument"))
         };
@@ -94,9 +105,8 @@ pub(super) fn wait_for(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> R
             time.ready.lock().insert(id);
         }
     };
-    let _listening = Rc::new(events::Wait::new(world, &event, on_fire, on_gone));
+    let _listening = Rc::new(events::Wait::new(world, event, on_fire, on_gone));
     task.set_wait(time, Some(Wait::Event { _listening }));
-    Ok(())
 }
 
 /// Goes on with the tasks whose future has been woken or whose event has gone, oldest first.

@@ -205,7 +205,8 @@ pub(super) fn take_failure(stack: Stack<'_>, status: c_int) -> Raised {
         (Some(stop), None) => Raised::Stop(stop),
         (None, _) if status == ffi::LUA_ERRMEM => Raised::OutOfMemory,
         (None, trace) => {
-            let trace = trace.filter(|_| status == ffi::LUA_ERRRUN);
+            let mut trace = trace.filter(|_| status == ffi::LUA_ERRRUN);
+            trace.iter_mut().for_each(|trace| trace.forget_callers(stack));
             match stack.value(stack.top()) {
                 Ok(value) => failures.raised(stack.vm(), value, trace),
                 Err(error) => Raised::Error(error, trace.map(Box::new)),

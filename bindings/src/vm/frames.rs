@@ -86,6 +86,14 @@ impl Trace {
             table_text,
         }
     }
+
+    /// Forgets the chunks of the functions that are still on `stack`, now that the error has ended
+    /// a call from Rust. They have no part in it so far. A trace that is cut short stays as it is.
+    pub(super) fn forget_callers(&mut self, stack: Stack<'_>) {
+        if self.chunks.len() + 1 < MOST_LEVELS as usize {
+            stack.find_any_frame(0, |_| self.chunks.pop().is_none().then_some(()));
+        }
+    }
 }
 
 impl<P: Part> Stack<'_, P> {

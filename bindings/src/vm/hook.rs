@@ -235,6 +235,14 @@ unsafe fn sample(vm: &Vm, state: *mut lua_State, steps: u64, bytes: usize) -> bo
     must_stop
 }
 
+/// The chunk name of the Lua that catches stops for Rust, and so has to run on during one.
+pub(crate) const GUARD_CHUNK: &str = "=[overlua guard]";
+
+#[cold]
+fn is_in_guard(stack: Stack<'_>) -> bool {
+    stack.find_any_frame(0, |frame| Some(frame.chunk == GUARD_CHUNK.as_bytes())) == Some(true)
+}
+
 /// # Safety
 /// The caller is a C function or a hook, and holds nothing to drop.
 unsafe fn raise_stop(state: *mut lua_State) -> ! {
@@ -259,6 +267,9 @@ unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Deb
             (is_due, is_guests) = vm.hook.share_count(state, ran);
             // Whoever shortened the count has dropped what had run of it, so a whole one is charged.
             if (is_due || vm.failures.is_stopping()) && sample(vm, state, INTERVAL as u64, 0) {
+                if is_in_guard(Stack::new(vm, state)) {
+                    return;
+                }
                 raise_stop(state);
             }
             if ran != INTERVAL {

@@ -41,7 +41,7 @@ pub(crate) use error_value::{OrError, is_out_of_memory, out_of_memory};
 pub(crate) use failure::{Failures, Raised, contain};
 pub(crate) use frames::{ScriptFrame, Trace, is_own_chunk};
 pub(crate) use gate::{Restore, crossing};
-pub(crate) use hook::{DebugHook, Sampler};
+pub(crate) use hook::{DebugHook, GUARD_CHUNK, Sampler};
 pub(crate) use part::{Live, Part, from_upvalue};
 pub(crate) use stack::{Mark, Stack};
 pub(crate) use string_methods::redirect_string_methods;

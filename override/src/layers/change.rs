@@ -11,7 +11,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Group, Layers, Target};
-use crate::source::{Args, LayerSource, SourceId};
+use crate::source::{Args, LayerSource, SourceId, chain};
 use crate::stack::{Attachment, LayerKind, arrange, position};
 
 /// One edit of one class's or object's list.
@@ -34,6 +34,10 @@ impl Edit {
     }
 }
 
+/// How often one change lets sources leave. A further round is needed only if a hook has given a
+/// leaving source to more objects, or has attached it again.
+const MOST_ROUNDS: usize = 16;
+
 /// Sources from the top down.
 type Sources = Rc<[Rc<dyn LayerSource>]>;
 
@@ -53,11 +57,13 @@ struct Difference {
 pub(crate) struct Run<'a> {
     layers: &'a Layers,
     out: ErrorCollector,
+    /// Whether sources are entering an object that is being spawned.
+    is_spawn: bool,
 }
 
 impl<'a> Run<'a> {
     pub(crate) fn new(layers: &'a Layers) -> Self {
-        Self { layers, out: ErrorCollector::default() }
+        Self { layers, out: ErrorCollector::default(), is_spawn: false }
     }
 
     #[inline]
@@ -101,18 +107,40 @@ impl<'a> Run<'a> {
 
     /// Lets a source enter that is attached, and not marked idle.
     #[inline]
-    fn begin(
+    pub(super) fn begin(
         &mut self,
         world: &mut World,
         object: Handle,
         source: &Rc<dyn LayerSource>,
         args: Args,
     ) -> bool {
-        let entered = self.hook(&**source, || source.enter(world, object, args));
-        if !entered && has(world, object, source) {
+        if source.is_suspended() && source.has_enter_hook() {
+            self.exclude(world, object, source);
+            return true;
+        }
+        let is_spawn = self.is_spawn;
+        let mut goes_without = false;
+        let entered = self.hook(&**source, || match source.enter(world, object, args) {
+            Err(error) if is_spawn => {
+                source.spawn_failed(world, error).map(|()| goes_without = true)
+            }
+            outcome => outcome,
+        });
+        if goes_without {
+            self.exclude(world, object, source);
+        } else if !entered && has(world, object, source) {
             self.set_idle(object, &**source, true);
         }
         entered
+    }
+
+    /// Has an object go without a source that has not entered it.
+    #[cold]
+    pub(super) fn exclude(&self, world: &World, object: Handle, source: &Rc<dyn LayerSource>) {
+        if has(world, object, source) {
+            self.set_idle(object, &**source, false);
+            self.layers.exclude(world, object, source);
+        }
     }
 
     fn tables(&self, world: &World, edit: Option<&Edit>) -> Vec<Rc<Table>> {
@@ -134,8 +162,10 @@ impl<'a> Run<'a> {
             applied.retain(|(attachment, on, _)| *on != class || !edit.removes(attachment));
             applied.extend(edit.add.iter().map(|(new, _)| (new.clone(), class, usize::MAX)));
         }
-        let after: Vec<_> =
-            arrange(table.class(), &applied, true).into_iter().map(|p| p.source).collect();
+        let after: Vec<_> = arrange(table.class(), &applied, &group.excluded, true)
+            .into_iter()
+            .map(|p| p.source)
+            .collect();
         let stack = group.stack();
         (lacking(stack.attached(), &after), lacking(&after, stack.attached()))
     }
@@ -179,14 +209,20 @@ impl<'a> Run<'a> {
     ) -> bool {
         let outer = self.layers.departing.borrow().len();
         let mut left = Vec::new();
+        let mut rounds = 0;
         let differences = loop {
             if world.id() != self.layers.world {
                 break None;
             }
             let differences = self.differences(world, edit);
+            if rounds == MOST_ROUNDS {
+                self.give_up(&differences);
+                break Some(differences);
+            }
             if !self.leave_all(world, edit, &differences, &mut left) {
                 break Some(differences);
             }
+            rounds += 1;
         };
         self.layers.departing.borrow_mut().truncate(outer);
         let Some(differences) = differences else {
@@ -199,6 +235,7 @@ impl<'a> Run<'a> {
             joining.iter().for_each(|source| _ = self.set_idle(*object, &**source, true));
         }
         *undo = self.commit(world, edit);
+        self.layers.prune_exclusions(world, edit.map(|edit| edit.target));
         // A source that left, and that a hook has attached in another way since, enters again.
         for (object, source) in &left {
             self.enter(world, *object, source, None);
@@ -208,6 +245,18 @@ impl<'a> Run<'a> {
         differences.iter().all(|Difference { object, joining, .. }| {
             joining.iter().rev().all(|source| self.enter(world, *object, source, args) || !stops)
         })
+    }
+
+    /// Reports the sources that are about to go without a last run of their leave hooks.
+    #[cold]
+    fn give_up(&mut self, differences: &[Difference]) {
+        if let Some(source) = differences.iter().find_map(|difference| difference.leaving.first()) {
+            let name = source.name();
+            let message = format!(
+                "hooks keep putting `{name}` back while it leaves, so it goes without them"
+            );
+            self.out.fail(Error::new(ErrorKind::Recursion, message).in_layer(name));
+        }
     }
 
     /// Returns whether any source left, after which the differences may be out of date.
@@ -307,7 +356,11 @@ impl Layers {
             }
             Target::Object(object) => {
                 if let Ok(object) = world.object(object) {
-                    self.move_to(object, self.table_for(world, object.class().index(), &list));
+                    let (class, table) = (object.class().index(), object.table());
+                    self.move_to(
+                        object,
+                        self.table_for(world, class, &list, &Group::of(&table).excluded),
+                    );
                 }
             }
         }
@@ -327,18 +380,27 @@ impl Hooks for Layers {
         let found = world.object(object)?;
         let (class, stack) = (found.class().index(), Group::of(&found.table()).stack());
         let sources = stack.attached();
-        if !sources.iter().any(|source| source.has_enter_hook()) {
+        // A source that is leaving must be marked as not entered, even if it has no hook for that.
+        if !sources.iter().any(|source| source.has_enter_hook())
+            && self.departing.borrow().is_empty()
+        {
             return Ok(());
         }
+        let table = found.table();
+        // The object's own module stays, even if the same source is leaving its class.
         let stays = |source: &dyn LayerSource| {
-            !self.departing.borrow().contains(&(class, SourceId::of(source)))
+            let id = SourceId::of(source);
+            let own = || Group::of(&table).own.iter().flat_map(|a| chain(a.source.clone()));
+            !self.departing.borrow().contains(&(class, id))
+                || own().any(|s| SourceId::of(&*s) == id)
         };
         // The lowest source enters before any other code runs, so it needs no mark.
         let (first, waiting) = match sources.split_last() {
             Some((lowest, rest)) if stays(&**lowest) && !found.is_dying() => (Some(lowest), rest),
             _ => (None, sources),
         };
-        let (mut run, args) = (Run::new(self), options.payload());
+        let mut run = Run { is_spawn: true, ..Run::new(self) };
+        let args = options.payload();
         waiting.iter().for_each(|source| _ = run.set_idle(object, &**source, true));
         if first.is_none_or(|source| run.begin(world, object, source, args)) {
             let mut upward = waiting.iter().rev();

@@ -9,7 +9,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use super::change::{Edit, Run};
 use super::listing::{self, Override};
 use super::{Layers, Target};
-use crate::source::{Args, SourceId};
+use crate::source::{Args, SourceId, chain};
 use crate::stack::{Attachment, LayerKind, position};
 
 /// One installed module or patch. Dropping it changes nothing.
@@ -76,10 +76,14 @@ impl Layers {
         }
         attachment.sequence = self.sequence(world, target, &attachment)?;
         let serial = self.next_number();
+        let attached = attachment.source.clone();
         let edit = Edit { target, remove: None, add: Some((attachment, Some(serial))) };
         let mut run = Run::new(self);
         run.change(world, Some(&edit), args);
         run.finish()?;
+        if matches!(target, Target::Object(_)) {
+            self.readmit(world, Some(target), attached)?;
+        }
         Ok(Layer { world: self.world, target, kind, source, serial, name })
     }
 
@@ -184,9 +188,17 @@ impl Layer {
         self.set_suspended(world, true)
     }
 
-    /// Puts a suspended layer back at the place it had.
+    /// Puts a suspended layer back at the place it had. If its module has been suspended for its
+    /// failures, that module's hooks, listeners, timers and tasks run again too.
     pub fn resume(&self, world: &mut World) -> Result<()> {
-        self.set_suspended(world, false)
+        self.set_suspended(world, false)?;
+        let Some((layers, list, index)) = self.find(world) else { return Ok(()) };
+        let source = list[index].source.clone();
+        if !chain(source.clone()).any(|source| source.is_suspended()) {
+            return Ok(());
+        }
+        chain(source.clone()).for_each(|source| source.on_resume());
+        layers.readmit(world, None, source)
     }
 
     fn set_suspended(&self, world: &World, suspended: bool) -> Result<()> {

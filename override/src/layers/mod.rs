@@ -1,6 +1,7 @@
 //! A world's layers, and the tables that follow from them.
 
 mod change;
+mod exclusion;
 mod layer;
 mod listing;
 
@@ -41,6 +42,8 @@ pub trait Watcher {
 pub struct Group {
     /// What is attached to the objects themselves.
     pub(crate) own: Vec<Attachment>,
+    /// The sources that would apply to the objects, but have not entered them. See `exclusion.rs`.
+    excluded: Vec<Rc<dyn LayerSource>>,
     stack: RefCell<Rc<Stack>>,
     script: RefCell<Option<Rc<dyn Any>>>,
 }
@@ -84,7 +87,7 @@ impl Group {
     }
 }
 
-type TableKey = (usize, Vec<AttachmentKey>);
+type TableKey = (usize, Vec<AttachmentKey>, Vec<SourceId>);
 
 /// Every layer of one world. Any change rebuilds the affected tables from what remains, so the
 /// order of removal never matters.
@@ -226,7 +229,11 @@ impl Layers {
 
     pub(crate) fn rebuild(&self, table: &Table) {
         let group = Group::of(table);
-        let stack = Rc::new(Stack::new(table.class(), &self.applied(table.class(), &group.own)));
+        let stack = Rc::new(Stack::new(
+            table.class(),
+            &self.applied(table.class(), &group.own),
+            &group.excluded,
+        ));
         for slot in 0..table.class().slot_count() {
             table.swap(slot, stack.links(slot).first().map(|link| link.handler.clone()));
         }
@@ -236,23 +243,31 @@ impl Layers {
         }
     }
 
-    /// The table that the objects of a class share if they have `own`.
-    pub(crate) fn table_for(&self, world: &World, class: usize, own: &[Attachment]) -> Rc<Table> {
-        if own.is_empty() {
+    /// The table that the objects of a class share if they have `own`, and go without `excluded`.
+    pub(crate) fn table_for(
+        &self,
+        world: &World,
+        class: usize,
+        own: &[Attachment],
+        excluded: &[Rc<dyn LayerSource>],
+    ) -> Rc<Table> {
+        if own.is_empty() && excluded.is_empty() {
             return world.class_table(class);
         }
-        let key = (class, own.iter().map(Attachment::key).collect());
+        let ids = excluded.iter().map(|source| SourceId::of(&**source)).collect();
+        let key = (class, own.iter().map(Attachment::key).collect(), ids);
         let known = self.tables.borrow().get(&key).cloned();
-        known.unwrap_or_else(|| self.add_table(world, key, own.to_vec()))
+        let group = || Group { own: own.to_vec(), excluded: excluded.to_vec(), ..Group::default() };
+        known.unwrap_or_else(|| self.add_table(world, key, group()))
     }
 
     #[cold]
-    fn add_table(&self, world: &World, key: TableKey, own: Vec<Attachment>) -> Rc<Table> {
+    fn add_table(&self, world: &World, key: TableKey, group: Group) -> Rc<Table> {
         if self.tables.borrow().len() >= self.sweep_at.get() {
             self.sweep();
         }
         let table = Table::new(world.registry().class_at(key.0).clone());
-        table.extension().get_or_init(|| Rc::new(Group { own, ..Group::default() }));
+        table.extension().get_or_init(|| Rc::new(group));
         self.rebuild(&table);
         self.tables.borrow_mut().insert(key, table.clone());
         table
@@ -265,7 +280,7 @@ impl Layers {
         class: usize,
         source: Rc<dyn LayerSource>,
     ) -> Rc<Table> {
-        self.table_for(world, class, &[Attachment::new(source, LayerKind::ObjectModule, 0)])
+        self.table_for(world, class, &[Attachment::new(source, LayerKind::ObjectModule, 0)], &[])
     }
 
     /// Points an object at another of this world's tables, and runs no hook.

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::marker::PhantomData;
 
 use super::frame::Frame;
-use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::error::{Error, ErrorExt, ErrorFault, ErrorKind, Result};
 use crate::registry::{FunctionInfo, Passing};
 use crate::types::{Data, Reader, Reflect, Spread, Type, Values};
 use crate::world::World;
@@ -314,7 +314,7 @@ pub fn call_with<P: Params, R: Reflect>(
     body: impl for<'a> FnOnce(&mut World, P::Args<'a>) -> Result<R>,
 ) -> Result<()> {
     let mut held = read_arguments::<P>(frame, function, world)?;
-    let result = body(world, P::lend(&mut held))?;
+    let result = body(world, P::lend(&mut held)).map_err(Error::returned_by_body)?;
     frame.reply(world, &Spread(&result), &Left::<P>(&held)).map_err(|error| error.context(function))
 }
 

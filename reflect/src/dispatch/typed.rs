@@ -6,7 +6,7 @@ use std::mem::transmute;
 use super::frame::{Frame, no_reply};
 use super::params::{Params, call_with};
 use super::table::{Entry, Erased, Site};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorFault, Result};
 use crate::registry::{Class, FunctionInfo, Inherits};
 use crate::types::{Data, Reader, Reflect, Values};
 use crate::world::{Base, Handle, Object, Reach, This, World};
@@ -225,7 +225,7 @@ unsafe fn direct<P: Params, R: Reflect>(
     // SAFETY: converting arguments only reads the world, so the caller's promise still holds.
     let result = match unsafe { call::<P, R>(world, Some(object), entry, P::lend(&mut held)) } {
         Ok(result) => result,
-        Err(error) => return Answer::Failed(error),
+        Err(error) => return Answer::Failed(error.returned_by_body()),
     };
     if R::WIDTH == 1
         && let Data::Int(value) = result.spread(0)

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::fit::{CheckResults, check_results};
 use crate::dispatch::{Body, Erased, Frame, Params, Relay, Signature, relay};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::{NoValues, Reflect, Reflected, Type};
@@ -113,6 +114,8 @@ pub struct FunctionInfo {
     pub(crate) native: Native,
     /// For an overridable function whose Rust types are known.
     pub(crate) relay: Option<Relay>,
+    /// Converts results and drops them, if the function is overridable.
+    pub(super) check_results: Option<CheckResults>,
     /// The depth of the class that the native body was written for.
     pub(crate) depth: usize,
     slot: Option<usize>,
@@ -144,6 +147,7 @@ impl FunctionInfo {
         let relay = declared.overridable.then_some(relay::<P, R> as Relay);
         Self {
             relay,
+            check_results: relay.and(Some(check_results::<R> as CheckResults)),
             ..Self::untyped(declared, native, P::describe(), R::type_of(), TypeId::of::<R>())
         }
     }
@@ -166,6 +170,7 @@ impl FunctionInfo {
         Self {
             native,
             relay: None,
+            check_results: None,
             depth: 0,
             slot: None,
             index: 0,

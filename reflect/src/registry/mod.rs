@@ -4,6 +4,7 @@ mod builder;
 mod class;
 mod class_info;
 mod exports;
+mod fit;
 mod function;
 mod interface;
 mod operator;

@@ -1,6 +1,8 @@
 //! Mods in a temporary folder.
 
 mod allowance;
+mod blame;
+mod carrying_on;
 mod files;
 mod host_hooks;
 mod isolation;
