@@ -21,6 +21,9 @@ use crate::vm::{OrError, Part, from_upvalue};
 /// The marker of a name that is fine as a script field.
 const FIELD: usize = u32::MAX as usize;
 
+/// Beyond so many script fields, an object is being used as a map, and its keys are not names.
+pub(super) const MOST_CHECKED: usize = 1024;
+
 /// Makes the `__newindex` of a class's objects.
 pub(super) fn assign_function(binder: &Binder, class: &ClassInfo) -> Result<Function> {
     let known = binder.vm().table()?;
@@ -127,11 +130,9 @@ fn check_field(
     world: &World,
     object: Handle,
 ) -> Result<bool> {
-    /// Beyond this, an object is being used as a map, and its keys are not names.
-    const MOST_CHECKED: usize = 1024;
     let arguments = StackValues::above(stack, 1);
-    let Data::Bytes(name) = arguments.get(0, world)? else { return Ok(false) };
-    let (name, class) = (String::from_utf8_lossy(name), world.object(object)?.class());
+    let Data::Bytes(key) = arguments.get(0, world)? else { return Ok(false) };
+    let (name, class) = (String::from_utf8_lossy(key), world.object(object)?.class());
     if class.member_names().chain(RESERVED_NAMES.iter().copied()).any(|member| member == name) {
         let fix = if class.find_function(&name).is_some_and(|f| f.is_overridable()) {
             "to override it on one object, use `AddLayer`"
@@ -146,6 +147,8 @@ fn check_field(
         return Ok(false);
     }
     checked.set(checked.get() + 1);
+    let maker = binder.scopes().accounts().calling(stack.of_vm());
+    binder.classes.field_makers(class.index()).add(key, maker.as_deref());
     if let Some(near) = nearest(&name, class.member_names()) {
         let (class, place) = (class.name(), stack.calling_place().unwrap_or_default());
         let message =

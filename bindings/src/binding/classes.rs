@@ -11,7 +11,7 @@ use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Registry, Resul
 use super::access::{CONSTANT, OVERRIDDEN, SUPER};
 use super::forward::Forward;
 use super::natives::native_function;
-use super::{Binder, Module, assign};
+use super::{Binder, FieldMakers, Module, assign};
 use crate::calls::Call;
 use crate::vm::{Anchor, OrError, Part, Vm, raw};
 
@@ -31,6 +31,9 @@ struct ClassTables {
     assign: OnceCell<Anchor>,
     /// How many names of script fields have been checked for misspellings.
     checked_fields: Cell<usize>,
+    field_makers: FieldMakers,
+    /// The address of `assign`, or zero before that is made.
+    assign_address: Cell<usize>,
 }
 
 /// The class that an argument is, or names.
@@ -104,8 +107,26 @@ impl Classes {
     }
 
     pub(super) fn assign_function(&self, binder: &Binder, class: &ClassInfo) -> Result<Function> {
-        let make = || binder.vm().anchor(assign::assign_function(binder, class)?);
+        let make = || {
+            let function = assign::assign_function(binder, class)?;
+            let address = function.to_pointer().addr();
+            binder
+                .vm()
+                .anchor(function)
+                .inspect(|_| self.0[class.index()].assign_address.set(address))
+        };
         binder.vm().fetch(self.0[class.index()].assign.get_or_try_init(make)?)
+    }
+
+    pub(super) fn field_makers(&self, class: usize) -> &FieldMakers {
+        &self.0[class].field_makers
+    }
+
+    /// Those of an object's class. It is known by its `__newindex`, so this needs no world.
+    pub(crate) fn field_makers_of(&self, vm: &Vm, object: &Table) -> Option<&FieldMakers> {
+        let assign: Function = vm.metatable(object).ok()??.raw_get("__newindex").ok()?;
+        let address = assign.to_pointer().addr();
+        Some(&self.0.iter().find(|class| class.assign_address.get() == address)?.field_makers)
     }
 
     pub(super) fn checked_fields(&self, class: &ClassInfo) -> &Cell<usize> {

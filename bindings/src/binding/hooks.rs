@@ -102,7 +102,6 @@ fn call_hook(
     hook: &Anchor,
     push_more: impl FnOnce(ValueStack<'_>) -> Result<()>,
 ) -> Result<()> {
-    let _turn = begin_turn(binder, module)?;
     let push = |stack: ValueStack<'_>, world: &World| {
         stack.push_anchor(hook)?;
         stack.push_handle(world, object)?;
@@ -110,7 +109,8 @@ fn call_hook(
     };
     let scopes = binder.scopes();
     let timed = scopes.timing().begin(scopes, || module.script().owner());
-    let outcome = binder.converter.enter_uncounted(world, push, |_, _, ()| Ok(()));
+    let outcome = begin_turn(binder, module)
+        .and_then(|_turn| binder.converter.enter_uncounted(world, push, |_, _, ()| Ok(())));
     scopes.timing().end(scopes, timed);
     outcome.map_err(|error| {
         let error =
@@ -125,9 +125,7 @@ fn begin_turn<'a>(binder: &'a Binder, module: &Module) -> Result<Option<Turn<'a>
     let accounts = binder.scopes().accounts();
     let allowance = accounts.allowance();
     match allowance.is_open().then(|| accounts.find(module.script().owner())).flatten() {
-        Some(account) if allowance.is_spent(&account) => {
-            Err(allowance.skipped(&account).in_layer(module.name()))
-        }
+        Some(account) if allowance.is_spent(&account) => Err(allowance.skipped(&account)),
         account => Ok(account.and_then(|account| allowance.begin_turn(&account))),
     }
 }

@@ -13,6 +13,7 @@ mod check;
 mod classes;
 mod compiled;
 mod defaults;
+mod field_makers;
 mod forward;
 mod guard;
 mod handler;
@@ -45,6 +46,7 @@ pub(crate) use check::{Site, check_against, check_against_table};
 #[cfg(feature = "cli")]
 pub(crate) use check::{Verdict, judge};
 pub(crate) use classes::{Classes, class_argument, is_within};
+pub(crate) use field_makers::{FieldMakers, remove_fields};
 pub(crate) use interfaces::Interfaces;
 pub(crate) use module::Module;
 pub(crate) use private_data::PrivateData;

@@ -16,7 +16,7 @@ use super::links::Links;
 use super::snapshot::{self, Contents};
 use super::{Binder, ByName, HOOKS, defaults, misfit, table};
 use crate::scope::{Scope, Script, Started, unloaded};
-use crate::vm::{Anchor, Live, OrError, Part, Restore};
+use crate::vm::{Anchor, Live, OrError, Part, Restore, Vm};
 
 /// A file that has run, or is running.
 pub(crate) struct Module {
@@ -110,6 +110,13 @@ impl Module {
     pub(crate) fn value(&self) -> Result<Value> {
         let binder = self.binder()?;
         self.value.borrow().as_ref().map_or(Ok(Value::Nil), |anchor| binder.vm().fetch(anchor))
+    }
+
+    /// Its table, and the one with its `State`.
+    pub(crate) fn own_tables(&self, vm: &Vm) -> Vec<Table> {
+        let value = self.value.borrow().clone();
+        let anchors = value.as_deref().into_iter().chain(self.provided.get());
+        anchors.filter_map(|anchor| vm.fetch(anchor).ok()).collect()
     }
 
     /// What `require` gives to the scripts of `scope`.

@@ -44,6 +44,15 @@ impl PrivateData {
         self.0.borrow().get(&object).map(|anchor| vm.fetch(anchor)).transpose()
     }
 
+    /// Shows `visit` each table of data, with the id of its module. Lua's collector must be paused.
+    pub(crate) fn each(&self, vm: &Vm, mut visit: impl FnMut(u64, Table)) -> Result<()> {
+        for all in self.0.borrow().values() {
+            let all: Table = vm.fetch(all)?;
+            all.pairs().flatten().for_each(|(module, data)| visit(module, data));
+        }
+        Ok(())
+    }
+
     /// Drops one module's data for an object.
     #[inline]
     pub(super) fn remove_module(&self, vm: &Vm, object: Handle, module: u64) -> Result<()> {

@@ -13,7 +13,7 @@ use overlua_reflect::{Result, World};
 
 use crate::binding::Binder;
 use crate::vm::Part;
-use crate::vm::heap::{CollectorPause, MOST_LEVELS, Roots, Walk};
+use crate::vm::heap::{CollectorPause, MOST_LEVELS, Walk};
 use found::Found;
 use waiting::Waiting;
 
@@ -27,10 +27,10 @@ pub(crate) fn mark(binder: &Binder, world: &World, marks: &mut Marks<'_>) -> Res
     vm.failures().sweep();
     let pause = CollectorPause::begin(vm);
     let mut waiting = Waiting::new(binder, world, marks);
-    let roots = Roots::LuaExcept(waiting.anchors());
     let wants_routes = marks.wants_routes();
     let found = Found::new(wants_routes);
-    let mut walk = Walk::start(&pause, converter.raw_stack(), roots, found, wants_routes)?;
+    let mut walk =
+        Walk::start(&pause, converter.raw_stack(), waiting.anchors(), found, wants_routes)?;
     loop {
         walk.run(&waiting.released)?;
         waiting.released.clear();

@@ -49,6 +49,7 @@ pub(crate) fn push_owned_copy(
     }
     reader.admit(Data::Rust(value))?;
     let node = Node::new(world, Place::Owned(value.boxed_copy()), readonly);
+    stack.converter().charge_copy(world, &node)?;
     stack.converter().views.push_new(stack, node, false, reader.bytes_seen())
 }
 
@@ -63,12 +64,9 @@ pub(crate) fn push_boxed(
     }
     let reader = Reader::unmetered(world);
     reader.admit(value.as_data())?;
-    stack.converter().views.push_new(
-        stack,
-        Node::new(world, Place::Owned(value), false),
-        false,
-        reader.bytes_seen(),
-    )
+    let node = Node::new(world, Place::Owned(value), false);
+    stack.converter().charge_copy(world, &node)?;
+    stack.converter().views.push_new(stack, node, false, reader.bytes_seen())
 }
 
 /// Gives the table on top the methods of a list.

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod by_reference;
+mod charges;
 mod copies;
 mod dead_objects;
 mod event_proxy;

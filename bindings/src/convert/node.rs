@@ -177,6 +177,18 @@ impl Node {
         Ok((place, depth))
     }
 
+    /// The node that this is or is a part of, and the property that it stands for, if any.
+    pub(super) fn top<'a>(
+        self: &'a Rc<Self>,
+        world: &'a World,
+    ) -> Result<(&'a Rc<Self>, Option<(Handle, usize)>)> {
+        match self.place(world)? {
+            Place::Property(object, property) => Ok((self, Some((*object, *property)))),
+            Place::Owned(_) => Ok((self, None)),
+            Place::Part(parent, _) => parent.top(world),
+        }
+    }
+
     /// How many values lie around this one.
     pub(crate) fn depth(&self, world: &World) -> Result<usize> {
         self.root(world).map(|(_, depth)| depth)

@@ -20,7 +20,7 @@ use crate::vm::{Anchor, Vm, backend};
 /// The key in `by_slot` of a table that vanishes in each collection.
 const CANARY: ffi::lua_Integer = 0;
 /// About what a node costs, and how much Rust memory may gather before Lua's collector is told.
-const NODE_BYTES: usize = 128;
+pub(super) const NODE_BYTES: usize = 128;
 const UNTOLD_BYTES: usize = 256 << 10;
 
 /// The views of one world.
@@ -184,6 +184,7 @@ impl ViewStore {
         property: usize,
         values: &StackValues<'_>,
     ) -> Result<()> {
+        values.converter().charge_assignment(world, object, property, values)?;
         let node = self.roots.borrow().get(&(object, property)).and_then(Weak::upgrade);
         let Some(node) = node.filter(|node| !node.is_readonly()) else {
             return world.assign(object, property, values);
@@ -200,7 +201,7 @@ impl ViewStore {
             Err(_) => Box::new(None::<bool>),
         };
         self.roots.borrow_mut().remove(&(object, property));
-        node.detach(world, Some(old));
+        values.converter().detach(world, &node, Some(old));
         world.assign(object, property, &Single(new.as_data()))
     }
 

@@ -7,7 +7,7 @@ use super::Globals;
 use super::methods::{payload, refuse_host_only};
 use crate::binding::class_argument;
 use crate::calls::{Call, named_fields};
-use crate::scope::Transaction;
+use crate::scope::{Detail, Holding, Transaction};
 
 const OPTIONS: &[&str] = &["module", "args", "properties", "parent", "lifetime", "tag"];
 
@@ -49,7 +49,14 @@ pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Re
         properties.iter().try_for_each(|(name, value)| {
             let index = world.class_of(object)?.property_index(name)?;
             converter.with_value(value, |values| world.assign(object, index, values))
-        })
+        })?;
+        if let Some(payer) = call.scopes().accounts().native().payer()
+            && let Some(bytes) = Detail::Full.object_size(world, object)
+        {
+            payer.reserve(world, bytes)?;
+            payer.enter(world, Holding::Object(object), bytes);
+        }
+        Ok(())
     };
     Transaction::begin(call.scopes()).run(call.scopes(), world, |world, transaction| {
         if let Some(name) = module {

@@ -3,6 +3,7 @@
 
 mod conflicts;
 mod discover;
+mod hoarders;
 mod json;
 mod load;
 pub(crate) mod manifest;

@@ -54,18 +54,7 @@ impl Supervisor for Mods {
     }
 
     fn failure_reached_host(&self, world: &mut World) {
-        let vm = self.binder.vm();
-        // A mod that still holds the memory that it was stopped for would keep all others from running.
-        if let Some(name) = self.environments.meter().take_hoarder()
-            && self.find(&name).is_ok()
-        {
-            if let Err(error) = self.unload(world, &name) {
-                vm.warn(format!("while unloading the mod `{name}`: {}", error.message()));
-            }
-            if self.find(&name).is_err() {
-                vm.warn(format!("mod `{name}` is unloaded, as it left Lua's heap nearly full"));
-            }
-        }
+        self.unload_hoarder(world);
     }
 }
 

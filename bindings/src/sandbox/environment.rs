@@ -12,6 +12,7 @@ use super::strings::metered_strings;
 use super::{Meter, Printed, Sandbox, Sink, guard_libraries};
 use crate::binding::Binder;
 use crate::convert::ValueStack;
+use crate::loader::Loader;
 use crate::scope::{Account, Confinement, Scope, library_chunk};
 use crate::vm::{self, Anchor, OrError, Part, Sampler, backend, is_out_of_memory};
 
@@ -29,10 +30,15 @@ pub(crate) struct Environments {
 }
 
 impl Environments {
-    pub(crate) fn new(binder: &Rc<Binder>, options: Sandbox, sink: Option<Sink>) -> Self {
+    pub(crate) fn new(
+        binder: &Rc<Binder>,
+        loader: &Rc<Loader>,
+        options: Sandbox,
+        sink: Option<Sink>,
+    ) -> Self {
         Self {
             binder: binder.clone(),
-            meter: Meter::new(binder, options),
+            meter: Meter::new(binder, loader, options),
             sink: sink.unwrap_or_else(|| Rc::new(|line: Printed<'_>| line.to_stdout())),
             string_methods: Rc::default(),
             has_limits: Cell::new(false),
@@ -71,10 +77,7 @@ impl Environments {
         }
         let vm = self.binder.vm();
         let lua = vm.lua();
-        backend::limit_heap(
-            &lua,
-            self.meter.options().memory.max(lua.used_memory()).saturating_mul(2),
-        )?;
+        self.meter.limit_memory(&lua)?;
         vm.hook().start_sampling(vm, Rc::downgrade(&self.meter) as Weak<dyn Sampler>)?;
         let binder = Rc::downgrade(&self.binder);
         let fallbacks = self.string_methods.clone();

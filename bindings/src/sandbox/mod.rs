@@ -1,7 +1,9 @@
 //! What keeps untrusted scripts within their bounds: their own globals, and limits.
 #![forbid(unsafe_code)]
 
+mod census;
 mod environment;
+mod heap_limit;
 mod libraries;
 mod meter;
 mod options;

@@ -25,6 +25,7 @@ pub struct Sandbox {
     pub(super) instructions: u64,
     pub(super) time: Duration,
     pub(super) memory: usize,
+    pub(super) native_memory: usize,
     pub(super) seed: u64,
 }
 
@@ -36,6 +37,7 @@ impl Default for Sandbox {
             instructions: 20_000_000,
             time: Duration::from_secs(10),
             memory: 256 << 20,
+            native_memory: 512 << 20,
             seed: 0,
         }
     }
@@ -83,10 +85,19 @@ impl Sandbox {
         self
     }
 
-    /// The size of Lua's heap, which all scripts share, at which confined code is stopped. At
-    /// twice this size any script's allocation fails. The default is 256 MiB.
+    /// The size of Lua's heap, which all scripts share, at which the mod that holds the most of it
+    /// is stopped or unloaded. At twice this size any script's allocation fails. The default is
+    /// 256 MiB.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.memory = bytes;
+        self
+    }
+
+    /// About how much of Rust's memory each mod may keep: the objects that it has spawned, what it
+    /// has stored in properties, its copies of Rust values, and its timers, tasks and listeners.
+    /// What anyone has removed again does not count. The default is 512 MiB.
+    pub fn native_memory(mut self, bytes: usize) -> Self {
+        self.native_memory = bytes;
         self
     }
 

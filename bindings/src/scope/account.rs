@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::{Allowance, Scope, Usage};
+use super::{Allowance, Ledger, NativeMemory, Scope, Usage};
 use crate::vm::Stack;
 
 /// How the chunks of a scope's own copy of the standard library are named, up to the scope's name.
@@ -24,6 +24,7 @@ pub(crate) struct Account {
     name: Option<Rc<str>>,
     scope: RefCell<Weak<Scope>>,
     usage: Cell<Usage>,
+    ledger: RefCell<Ledger>,
 }
 
 impl Account {
@@ -43,6 +44,10 @@ impl Account {
         self.scope.borrow().upgrade()
     }
 
+    pub(crate) fn ledger(&self) -> &RefCell<Ledger> {
+        &self.ledger
+    }
+
     pub(crate) fn usage(&self) -> Usage {
         self.usage.get()
     }
@@ -60,12 +65,23 @@ pub(crate) struct Accounts {
     /// The host has an account only if its scripts are confined.
     host: OnceCell<Rc<Account>>,
     allowance: Allowance,
+    native: NativeMemory,
 }
 
 impl Accounts {
     #[inline]
     pub(crate) fn allowance(&self) -> &Allowance {
         &self.allowance
+    }
+
+    #[inline]
+    pub(crate) fn native(&self) -> &NativeMemory {
+        &self.native
+    }
+
+    /// Every account, by rising index.
+    pub(crate) fn all(&self) -> Vec<Rc<Account>> {
+        self.host.get().into_iter().chain(self.mods.borrow().values()).cloned().collect()
     }
 
     /// The account of the mod with this name, or for `None` that of the host, if there is one.
@@ -85,7 +101,13 @@ impl Accounts {
     pub(crate) fn of(&self, scope: &Scope) -> Rc<Account> {
         let open = |index| {
             let name = scope.name().cloned();
-            Rc::new(Account { index, name, scope: RefCell::default(), usage: Cell::default() })
+            Rc::new(Account {
+                index,
+                name,
+                scope: RefCell::default(),
+                usage: Cell::default(),
+                ledger: RefCell::default(),
+            })
         };
         let Some(name) = scope.name() else { return self.host.get_or_init(|| open(0)).clone() };
         let mut mods = self.mods.borrow_mut();

@@ -120,6 +120,15 @@ impl Blame {
     #[cold]
     #[inline(never)]
     pub(crate) fn explain(&self, scopes: &Scopes, raised: Raised) -> Error {
+        // An allocation that fails in a Rust function is raised like any other error.
+        if let Raised::Error(error, Some(trace)) = &raised
+            && error.is_caused_by(Cause::OutOfMemory)
+            && let Some(Some(author)) =
+                trace.chunks.iter().find_map(|at| scopes.accounts.author(at))
+            && let Some(stop) = self.supervisor().and_then(|it| it.out_of_memory(Some(&author)))
+        {
+            return stop.with_traceback(trace.traceback.clone()).into_stop();
+        }
         match raised {
             Raised::Stop(error) if error.is_stop() => error,
             Raised::Stop(error) => error.into_stop(),

@@ -7,8 +7,10 @@
 mod account;
 mod allowance;
 mod blame;
+mod ledger;
 mod namespace;
 mod script;
+mod size;
 mod stand_ins;
 mod subscriptions;
 mod transaction;
@@ -25,8 +27,10 @@ use rustc_hash::FxBuildHasher;
 pub(crate) use account::{Account, Accounts, library_chunk};
 pub(crate) use allowance::{Allowance, Turn};
 pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
+pub(crate) use ledger::{Holder, Holding, Ledger, NativeLimit, NativeMemory};
 pub(crate) use namespace::{Confinement, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};
+pub(crate) use size::Detail;
 pub(crate) use stand_ins::StandIns;
 pub(crate) use subscriptions::{Origin, Started, Subscription, Subscriptions};
 pub(crate) use transaction::Transaction;
@@ -130,6 +134,10 @@ impl Scopes {
         {
             mods.swap_remove(name);
         }
+    }
+
+    pub(crate) fn has_mod(&self, name: &str) -> bool {
+        self.mods.borrow().contains_key(name)
     }
 
     /// The scope of the loaded mod with this name.

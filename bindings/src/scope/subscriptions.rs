@@ -8,7 +8,7 @@ use mlua::Function;
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
-use super::{Account, Author, Scope, Scopes, Script};
+use super::{Account, Author, Detail, Holder, Holding, Scope, Scopes, Script};
 use crate::vm::{Anchor, Part, Restore};
 
 /// What was running when a subscription was made, so that its failure can take it back.
@@ -155,6 +155,15 @@ impl Subscription {
     }
 }
 
+/// About how much of Rust's memory a subscription takes, with its listener, timer or task.
+const SUBSCRIPTION_BYTES: usize = 512;
+
+impl Holder for Subscription {
+    fn size(&self, _: &World, _: Detail) -> Option<usize> {
+        self.is_live().then_some(SUBSCRIPTION_BYTES)
+    }
+}
+
 /// The live subscriptions of one world.
 #[derive(Default)]
 pub(crate) struct Subscriptions {
@@ -176,6 +185,8 @@ impl Subscriptions {
         owner.map(|owner| world.object(owner)).transpose()?;
         let maker = scopes.calling();
         maker.check_loaded()?;
+        let keeper = scopes.accounts.native().payer();
+        keeper.iter().try_for_each(|keeper| keeper.reserve(world, SUBSCRIPTION_BYTES))?;
         let script = scopes.scripts.of_function(function);
         let author = script.as_ref().and_then(|script| script.owner());
         let payer = scopes.accounts.find(author.or(maker.name().map(|name| &**name)));
@@ -198,6 +209,10 @@ impl Subscriptions {
         });
         self.owned.borrow_mut().extend(owner.map(|owner| (owner.id(), subscription.id)));
         self.live.borrow_mut().insert(subscription.id, subscription.clone());
+        if let Some(keeper) = keeper {
+            let holder = Rc::downgrade(&subscription) as Weak<dyn Holder>;
+            keeper.enter(world, Holding::Other(holder), SUBSCRIPTION_BYTES);
+        }
         Ok(subscription)
     }
 

@@ -65,7 +65,8 @@ impl Parts {
         let loader = Loader::new(binder);
         Globals::new(binder.clone(), loader.clone(), views.clone(), exported.clone())
             .install(globals)?;
-        let environments = Environments::new(binder, builder.sandbox.clone(), builder.sink.clone());
+        let environments =
+            Environments::new(binder, &loader, builder.sandbox.clone(), builder.sink.clone());
         let host = binder.scopes().host();
         if builder.sandbox.confines_host() {
             binder.scopes().admit(host);

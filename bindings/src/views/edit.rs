@@ -79,7 +79,7 @@ fn write_scalar_field(node: &Node, entry: StackValues<'_>, world: &mut World) ->
 /// Replaces a field or an item by the first of `values`.
 #[inline(always)]
 pub(super) fn replace(
-    node: &Node,
+    node: &Rc<Node>,
     key: &Key,
     values: StackValues<'_>,
     world: &mut World,
@@ -95,9 +95,15 @@ pub(super) fn replace(
         return Ok(());
     }
     let mut value = convert_part(node, key, convert, values.get(0, world), world)?;
+    values.converter().charge_edit(
+        world,
+        node,
+        || key.find(node.parts(world).ok()?),
+        &[&*value],
+    )?;
     key.find_mut(node.get_mut(world)?.as_parts_mut()).ok_or_else(moved)?.exchange(&mut *value);
     if let Some(child) = node.take_child(key) {
-        child.detach(world, Some(value));
+        values.converter().detach(world, &child, Some(value));
     }
     Ok(())
 }
@@ -119,7 +125,7 @@ fn scalar(values: &StackValues<'_>, world: &World) -> Option<Data<'static>> {
 }
 
 #[inline(never)]
-fn write_entry(node: &Node, entry: StackValues<'_>, world: &mut World) -> Result<()> {
+fn write_entry(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) -> Result<()> {
     let Parts::Map(map) = node.parts(world)? else { return Err(moved()) };
     let reader = Reader::at_depth(world, node.depth(world)? + 1);
     let key = match entry.get(0, world)? {
@@ -136,13 +142,16 @@ fn write_entry(node: &Node, entry: StackValues<'_>, world: &mut World) -> Result
         data => Some(convert_part(node, &step, map.value_converter(), data, world)?),
     };
     let value = value.filter(|value| !map.is_set() || value.downcast_ref() == Some(&true));
+    let old = || map.get(&*key).into_iter().flat_map(|old| [&*key, old]);
+    let new = value.as_deref().map(|value| [&*key, value]);
+    entry.converter().charge_edit(world, node, old, new.as_slice().as_flattened())?;
     let PartsMut::Map(map) = node.get_mut(world)?.as_parts_mut() else { return Err(moved()) };
     let old = match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&*key),
     };
     if let Some(child) = node.take_child(&step) {
-        child.detach(world, old);
+        entry.converter().detach(world, &child, old);
     }
     Ok(())
 }

@@ -82,7 +82,9 @@ fn index_of(node: &Node, place: Data<'_>, last: usize, world: &World) -> Result<
 
 fn insert(node: &Rc<Node>, index: usize, item: StackValues<'_>, world: &mut World) -> Result<()> {
     let convert = resizable(node, world)?.item_converter();
+    let converter = item.converter();
     let item = convert_part(node, &Key::Item(index), convert, item.get(0, world), world)?;
+    converter.charge_edit(world, node, || None, &[&*item])?;
     let list = list_mut(node, world)?;
     list.insert(index, item);
     let length = list.len();
@@ -91,14 +93,15 @@ fn insert(node: &Rc<Node>, index: usize, item: StackValues<'_>, world: &mut Worl
 }
 
 /// Takes an item out. A view of it becomes its owner.
-fn remove(node: &Rc<Node>, index: usize, world: &mut World) -> Result<()> {
+fn remove(node: &Rc<Node>, index: usize, converter: &Converter, world: &mut World) -> Result<()> {
+    converter.charge_edit(world, node, || Key::Item(index).find(node.parts(world).ok()?), &[])?;
     let list = list_mut(node, world)?;
     let item = list.remove(index).ok_or_else(moved)?;
     let length = list.len();
     let child = node.take_child(&Key::Item(index));
     node.shift(world, index, -1, length);
     if let Some(child) = child {
-        child.detach(world, Some(item));
+        converter.detach(world, &child, Some(item));
     }
     Ok(())
 }
@@ -117,7 +120,7 @@ fn give_removed(
         }
         item => stack.push(world, item).map_err(|e| e.within(node.path_to(&key, world)))?,
     }
-    remove(node, index, world)
+    remove(node, index, stack.converter(), world)
 }
 
 /// `list[place] = item` for any place but those before the last: one past the end appends, and
@@ -137,7 +140,7 @@ pub(super) fn write_at_end(
         && matches!(item.get(0, world), Ok(Data::Nil))
         && list.item_converter()(Data::Nil, &Reader::new(world)).is_err();
     if removes {
-        if index < length { remove(node, index, world) } else { Ok(()) }
+        if index < length { remove(node, index, entry.converter(), world) } else { Ok(()) }
     } else if index < length {
         replace(node, &Key::Item(index), item, world)
     } else {
@@ -173,14 +176,16 @@ fn find(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Resul
     arguments.stack().push(world, Data::Nil)
 }
 
-fn clear(node: &Rc<Node>, _: StackValues<'_>, world: &mut World) -> Result<()> {
-    resizable(node, world)?;
+fn clear(node: &Rc<Node>, arguments: StackValues<'_>, world: &mut World) -> Result<()> {
+    let converter = arguments.converter();
+    let list = resizable(node, world)?;
+    converter.charge_edit(world, node, || (0..list.len()).filter_map(|at| list.item(at)), &[])?;
     let mut children: Vec<_> = node.take_children().collect();
     while let Some((Key::Item(index), child)) = children.pop() {
         let list = list_mut(node, world)?;
         list.truncate(index + 1);
         let item = list.remove(index);
-        child.detach(world, item);
+        converter.detach(world, &child, item);
     }
     list_mut(node, world)?.truncate(0);
     Ok(())

@@ -115,6 +115,10 @@ impl Failures {
 
     /// What an `xpcall` with [`message_handler`](super::message_handler) has caught.
     pub(crate) fn caught(&self, vm: &Vm, value: Value) -> Raised {
+        if error_value::is_out_of_memory(&value) {
+            self.trace.take();
+            return Raised::OutOfMemory;
+        }
         self.raised(vm, value, self.trace.take())
     }
 

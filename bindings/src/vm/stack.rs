@@ -184,6 +184,13 @@ impl<'a, P: Part> Stack<'a, P> {
         Stack { part: self.vm(), state: self.state }
     }
 
+    /// The same stack, with another part of the same `Vm`.
+    pub(crate) fn of_part<Q: Part>(self, part: &'a Q) -> Stack<'a, Q> {
+        assert!(std::ptr::eq(self.vm(), part.vm()), "a stack stays with its own `Vm`");
+        // SAFETY: the thread is one of that `Vm`'s, and is as usable as it is through `self`.
+        unsafe { Stack::new(part, self.state) }
+    }
+
     #[inline(always)]
     pub(crate) fn state(self) -> *mut lua_State {
         self.state

@@ -262,6 +262,12 @@ impl ClassInfo {
         self.interfaces().any(|other| other.name() == interface)
     }
 
+    /// The size of an object's one allocation.
+    #[doc(hidden)]
+    pub fn storage_size(&self) -> usize {
+        self.layout.size
+    }
+
     /// Its properties.
     pub fn properties(&self) -> impl ExactSizeIterator<Item = &PropertyInfo> {
         self.properties.values()

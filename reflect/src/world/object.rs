@@ -63,12 +63,13 @@ struct Stored<T> {
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub(crate) value: usize,
+    pub(crate) size: usize,
     free: unsafe fn(NonNull<Header>),
 }
 
 impl Layout {
     pub(crate) fn of<T>() -> Self {
-        Self { value: offset_of!(Stored<T>, value), free: free::<T> }
+        Self { value: offset_of!(Stored<T>, value), size: size_of::<Stored<T>>(), free: free::<T> }
     }
 }
 

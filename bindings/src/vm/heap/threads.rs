@@ -1,15 +1,20 @@
 //! The values on the stack of a coroutine.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use mlua::ffi::{self, lua_State};
 
-use super::Visitor;
 use super::walk::{CURRENT, Via, Walk};
+use super::weights::kind_at;
+use super::{Kind, Sight, Visitor};
 use crate::vm::Part;
 
 /// How deep a stack may be. Finding a level costs as many steps as its number.
 pub(crate) const MOST_LEVELS: c_int = 4096;
+
+fn is_temporary(name: &CStr) -> bool {
+    name.to_bytes().ends_with(b"temporary)")
+}
 
 impl<P: Part, V: Visitor<P>> Walk<'_, P, V> {
     /// Visits each frame's function, locals, temporaries and extra arguments.
@@ -39,12 +44,24 @@ impl<P: Part, V: Visitor<P>> Walk<'_, P, V> {
             while ffi::lua_getstack(thread, level, &mut frame) != 0 {
                 ffi::lua_getinfo(thread, c"f".as_ptr(), &mut frame);
                 ffi::lua_xmove(thread, state, 1);
+                if V::WEIGHS
+                    && let Kind::Function(chunk) = kind_at(state, -1)
+                {
+                    self.tell(Sight::Frame(chunk));
+                }
                 self.visit(state, Via::Part(" (call)"));
                 for direction in [1, -1] {
                     for local in 1.. {
                         let name = ffi::lua_getlocal(thread, &frame, direction * local);
                         if name.is_null() {
                             break;
+                        }
+                        // Under a hook, the running function's free registers show as temporaries.
+                        // They have what earlier calls left there, which is not this frame's.
+                        let is_on_top = thread == state && level == 1;
+                        if V::WEIGHS && is_on_top && is_temporary(CStr::from_ptr(name)) {
+                            ffi::lua_pop(thread, 1);
+                            continue;
                         }
                         ffi::lua_xmove(thread, state, 1);
                         self.visit(state, Via::Variable(name));

@@ -12,7 +12,8 @@ use overlua_reflect::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::trail::Trail;
-use super::{CollectorPause, Roots, Start, Visitor};
+use super::weights::kind_at;
+use super::{CollectorPause, Sight, Start, Visitor};
 use crate::vm::{AnchorIndex, Mark, Part, Stack, backend};
 
 const REGISTRY: c_int = ffi::LUA_REGISTRYINDEX;
@@ -26,7 +27,7 @@ pub(super) const CURRENT: c_int = 3;
 pub(crate) struct ValueId(lua_Integer);
 
 impl ValueId {
-    pub(super) fn position(self) -> usize {
+    pub(crate) fn position(self) -> usize {
         self.0 as usize - 1
     }
 }
@@ -49,9 +50,12 @@ pub(crate) struct Walk<'a, P, V> {
     stack: Stack<'a, P>,
     /// The list of values and the text `__mode` stand just above this mark.
     mark: Mark<'a>,
-    seen: FxHashSet<usize>,
+    pub(super) seen: FxHashSet<usize>,
     /// How many values are listed.
     listed: lua_Integer,
+    /// How many of them the walk has come to, and those that it is to come to again.
+    reached: lua_Integer,
+    again: Vec<ValueId>,
     current: ValueId,
     /// For each unseen key of tables with weak keys, the last of its entries in `ephemerons`.
     weak_keys: FxHashMap<usize, usize>,
@@ -92,11 +96,12 @@ fn flags_by_index(anchors: &[AnchorIndex]) -> Vec<bool> {
 }
 
 impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
-    /// Lists the roots. The walk keeps two values on `stack` until it drops.
+    /// Lists the roots: the globals, the running code, the metatables of basic types, and all of the
+    /// registry but the anchors in `withheld`. The walk keeps two values on `stack` until it drops.
     pub(crate) fn start(
         pause: &'a CollectorPause,
         stack: Stack<'a, P>,
-        roots: Roots<'_>,
+        withheld: &[AnchorIndex],
         visitor: V,
         wants_routes: bool,
     ) -> Result<Self> {
@@ -109,6 +114,8 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
             mark,
             seen: FxHashSet::default(),
             listed: 0,
+            reached: 0,
+            again: Vec::new(),
             current: ValueId(0),
             weak_keys: FxHashMap::default(),
             ephemerons: Vec::new(),
@@ -117,18 +124,12 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
             trail: wants_routes.then(Trail::default),
             is_incomplete: false,
         };
-        let withheld = match roots {
-            Roots::LuaExcept(anchors) => Some(flags_by_index(anchors)),
-            Roots::OnlyGiven => None,
-        };
-        let withheld = withheld.as_deref();
+        let withheld = &flags_by_index(withheld);
         // SAFETY: the state is running a step, whose stack has the list and `__mode` and no more.
         walk.step(|walk, state| unsafe {
             walk.seen.extend(identity(state, LIST));
             walk.seen.extend(identity(state, REGISTRY));
-            if let Some(withheld) = withheld {
-                walk.visit_roots(state, withheld);
-            }
+            walk.visit_roots(state, withheld);
         })?;
         Ok(walk)
     }
@@ -141,13 +142,14 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
                 ffi::lua_rawgeti(state, REGISTRY, anchor.into());
                 walk.visit(state, Via::Start(name));
             }
-            while walk.current.0 < walk.listed {
-                walk.current.0 += 1;
+            while let Some(next) = walk.next_value() {
+                walk.current = next;
                 ffi::lua_rawgeti(state, LIST, walk.current.0);
-                if !walk.show(state) {
-                    return;
+                match walk.show(state) {
+                    Some(true) => walk.scan(state),
+                    Some(false) => {}
+                    None => return,
                 }
-                walk.scan(state);
                 ffi::lua_settop(state, MODE);
             }
         });
@@ -155,6 +157,22 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
             resume_unwind(panic);
         }
         outcome
+    }
+
+    /// Comes again to values that the visitor has not entered, and walks on from them.
+    pub(crate) fn return_to(&mut self, values: Vec<ValueId>) -> Result<()> {
+        assert!(values.iter().all(|value| value.0 <= self.listed), "a value of another walk");
+        self.again = values;
+        self.run(&[])
+    }
+
+    fn next_value(&mut self) -> Option<ValueId> {
+        self.again.pop().or_else(|| {
+            (self.reached < self.listed).then(|| {
+                self.reached += 1;
+                ValueId(self.reached)
+            })
+        })
     }
 
     pub(crate) fn visitor(&self) -> &V {
@@ -194,18 +212,24 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
         }
     }
 
-    /// Shows the current value to the visitor, if it is a table or a userdata. Returns false if
-    /// the visitor has panicked.
+    /// Shows the current value to the visitor. Returns whether to look into it, or `None` if the
+    /// visitor has panicked.
     ///
     /// # Safety
     /// `state` is running a [`step`](Walk::step), with the current value on top.
-    unsafe fn show(&mut self, state: *mut lua_State) -> bool {
+    unsafe fn show(&mut self, state: *mut lua_State) -> Option<bool> {
         // SAFETY: the state is running the step's C function, which outlasts the visitor's call.
         let stack = unsafe { Stack::new(self.stack.part(), state) };
         // SAFETY: the current value is on the stack.
         let kind = unsafe { ffi::lua_type(state, CURRENT) };
+        let mut enters = true;
         let shown = catch_unwind(AssertUnwindSafe(|| {
             match kind {
+                _ if V::WEIGHS => {
+                    // SAFETY: there is room, and the list keeps the value.
+                    let kind = unsafe { kind_at(state, CURRENT) };
+                    enters = self.visitor.enters(stack, CURRENT, self.current, kind);
+                }
                 ffi::LUA_TTABLE => self.visitor.table(stack, CURRENT, self.current),
                 ffi::LUA_TUSERDATA => self.visitor.userdata(stack, CURRENT, self.current),
                 _ => {}
@@ -215,11 +239,11 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
         if let Err(panic) = shown {
             self.panic = Some(panic);
             self.is_incomplete = true;
-            return false;
+            return None;
         }
         // SAFETY: this only drops what the visitor has pushed, and none of that is to-be-closed.
         unsafe { ffi::lua_settop(state, CURRENT) };
-        true
+        Some(enters)
     }
 
     /// Lists Lua's own roots, except the places in the registry that `withheld` flags.
@@ -265,6 +289,7 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
         // SAFETY: the value is there, and the list is a table.
         unsafe {
             if !identity(state, -1).is_some_and(|identity| self.seen.insert(identity)) {
+                self.weigh_text(state, -1);
                 return ffi::lua_pop(state, 1);
             }
             if let Some(trail) = &mut self.trail {
@@ -272,6 +297,7 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
                 trail.add(from, describe(state, via));
             }
             self.listed += 1;
+            self.tell(Sight::Listed);
             ffi::lua_rawseti(state, LIST, self.listed);
         }
     }
@@ -320,6 +346,7 @@ impl<'a, P: Part, V: Visitor<P>> Walk<'a, P, V> {
         unsafe {
             ffi::lua_pushnil(state);
             while ffi::lua_next(state, CURRENT) != 0 {
+                self.weigh_entry(state);
                 // A C function may be one that is never collected.
                 let key = identity(state, -2);
                 let waits = |key: &usize| {

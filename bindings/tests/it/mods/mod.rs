@@ -8,9 +8,11 @@ mod host_hooks;
 mod isolation;
 mod limits;
 mod loading;
+mod memory;
 mod oversight;
 mod replacing;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
@@ -29,6 +31,12 @@ struct Bell {
     tones: Vec<Vec<i32>>,
     #[property]
     sound: Option<Sound>,
+    #[property]
+    names: Vec<String>,
+    #[property]
+    counts: BTreeMap<String, i32>,
+    #[property]
+    motto: String,
 }
 
 #[derive(Clone, Reflect)]

@@ -3,6 +3,8 @@
 //! Each sample is charged to every confined mod on the stack, so a mod also pays for the host's
 //! functions that it calls. A stopped mod stays stopped until the host's call ends.
 
+mod memory;
+
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Instant;
@@ -11,7 +13,9 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind};
 
 use super::Sandbox;
+use super::heap_limit::HeapLimit;
 use crate::binding::Binder;
+use crate::loader::Loader;
 use crate::scope::{Account, Allowance};
 use crate::vm::{Failures, Part, Sampler, Stack, backend};
 
@@ -61,8 +65,7 @@ pub(crate) struct Meter {
     first_sample: Cell<(u64, usize)>,
     /// The confined code that was seen last, and in which call.
     last_seen: RefCell<Option<(u64, Rc<Account>)>>,
-    /// Who has been stopped for the heap's size.
-    hoarder: RefCell<Option<Rc<Account>>>,
+    heap: HeapLimit,
 }
 
 fn out_of_instructions(budget: u64) -> String {
@@ -77,10 +80,11 @@ fn stop_error(mod_name: Option<&Rc<str>>, cause: &str) -> Error {
 }
 
 impl Meter {
-    pub(crate) fn new(binder: &Rc<Binder>, options: Sandbox) -> Rc<Self> {
+    pub(crate) fn new(binder: &Rc<Binder>, loader: &Rc<Loader>, options: Sandbox) -> Rc<Self> {
         binder.scopes().accounts().allowance().limit(options.time, options.mods);
         Rc::new(Self {
             binder: binder.clone(),
+            heap: HeapLimit::new(binder, loader, &options),
             options,
             spending: RefCell::default(),
             spenders: RefCell::default(),
@@ -88,7 +92,6 @@ impl Meter {
             samples: Cell::new(0),
             first_sample: Cell::default(),
             last_seen: RefCell::default(),
-            hoarder: RefCell::default(),
         })
     }
 
@@ -143,12 +146,6 @@ impl Meter {
         stopped.map(|error| self.failures().stop(error)).is_some()
     }
 
-    pub(super) fn stop_for_memory(&self, account: &Rc<Account>, stack: Option<Stack<'_>>) {
-        self.hoarder.replace(Some(account.clone()));
-        let limit = self.options.memory;
-        self.stop(account, &format!("passed the memory limit of {limit} bytes"), stack);
-    }
-
     fn stop(&self, account: &Rc<Account>, cause: &str, stack: Option<Stack<'_>>) {
         let mut error = stop_error(account.name(), cause);
         if let Some((place, layer)) = stack.and_then(|stack| self.place_of(stack, account)) {
@@ -158,23 +155,6 @@ impl Meter {
             self.allowance().count_stop(account);
         }
         self.rethrow_stop(account);
-    }
-
-    /// The error for an allocation that has failed in the code of `suspect`, or of the confined code
-    /// that was seen last in this call.
-    pub(crate) fn blame_for_memory(&self, suspect: Option<&Rc<Account>>) -> Option<Error> {
-        let seen = || self.last_seen.take().filter(|(call, _)| *call == self.failures().call());
-        let account = suspect.cloned().or_else(|| Some(seen()?.1))?;
-        self.is_confined(&account).then(|| self.stop_for_memory(&account, None))?;
-        self.failures().take_stop()
-    }
-
-    /// The mod that has been stopped for memory, if the heap is still nearly full.
-    pub(crate) fn take_hoarder(&self) -> Option<Rc<str>> {
-        let name = self.hoarder.take()?.name()?.clone();
-        let stack = self.binder.vm().raw_stack();
-        stack.collect_garbage();
-        (stack.heap_size() > self.options.memory / 4 * 3).then_some(name)
     }
 
     /// Charges `steps` to each confined account on the stack. Gives the first that is over a limit,
@@ -339,15 +319,9 @@ impl Sampler for Meter {
             self.stop(&innermost, "nested its calls too deeply", Some(stack));
             return true;
         }
-        let is_full = || stack.heap_size().saturating_add(bytes) > self.options.memory;
-        let was_full = is_full();
-        if was_full {
-            stack.collect_garbage();
-            hook.take_collected();
-            if is_full() {
-                self.stop_for_memory(&innermost, Some(stack));
-                return true;
-            }
+        let was_full = self.heap.is_due(stack, Some(&innermost), bytes);
+        if was_full && self.stop_hoarder(stack, &innermost, bytes) {
+            return true;
         }
         let steps = steps.saturating_add((bytes / BYTES_PER_STEP) as u64);
         let overrun = self.charge(stack, steps, has_collected || was_full);
