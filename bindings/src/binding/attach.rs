@@ -7,7 +7,7 @@ use overlua_override::{Layer, LayerKind};
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
-use super::{Binder, Module, check_against};
+use super::{Binder, Module, check_against, find_dynamic_members};
 use crate::scope::{Started, Transaction};
 use crate::vm::Part;
 
@@ -22,6 +22,7 @@ pub(crate) fn attach(
     args: Args<'_>,
 ) -> Result<Layer> {
     binder.vm().check(world)?;
+    find_dynamic_members(world, module)?;
     check_against(binder, world, target, module, kind)?;
     Transaction::begin(binder.scopes()).run(binder.scopes(), world, |world, transaction| {
         module.lineage().for_each(|link| transaction.cover(Started::ByHooksOf(link.id())));

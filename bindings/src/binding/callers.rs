@@ -46,6 +46,11 @@ impl Callers {
         all
     }
 
+    /// The module whose script has this id.
+    pub(super) fn module(&self, id: u64) -> Option<Rc<Module>> {
+        self.modules.borrow().get(&id)?.upgrade()
+    }
+
     /// Notes a member of a module, if it is written in that module's file.
     pub(super) fn add_function(
         &self,
@@ -106,9 +111,7 @@ pub(crate) unsafe fn push_callers_link(
 #[inline(never)]
 fn push_by_file(binder: &Binder, stack: Stack<'_>, is_super: bool) -> Result<()> {
     let scripts = binder.scopes().scripts();
-    let module = scripts
-        .calling(stack)
-        .and_then(|script| binder.callers.modules.borrow().get(&script.id())?.upgrade());
+    let module = scripts.calling(stack).and_then(|script| binder.callers.module(script.id()));
     let Some(links) = module.as_ref().and_then(|module| module.links.get()) else {
         let is_known = |frame: &mut ScriptFrame<'_>| Some(scripts.knows(frame.chunk));
         if module.is_none() && stack.find_frame(is_known) == Some(true) {

@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use mlua::Value;
 use overlua_override::__private::{Group, Layers, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
+use super::inherited::Field;
 use super::table::install_members;
 use super::{Binder, HOOKS, Module};
 use crate::vm::Part;
@@ -165,9 +165,10 @@ fn check(
     replaces: &dyn Fn(&str) -> bool,
     checked: &mut Checked,
 ) -> Result<()> {
-    for (name, value) in module.fields()? {
+    for Field { name, value, is_inherited, .. } in module.fields()? {
         let subject = || {
-            let line = if let Value::Function(f) = &value { f.info().line_defined } else { None };
+            let own = value.as_function().filter(|_| !is_inherited);
+            let line = own.and_then(|function| function.info().line_defined);
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
             (
                 format!("`{name}` in `{}`", module.name()),
@@ -189,7 +190,7 @@ fn check(
                 checked.statics.push(module.clone());
                 checked.has_effect = true;
             }
-            Verdict::StaticOverride(_) if is_top => {
+            Verdict::StaticOverride(_) if is_top && !is_inherited => {
                 let declaring = classes.iter().find_map(|class| class.find_function(&name));
                 let declaring = declaring.map_or("its class", |function| function.declared_by());
                 return Err(refuse(&format!(
@@ -211,6 +212,12 @@ fn check(
                      `#[property(notify)]` ({place})"
                 ));
             }
+            // A base class may be a library's, whose names the module's author cannot change.
+            Verdict::Refused(_) if is_inherited && !value.is_function() => {}
+            Verdict::Refused(reason) if is_inherited => checked.warnings.push(format!(
+                "`{name}`, which `{}` inherits, is left out: it {reason}",
+                module.name()
+            )),
             Verdict::Refused(reason) => return Err(refuse(&reason)),
         }
     }

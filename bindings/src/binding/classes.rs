@@ -136,7 +136,9 @@ impl Classes {
     fn member(&self, binder: &Binder, world: &World, index: usize, name: &str) -> Result<Value> {
         let class = binder.registry().class_at(index);
         if let Some(function) = class.find_function(name) {
-            return self.function(binder, index, function).map(Value::Function);
+            let value = self.function(binder, index, function)?;
+            binder.methods.note_reflected(binder.vm(), &value, function)?;
+            return Ok(Value::Function(value));
         }
         if let Some(constant) = class.constants().find(|constant| constant.name() == name) {
             return binder
@@ -241,6 +243,7 @@ impl Classes {
         }
         for function in class.functions() {
             let native = native_function(binder, class.index(), function.index(), Reach::Top)?;
+            binder.methods.note_reflected(binder.vm(), &native, function)?;
             members.raw_set(function.name(), native).or_error()?;
         }
         let anchor = binder.vm().anchor(&members)?;

@@ -63,7 +63,7 @@ pub(super) fn initialize(
         scopes.subscriptions().within(Origin::Hook(module.id(), object), call)
     };
     let transaction = Transaction::covering(scopes, Started::ByHook(module.id(), object));
-    transaction.run_or(scopes, world, run, |_| release(&binder, module, object))
+    transaction.run_or(scopes, world, run, |world| release(&binder, world, module, object))
 }
 
 pub(super) fn deinitialize(module: &Module, world: &mut World, object: Handle) -> Result<()> {
@@ -76,7 +76,7 @@ pub(super) fn deinitialize(module: &Module, world: &mut World, object: Handle) -
             scopes.blame().callback_failed(scopes, world, error, module.script().into())
         })
     };
-    hook.map_or(Ok(()), run).and(release(&binder, module, object))
+    hook.map_or(Ok(()), run).and(release(&binder, world, module, object))
 }
 
 /// Runs another of a module's hooks, if it has that one.
@@ -131,8 +131,7 @@ fn begin_turn<'a>(binder: &'a Binder, module: &Module) -> Result<Option<Turn<'a>
 }
 
 /// Takes back what a module has on an object: its data, and what waits in its functions.
-fn release(binder: &Binder, module: &Module, object: Handle) -> Result<()> {
-    let id = module.id();
-    binder.scopes().subscriptions().end_owned(object, |waiting| waiting.script() == Some(id));
-    binder.private_data.remove_module(binder.vm(), object, id)
+fn release(binder: &Binder, world: &World, module: &Module, object: Handle) -> Result<()> {
+    binder.release_subscriptions(world, module, object);
+    binder.private_data.remove_module(binder.vm(), object, module.id())
 }

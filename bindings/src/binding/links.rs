@@ -1,4 +1,4 @@
-//! `Super` and `Overridden`.
+//! `Super`, `Overridden` and `HasSuper`.
 //!
 //! What lies below a module depends on the object, and can change at any time. So `Super.f` is a
 //! forwarder, which finds its target for each set of layers once.
@@ -6,7 +6,7 @@
 use std::rc::{Rc, Weak};
 
 use mlua::{Function, Value};
-use overlua_override::__private::{Group, Layers, SourceId, Target};
+use overlua_override::__private::{Group, Layers, Place, SourceId, Stack, Target};
 use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
@@ -17,12 +17,13 @@ use super::shortcuts::{self, Shortcuts};
 use super::{Binder, HOOKS, Module, guard};
 use crate::calls::{Call, builtin, call_with_frame};
 use crate::scope::unloaded;
-use crate::vm::{Anchor, OrError, Part};
+use crate::vm::{Anchor, Part};
 
 /// A module's `Super` and `Overridden`.
 pub(super) struct Links {
     pub(super) to_super: Anchor,
     pub(super) to_native: Anchor,
+    pub(super) has_super: Anchor,
     pub(super) shortcuts: Shortcuts,
 }
 
@@ -54,7 +55,10 @@ impl Links {
             binder.read_only(spelling, find)
         };
         let (to_super, known) = make("Super", super_function)?;
+        let weak = Rc::downgrade(module);
+        let ask = builtin(binder.converter(), move |call, world| has_super(&weak, call, world))?;
         Ok(Self {
+            has_super: binder.vm().anchor(ask)?,
             to_super: binder.vm().anchor(to_super)?,
             to_native: binder.vm().anchor(make("Overridden", overridden_function)?.0)?,
             shortcuts: Shortcuts::new(binder.vm().anchor(known)?),
@@ -124,6 +128,35 @@ fn forwarder(binder: &Binder, link: Link) -> Result<Function> {
     })
 }
 
+/// `M.HasSuper(self, name)`.
+fn has_super(module: &Weak<Module>, call: &Call<'_>, world: &mut World) -> Result<()> {
+    let usage = |error: Error| error.note("; write `M.HasSuper(self, name)`, with a dot");
+    let object = call.argument(0, "HasSuper: the object", world).map_err(usage)?;
+    let name: String = call.argument(1, "HasSuper: the name", world).map_err(usage)?;
+    let module = module.upgrade().ok_or_else(unloaded)?;
+    let target = Target::Object(object);
+    let table = Layers::table_of(world, target)?;
+    let place = Layers::of(world).place_of(&table, target, &*module)?;
+    let lower = modules_below(&Group::of(&table).stack(), place);
+    let is_native = table.class().find_function(&name).is_some();
+    call.give(world, is_native || first_helper(&lower, &name)?.is_some())
+}
+
+/// The modules in force below a place, from the top down.
+fn modules_below(stack: &Stack, place: Place) -> Vec<Rc<Module>> {
+    let lower = stack.active().iter().filter(|placed| placed.place < place);
+    lower.filter_map(|placed| Module::of(&placed.source)).collect()
+}
+
+fn first_helper(modules: &[Rc<Module>], name: &str) -> Result<Option<Function>> {
+    for module in modules {
+        if let Value::Function(helper) = module.chain()?.get(name)? {
+            return Ok(Some(helper));
+        }
+    }
+    Ok(None)
+}
+
 /// The function that a call of `Super` on `target` goes to.
 fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -> Result<Function> {
     let (module, name) = (link.module()?, &*link.name);
@@ -131,12 +164,9 @@ fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -
     let place = Layers::of(world).place_of(&table, target, &*module)?;
     let (class, stack) = (table.class(), Group::of(&table).stack());
     let Some(function) = class.find_function(name) else {
-        let lower = stack.active().iter().filter(|placed| placed.place < place);
-        let lower: Vec<_> = lower.filter_map(|placed| Module::of(&placed.source)).collect();
-        for module in &lower {
-            if let Value::Function(helper) = module.table()?.raw_get(name).or_error()? {
-                return Ok(helper);
-            }
+        let lower = modules_below(&stack, place);
+        if let Some(helper) = first_helper(&lower, name)? {
+            return Ok(helper);
         }
         let helpers: Vec<String> =
             lower.iter().flat_map(|m| m.functions.borrow().clone().into_keys()).collect();
@@ -145,7 +175,8 @@ fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -
             class.functions().map(|f| f.name()).chain(helpers.iter().map(|h| &**h)),
         );
         let message = format!(
-            "nothing below `{}` defines `{name}` for {}{hint}",
+            "nothing below `{}` defines `{name}` for {}, which \
+             `M.HasSuper(self, \"{name}\")` can tell beforehand{hint}",
             module.name(),
             class.name()
         );

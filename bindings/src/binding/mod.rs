@@ -13,13 +13,16 @@ mod check;
 mod classes;
 mod compiled;
 mod defaults;
+mod dynamic;
 mod field_makers;
 mod forward;
 mod guard;
 mod handler;
 mod hooks;
+mod inherited;
 mod interfaces;
 mod links;
+mod methods;
 mod misfit;
 mod module;
 mod natives;
@@ -38,7 +41,7 @@ use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
 use overlua_override::__private::Watcher;
 use overlua_reflect::__private::{Header, Object, Table as DispatchTable};
-use overlua_reflect::{Registry, Result, World};
+use overlua_reflect::{Handle, Registry, Result, World};
 use rustc_hash::FxBuildHasher;
 
 pub(crate) use attach::{attach, bind_at_spawn};
@@ -46,17 +49,19 @@ pub(crate) use check::{Site, check_against, check_against_table};
 #[cfg(feature = "cli")]
 pub(crate) use check::{Verdict, judge};
 pub(crate) use classes::{Classes, class_argument, is_within};
+pub(crate) use dynamic::find_dynamic_members;
 pub(crate) use field_makers::{FieldMakers, remove_fields};
 pub(crate) use interfaces::Interfaces;
 pub(crate) use module::Module;
 pub(crate) use private_data::PrivateData;
-pub(crate) use snapshot::Snapshot;
+pub(crate) use snapshot::{Contents, Functions, Snapshot};
 
 use self::batch::Batches;
 use self::callers::Callers;
 use self::compiled::Compiled;
 use self::forward::Forwarders;
 use self::guard::Guards;
+use self::methods::Methods;
 use self::shape::Shapes;
 use crate::calls::{self, Call};
 use crate::convert::{ClassSupport, Converter};
@@ -84,6 +89,7 @@ pub(crate) struct Binder {
     interfaces: Interfaces,
     private_data: PrivateData,
     callers: Callers,
+    methods: Methods,
     batches: Batches,
     forwarders: Forwarders,
     guards: Guards,
@@ -110,6 +116,7 @@ impl Binder {
             interfaces: Interfaces::default(),
             private_data: PrivateData::default(),
             callers: Callers::default(),
+            methods: Methods::default(),
             batches: Batches::default(),
             forwarders: Forwarders::default(),
             guards: Guards::default(),
@@ -137,6 +144,7 @@ impl Binder {
         self.forwarders.install(vm)?;
         _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
         self.shapes.install(self)?;
+        self.scopes().subscriptions().set_method_lookup(self.this.clone());
         let dead = vm.anchor(shapeless::dead_metatable(self)?)?;
         self.converter.install_classes(self.this.clone(), dead)
     }
@@ -228,5 +236,9 @@ impl Watcher for Binder {
 
     fn moved(&self, object: &Object) {
         self.shapes.set_metatable(self.vm(), object);
+    }
+
+    fn committed(&self, world: &World, object: Option<Handle>) {
+        self.settle(world, object);
     }
 }

@@ -12,6 +12,7 @@ use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
 use super::guard::{self, Wrappers};
 use super::handler::LuaHandler;
 use super::hooks::{self, Hooks};
+use super::inherited::{Chain, Field, Heritage};
 use super::links::Links;
 use super::snapshot::{self, Contents};
 use super::{Binder, ByName, HOOKS, defaults, misfit, table};
@@ -25,9 +26,12 @@ pub(crate) struct Module {
     /// What the file returned, or the table that `Class` has made for it.
     pub(super) value: RefCell<Option<Rc<Anchor>>>,
     pub(super) parent: RefCell<Option<Rc<Module>>>,
-    /// The functions in its table when the file returned.
+    /// The functions that its table had or inherited when the file returned.
     pub(super) functions: RefCell<ByName<Rc<Anchor>>>,
     pub(super) hooks: RefCell<Hooks>,
+    pub(super) heritage: Cell<Heritage>,
+    /// The functions that an `__index` function has given for it, once that has been asked.
+    pub(super) answers: RefCell<Option<Rc<Anchor>>>,
     /// The class whose static functions it overrides.
     pub(super) static_class: Cell<Option<usize>>,
     /// The text that last ran to its end.
@@ -59,6 +63,8 @@ impl Module {
             parent: RefCell::default(),
             functions: RefCell::default(),
             hooks: RefCell::default(),
+            heritage: Cell::new(Heritage::Nothing),
+            answers: RefCell::default(),
             static_class: Cell::new(None),
             text: RefCell::default(),
             links: OnceCell::new(),
@@ -142,25 +148,35 @@ impl Module {
 
     /// The fields that objects find in it now, by name.
     pub(crate) fn members(&self) -> Result<Vec<(String, Value)>> {
+        Ok(self.member_fields()?.into_iter().map(|field| (field.name, field.value)).collect())
+    }
+
+    pub(super) fn member_fields(&self) -> Result<Vec<Field>> {
         let mut members = self.fields()?;
-        members.retain(|(name, _)| {
+        members.retain(|Field { name, .. }| {
             !HOOKS.contains(&name.as_str()) && name != "State" && !name.starts_with("__")
         });
         Ok(members)
     }
 
-    pub(super) fn fields(&self) -> Result<Vec<(String, Value)>> {
+    /// The fields that it has or inherits now, by name.
+    pub(super) fn fields(&self) -> Result<Vec<Field>> {
+        self.chain()?.fields()
+    }
+
+    pub(super) fn chain(&self) -> Result<Chain> {
         snapshot::finish_restore(self)?;
-        let mut fields = Vec::new();
-        for pair in self.table()?.pairs::<Value, Value>() {
-            if let (Value::String(name), value) = pair.or_error()?
-                && let Ok(name) = name.to_str()
-            {
-                fields.push((name.to_owned(), value));
+        Chain::of(&*self.binder()?, self)
+    }
+
+    /// Its `State`, or nil if it has none.
+    pub(crate) fn state(&self) -> Result<Value> {
+        match (self.table()?.raw_get("State").or_error()?, self.provided.get()) {
+            (Value::Nil, Some(provided)) => {
+                self.binder()?.vm().fetch::<Table>(provided)?.raw_get("State").or_error()
             }
+            (state, _) => Ok(state),
         }
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(fields)
     }
 
     /// Whether it had this function when its file returned.
@@ -168,7 +184,7 @@ impl Module {
         self.functions.borrow().contains_key(name)
     }
 
-    pub(super) fn anchored_function(&self, name: &str) -> Option<Rc<Anchor>> {
+    pub(crate) fn anchored_function(&self, name: &str) -> Option<Rc<Anchor>> {
         self.functions.borrow().get(name).cloned()
     }
 
@@ -274,16 +290,7 @@ impl Module {
                 return Err(error.in_layer(self.name()));
             }
         }
-        let mut functions = ByName::default();
-        let fields = if self.table().is_ok() { self.fields()? } else { Vec::new() };
-        for (name, value) in fields {
-            let Value::Function(function) = value else { continue };
-            let anchor = Rc::new(binder.vm().anchor(&function)?);
-            binder.callers.add_function(self, &function, &anchor);
-            functions.insert(name, anchor);
-        }
-        self.hooks.replace(Hooks::among(binder.vm(), &functions)?);
-        self.functions.replace(functions);
+        self.note_functions()?;
         self.text.replace(Some(text.into()));
         Ok(())
     }

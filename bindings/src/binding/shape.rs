@@ -10,6 +10,7 @@ use overlua_reflect::__private::{Header, Object, Table as DispatchTable, WorldIn
 use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
+use super::inherited::Field;
 use super::{Binder, Module, access, shapeless};
 use crate::calls::builtin;
 use crate::vm::raw::Held;
@@ -258,10 +259,9 @@ fn members(binder: &Binder, table: &DispatchTable) -> Result<Table> {
     let stack = Group::of(table).stack();
     let modules = stack.active().iter().rev().filter_map(|placed| Module::of(&placed.source));
     for module in modules {
-        let source = module.table()?;
-        for (key, value) in module.members()? {
-            let entry = if value.is_function() { value } else { Value::Table(source.clone()) };
-            members.raw_set(key, entry).or_error()?;
+        for Field { name, value, holder, .. } in module.member_fields()? {
+            let entry = if value.is_function() { value } else { Value::Table(holder) };
+            members.raw_set(name, entry).or_error()?;
         }
     }
     let reflected = binder.classes.reflected_members(binder, table.class())?;
@@ -269,7 +269,11 @@ fn members(binder: &Binder, table: &DispatchTable) -> Result<Table> {
     for function in table.class().functions().filter(|function| function.has_receiver()) {
         let top = function.slot().and_then(|slot| stack.links(slot).first());
         if let Some(module) = top.and_then(|link| Module::of(&link.placed.source)) {
-            members.raw_set(function.name(), module.entry(function)?).or_error()?;
+            let entry = module.entry(function)?;
+            entry
+                .iter()
+                .try_for_each(|it| binder.methods.note_wrapper(binder.vm(), it, function))?;
+            members.raw_set(function.name(), entry).or_error()?;
         }
     }
     Ok(members)

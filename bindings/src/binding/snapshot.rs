@@ -6,6 +6,7 @@ use mlua::{Table, Value};
 use overlua_reflect::Result;
 
 use super::hooks::Hooks;
+use super::inherited::Heritage;
 use super::{ByName, Module, table};
 use crate::vm::{Anchor, OrError, Part, Vm};
 
@@ -16,14 +17,39 @@ pub(crate) struct Snapshot {
     /// If the value is a table.
     contents: Option<Rc<Contents>>,
     parent: Option<Rc<Module>>,
-    functions: ByName<Rc<Anchor>>,
-    hooks: Hooks,
+    functions: Functions,
     static_class: Option<usize>,
     text: Option<Rc<[u8]>>,
 }
 
-/// What a module's table held.
-pub(super) struct Contents {
+/// The functions that a module had or inherited.
+pub(crate) struct Functions {
+    by_name: ByName<Rc<Anchor>>,
+    hooks: Hooks,
+    heritage: Heritage,
+    answers: Option<Rc<Anchor>>,
+}
+
+impl Functions {
+    pub(crate) fn of(module: &Module) -> Self {
+        Self {
+            by_name: module.functions.borrow().clone(),
+            hooks: module.hooks.borrow().clone(),
+            heritage: module.heritage.get(),
+            answers: module.answers.borrow().clone(),
+        }
+    }
+
+    pub(crate) fn restore(&self, module: &Module) {
+        module.functions.replace(self.by_name.clone());
+        module.hooks.replace(self.hooks.clone());
+        module.heritage.set(self.heritage);
+        module.answers.replace(self.answers.clone());
+    }
+}
+
+/// What a module's table held, or that of one of its classes.
+pub(crate) struct Contents {
     fields: Anchor,
     metatable: Anchor,
     /// A metatable that leads to `fields`. Filling a table takes memory, and setting this does not.
@@ -31,7 +57,7 @@ pub(super) struct Contents {
 }
 
 impl Contents {
-    fn of(vm: &Vm, table: &Table) -> Result<Rc<Self>> {
+    pub(crate) fn of(vm: &Vm, table: &Table) -> Result<Rc<Self>> {
         let fields = vm.table()?;
         table.for_each(|key: Value, value: Value| fields.raw_set(key, value)).or_error()?;
         let fallback = vm.table()?;
@@ -42,6 +68,22 @@ impl Contents {
             metatable: vm.anchor(vm.metatable(table)?)?,
             fallback: vm.anchor(fallback)?,
         }))
+    }
+
+    /// Gives a table these contents again, through the fallback if there is no memory to fill it.
+    pub(crate) fn put_back(&self, vm: &Vm, table: &Table) -> Result<()> {
+        table.clear().or_error()?;
+        let fields: Table = vm.fetch(&self.fields)?;
+        match fields.for_each(|key: Value, value: Value| table.raw_set(key, value)) {
+            Ok(()) => table.set_metatable(vm.fetch(&self.metatable)?).or_error(),
+            Err(_) => self.fall_back(vm, table),
+        }
+    }
+
+    fn fall_back(&self, vm: &Vm, table: &Table) -> Result<()> {
+        let fields: Table = vm.fetch(&self.fields)?;
+        fields.set_metatable(vm.fetch(&self.metatable)?).or_error()?;
+        table.set_metatable(vm.fetch(&self.fallback)?).or_error()
     }
 }
 
@@ -70,8 +112,7 @@ impl Snapshot {
             value: module.value.borrow().clone().expect("a loaded module has a value"),
             contents: module.table().ok().map(|table| Contents::of(vm, &table)).transpose()?,
             parent: module.parent.borrow().clone(),
-            functions: module.functions.borrow().clone(),
-            hooks: module.hooks.borrow().clone(),
+            functions: Functions::of(module),
             static_class: module.static_class.get(),
             text: module.text.borrow().clone(),
         })
@@ -86,13 +127,8 @@ impl Snapshot {
         self.contents.as_ref().map(|_| vm.fetch(&self.value)).transpose()
     }
 
-    /// A copy of what that table held.
-    pub(crate) fn fields(&self, vm: &Vm) -> Result<Option<Table>> {
-        self.contents.as_ref().map(|contents| vm.fetch(&contents.fields)).transpose()
-    }
-
     pub(crate) fn had_function(&self, name: &str) -> bool {
-        self.functions.contains_key(name)
+        self.functions.by_name.contains_key(name)
     }
 
     /// Takes the module's parent away, so that two modules can trade places without a circle.
@@ -125,8 +161,7 @@ impl Snapshot {
         let module = &self.module;
         self.keep_table();
         module.parent.replace(self.parent.clone());
-        module.functions.replace(self.functions.clone());
-        module.hooks.replace(self.hooks.clone());
+        self.functions.restore(module);
         module.static_class.set(self.static_class);
         module.text.replace(self.text.clone());
         let (Some(table), Some(contents)) = (self.table(vm)?, &self.contents) else {
@@ -134,10 +169,6 @@ impl Snapshot {
         };
         module.restoring.replace(Some(contents.clone()));
         table.clear().or_error()?;
-        finish_restore(module).or_else(|_| {
-            let fields: Table = vm.fetch(&contents.fields)?;
-            fields.set_metatable(vm.fetch(&contents.metatable)?).or_error()?;
-            table.set_metatable(vm.fetch(&contents.fallback)?).or_error()
-        })
+        finish_restore(module).or_else(|_| contents.fall_back(vm, &table))
     }
 }

@@ -9,9 +9,16 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use super::links::Links;
 use super::{Binder, Module};
 use crate::calls::Call;
-use crate::vm::{OrError, Part, Vm};
+use crate::vm::{OrError, Part, Vm, raw};
 
-/// Gives a module's table `Super`, `Overridden`, `Data`, `State` and its parent's members. A plain
+/// The names that the binder gives each module for itself, so that none inherits them.
+pub(super) const PROVIDED: &[&str] = &["Super", "Overridden", "Data", "State"];
+
+/// The key that tells the binder's metatable of a module from a script's. Its value is a light
+/// userdata, which scripts cannot make.
+pub(super) const MARK: &str = "__module";
+
+/// Gives a module's table [`PROVIDED`], `HasSuper` and its parent's members. A plain
 /// table keeps a metatable of its own, and then has only the `self.` forms.
 pub(super) fn install_members(binder: &Binder, module: &Rc<Module>) -> Result<()> {
     let vm = binder.vm();
@@ -37,6 +44,7 @@ pub(super) fn install_members(binder: &Binder, module: &Rc<Module>) -> Result<()
         metatable.raw_set("__index", vm.fetch::<Table>(provided)?).or_error()?;
         metatable.raw_set("__newindex", assign?).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
+        metatable.raw_set(MARK, raw::marker(0)).or_error()?;
         table.set_metatable(Some(metatable)).or_error()?;
     }
     Ok(())
@@ -49,7 +57,18 @@ pub(super) fn inherit(vm: &Vm, module: &Module) -> Result<()> {
     if let Some((parent, scope)) = module.parent.borrow().as_ref().zip(module.script().scope()) {
         metatable.raw_set("__index", parent.value_for(&scope)?).or_error()?;
     }
-    vm.fetch::<Table>(provided)?.set_metatable(Some(metatable)).or_error()
+    let provided: Table = vm.fetch(provided)?;
+    // A parent's own member of this name wins.
+    let mut is_taken = false;
+    for parent in module.parent.borrow().iter().flat_map(Module::lineage) {
+        is_taken |= parent
+            .table()
+            .is_ok_and(|table| table.raw_get("HasSuper").is_ok_and(|own: Value| !own.is_nil()));
+    }
+    let builtin = module.links.get().filter(|_| !is_taken);
+    let builtin = builtin.map(|links| vm.fetch::<Value>(&links.has_super)).transpose()?;
+    provided.raw_set("HasSuper", builtin).or_error()?;
+    provided.set_metatable(Some(metatable)).or_error()
 }
 
 /// `M.Data(self)`.

@@ -12,7 +12,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::{Events, ListenerKey};
 use crate::convert::{Converter, ValueStack};
-use crate::scope::Subscription;
+use crate::scope::{Callback, Subscription};
 use crate::vm::{Live, Part};
 
 /// A script's function in a channel. The listener and its subscription end together, whichever
@@ -56,7 +56,12 @@ impl ScriptListener {
     #[inline(never)]
     fn failed(&self, world: &mut World, frame: &mut dyn Frame, error: Error) -> Result<()> {
         let scopes = self.converter.scopes();
-        scopes.blame().callback_failed(scopes, world, error, self.subscription.author())?;
+        scopes.blame().callback_failed(
+            scopes,
+            world,
+            error,
+            self.subscription.answerer().author(),
+        )?;
         self.reply_without_call(world, frame)
     }
 
@@ -64,7 +69,8 @@ impl ScriptListener {
     #[inline(never)]
     fn reply_without_call(&self, world: &mut World, frame: &mut dyn Frame) -> Result<()> {
         frame.reply(world, &NoValues, &NoValues).map_err(|_| {
-            let module = self.subscription.author().module.unwrap_or("a script");
+            let answerer = self.subscription.answerer();
+            let module = answerer.author().module.unwrap_or("a script");
             let message = format!(
                 "the delegate has no result, since its function in `{module}` has failed or is suspended"
             );
@@ -85,7 +91,7 @@ impl ScriptListener {
         }
     }
 
-    fn function(&self) -> Option<Function> {
+    pub(super) fn function(&self) -> Option<Function> {
         let callback = self.subscription.callback()?;
         self.converter.vm().fetch(&callback).ok()
     }
@@ -101,7 +107,7 @@ impl Listener for ScriptListener {
             self.push(stack, world, lent).map(|()| lent)
         };
         let scopes = self.converter.scopes();
-        let timed = scopes.timing().begin(scopes, || self.subscription.author().owner);
+        let timed = scopes.timing().begin(scopes, || self.subscription.author_mod());
         let outcome = self.converter.enter_uncounted(world, push, |results, world, frame| {
             frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(error))
         });
@@ -127,15 +133,17 @@ impl Events {
         world: &World,
         channel: &Rc<Channel>,
         owner: Option<Handle>,
-        function: &Function,
+        callback: &Callback,
     ) -> Result<()> {
         let closing = || Error::new(ErrorKind::WrongWorld, "the scripts are being dropped");
         let scopes = converter.scopes();
         let converter = converter.live().ok_or_else(closing)?;
-        let subscription = scopes.subscriptions().add(scopes, world, owner, function)?;
+        let subscription = scopes.subscriptions().add_callback(scopes, world, owner, callback)?;
         let address = Rc::as_ptr(channel).addr();
         subscription.set_event(address);
-        let key = (address, owner, function.to_pointer().addr(), subscription.id());
+        let function =
+            callback.method.as_ref().map_or(callback.function.to_pointer().addr(), |_| 0);
+        let key = (address, owner, function, subscription.id());
         let listener = Rc::new(ScriptListener {
             converter,
             world: world.id(),
@@ -169,6 +177,9 @@ impl Events {
     /// Files a listener under the function that a reload has given it.
     fn refile(&self, listener: &Rc<ScriptListener>) {
         let Some(function) = listener.function() else { return };
+        if listener.subscription.method().is_some() {
+            return;
+        }
         let (channel, owner, _, id) = listener.key.get();
         let key = (channel, owner, function.to_pointer().addr(), id);
         let mut listeners = self.listeners.borrow_mut();
@@ -176,7 +187,8 @@ impl Events {
         listeners.insert(key, Rc::downgrade(listener));
     }
 
-    /// The listeners of `channel` with this owner and function, whoever added them.
+    /// The listeners of `channel` with this owner, and with this function or any of the owner's
+    /// methods, whoever added them.
     pub(super) fn matching(
         &self,
         channel: &Rc<Channel>,
@@ -185,9 +197,10 @@ impl Events {
     ) -> Vec<Rc<ScriptListener>> {
         let address = Rc::as_ptr(channel).addr();
         // A listener anchors its function, so no other function can have that address.
-        let key = |id| (address, owner, function.to_pointer().addr(), id);
+        let keys = |function| (address, owner, function, 0)..=(address, owner, function, u64::MAX);
         let listeners = self.listeners.borrow();
-        let found = listeners.range(key(0)..=key(u64::MAX));
+        let found =
+            listeners.range(keys(function.to_pointer().addr())).chain(listeners.range(keys(0)));
         found.filter_map(|(_, listener)| listener.upgrade()).collect()
     }
 }

@@ -6,9 +6,9 @@ use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{Channel, ErrorExt, Listener, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
-use super::Events;
 use super::argument::{dropped, proxy_argument};
 use super::listener::ScriptListener;
+use super::{Events, choice};
 use crate::calls::{Call, call_with_frame, define};
 use crate::convert::{Converter, EventKind, EventProxy};
 use crate::vm::{OrError, Part};
@@ -109,21 +109,22 @@ fn may_remove(listener: &dyn Listener, scope: Option<&Rc<str>>, world: &World) -
 
 fn add(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
     let (owner, function) = listener(call, world, "Add")?;
-    let mut same = receiver.events.matching(&receiver.channel, owner, &function).into_iter();
-    if same.any(|listener| listener.scope.as_ref() == call.scopes().calling().name()) {
+    let mut same = receiver.events.matching(&receiver.channel, owner, &function);
+    let callback = call.scopes().subscriptions().callback(world, owner, function)?;
+    same.retain(|listener| listener.scope.as_ref() == call.scopes().calling().name());
+    if choice::absorb(&same, &callback) {
         return Ok(());
     }
-    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &function)
+    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &callback)
 }
 
 fn remove(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {
     let (owner, function) = listener(call, world, "Remove")?;
-    let scope = call.scopes().calling();
-    for listener in receiver.events.matching(&receiver.channel, owner, &function) {
-        if may_remove(&*listener, scope.name(), world) {
-            call.scopes().subscriptions().end(&listener.subscription);
-        }
-    }
+    let (scope, subscriptions) = (call.scopes().calling(), call.scopes().subscriptions());
+    let mut found = receiver.events.matching(&receiver.channel, owner, &function);
+    found.retain(|listener| may_remove(&**listener, scope.name(), world));
+    choice::keep_meant(&mut found, &subscriptions.any_version(world, owner, function)?);
+    found.iter().for_each(|listener| subscriptions.end(&listener.subscription));
     Ok(())
 }
 
@@ -146,7 +147,8 @@ fn bind(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<(
         let message = format!("Bind: {binder} has bound this delegate, and must unbind it first");
         return Err(Error::new(ErrorKind::Invalid, message));
     }
-    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &function)?;
+    let callback = call.scopes().subscriptions().callback(world, owner, function)?;
+    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &callback)?;
     earlier.into_iter().for_each(|(id, _)| _ = receiver.channel.remove(id));
     Ok(())
 }

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod argument;
+mod choice;
 mod listener;
 mod methods;
 mod wait;
@@ -25,7 +26,7 @@ use crate::convert::{Converter, EventKind};
 use crate::vm::Part;
 
 /// The address of a listener's channel, its owner, the address of its function, and the id of its
-/// subscription.
+/// subscription. The methods of an owner are few and go by name, so they all have the address zero.
 type ListenerKey = (usize, Option<Handle>, usize, u64);
 
 /// What one world's scripts keep about events and delegates.

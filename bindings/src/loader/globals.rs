@@ -7,6 +7,7 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::{LIBRARY_NAME, Loader, circle};
+use crate::binding::find_dynamic_members;
 use crate::calls::{Call, define};
 use crate::scope::{Scope, unloaded};
 
@@ -69,6 +70,7 @@ fn class(loader: &Loader, call: &Call<'_>, world: &mut World) -> Result<()> {
             return Err(circle(&[vec![module], above].concat()));
         }
     }
+    parent.iter().try_for_each(|parent| find_dynamic_members(world, parent))?;
     let table = old_table.map_or_else(|| call.vm().table(), Ok)?;
     module.start_class(parent, &table)?;
     call.give_value(table)

@@ -24,7 +24,7 @@ pub(crate) use reload::reload;
 pub(crate) use reload::reload_named;
 
 use self::texts::TextPatches;
-use crate::binding::{Binder, Module};
+use crate::binding::{Binder, Module, find_dynamic_members};
 use crate::scope::{Origin, Scope, Started, Transaction, unloaded};
 use crate::source;
 use crate::vm::Part;
@@ -104,7 +104,9 @@ impl Loader {
     /// A module of the host's that has loaded, if it can be had without running anything.
     #[inline]
     pub(crate) fn settled(&self, name: &str) -> Option<Rc<Module>> {
-        self.namespaces.get(self.binder.scopes().host(), name).filter(|_| self.is_idle())
+        self.namespaces
+            .get(self.binder.scopes().host(), name)
+            .filter(|module| self.is_idle() && !module.has_unknown_members())
     }
 
     /// The module with this name, whose file runs the first time.
@@ -127,6 +129,7 @@ impl Loader {
     ) -> Result<Rc<Module>> {
         let module = self.require(world, scope, name)?;
         self.forget_on_failure(transaction, &module);
+        find_dynamic_members(world, &module)?;
         Ok(module)
     }
 

@@ -35,6 +35,13 @@ impl TextPatches {
         self.by_name.borrow().get(name).map(|patch| (patch.module.clone(), patch.text == text))
     }
 
+    /// Those that have not been retired.
+    pub(super) fn live(&self) -> Vec<Rc<Module>> {
+        let patches = self.by_name.borrow();
+        let modules = patches.values().map(|patch| patch.module.clone());
+        modules.filter(|module| module.is_live_text()).collect()
+    }
+
     pub(super) fn insert(&self, name: &str, module: &Rc<Module>, text: &str) {
         let patch = TextPatch { module: module.clone(), text: text.into(), remains: None };
         let _old = self.by_name.borrow_mut().insert(name.into(), patch);

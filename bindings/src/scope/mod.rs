@@ -6,8 +6,10 @@
 
 mod account;
 mod allowance;
+mod answerer;
 mod blame;
 mod ledger;
+mod method;
 mod namespace;
 mod script;
 mod size;
@@ -28,6 +30,7 @@ pub(crate) use account::{Account, Accounts, library_chunk};
 pub(crate) use allowance::{Allowance, Turn};
 pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
 pub(crate) use ledger::{Holder, Holding, Ledger, NativeLimit, NativeMemory};
+pub(crate) use method::{Callback, Method, MethodLookup};
 pub(crate) use namespace::{Confinement, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};
 pub(crate) use size::Detail;

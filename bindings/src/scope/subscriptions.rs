@@ -8,7 +8,8 @@ use mlua::Function;
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
-use super::{Account, Author, Detail, Holder, Holding, Scope, Scopes, Script};
+use super::answerer::Answerer;
+use super::{Account, Callback, Detail, Holder, Holding, Method, MethodLookup, Scope, Scopes};
 use crate::vm::{Anchor, Part, Restore};
 
 /// What was running when a subscription was made, so that its failure can take it back.
@@ -40,17 +41,16 @@ pub(crate) enum Started {
 type OnEnd = Box<dyn FnOnce(Anchor)>;
 
 /// One waiting function. It ends with its owner, when the module that it is written in leaves
-/// that owner or is unloaded, and when what made it fails.
+/// that owner or is unloaded, and when what made it fails. A [`Method`] may outlast its module.
 pub(crate) struct Subscription {
     id: u64,
     owner: Option<Handle>,
-    script: Option<u64>,
+    script: Cell<Option<u64>>,
+    method: RefCell<Option<Method>>,
     origin: Origin,
     /// The scope of the code that made it.
     maker: Weak<Scope>,
-    /// The module that its failures count against, and that it is suspended with.
-    module: Option<Rc<Script>>,
-    payer: Option<Rc<Account>>,
+    answerer: RefCell<Answerer>,
     callback: RefCell<Option<Anchor>>,
     event: Cell<Option<usize>>,
     on_end: Cell<Option<OnEnd>>,
@@ -71,7 +71,34 @@ impl Subscription {
 
     /// The id of the script that its function is written in.
     pub(crate) fn script(&self) -> Option<u64> {
-        self.script
+        self.script.get()
+    }
+
+    pub(crate) fn set_script(&self, script: Option<u64>) {
+        self.script.set(script);
+    }
+
+    /// The method of its owner that it has been given, if it has.
+    pub(crate) fn method(&self) -> Option<Method> {
+        self.method.borrow().clone()
+    }
+
+    pub(crate) fn set_method(&self, method: Method) {
+        self.method.replace(Some(method));
+    }
+
+    /// Gives it another function, which may be written in another script. Returns the old callback,
+    /// unless it has ended.
+    pub(crate) fn move_to(&self, scopes: &Scopes, function: &Function) -> Result<Option<Anchor>> {
+        let old = self.replace_callback(scopes.vm.anchor(function)?);
+        let script = scopes.scripts.of_function(function);
+        if let Some(maker) = self.maker.upgrade() {
+            let before = || self.answerer.borrow().module.clone();
+            let answerer = Answerer::new(scopes, &maker, script.as_ref(), before);
+            self.answerer.replace(answerer);
+        }
+        self.script.set(script.map(|script| script.id()));
+        Ok(old)
     }
 
     pub(crate) fn origin(&self) -> Origin {
@@ -80,21 +107,27 @@ impl Subscription {
 
     /// The account that its time and memory count for: that of the mod that its function is
     /// written in, or else its maker's.
-    pub(crate) fn payer(&self) -> Option<&Rc<Account>> {
-        self.payer.as_ref()
+    pub(crate) fn payer(&self) -> Option<Rc<Account>> {
+        self.answerer.borrow().payer.clone()
     }
 
-    /// Whose failure it is if the function fails.
-    pub(crate) fn author(&self) -> Author<'_> {
-        let payer = self.payer.as_ref().and_then(|account| account.name());
-        self.module
-            .as_ref()
-            .map_or(Author { module: None, owner: payer.map(|name| &**name) }, Author::from)
+    /// Who answers for its function now. A reload or a change of layers may give it another.
+    pub(crate) fn answerer(&self) -> Answerer {
+        self.answerer.borrow().clone()
+    }
+
+    pub(crate) fn set_answerer(&self, answerer: Answerer) {
+        self.answerer.replace(answerer);
+    }
+
+    /// The mod that its function's failures count against.
+    pub(crate) fn author_mod(&self) -> Option<Rc<str>> {
+        self.answerer.borrow().author().owner.map(Into::into)
     }
 
     #[inline]
     pub(crate) fn is_suspended(&self) -> bool {
-        self.module.as_ref().is_some_and(|module| module.is_suspended())
+        self.answerer.borrow().module.as_ref().is_some_and(|module| module.is_suspended())
     }
 
     pub(crate) fn is_made_by(&self, scope: &Scope) -> bool {
@@ -105,7 +138,7 @@ impl Subscription {
         match (started, self.origin) {
             (Started::ByFile(id), origin) => origin == Origin::File(id),
             (Started::WithScript(id), origin) => {
-                origin == Origin::File(id) || self.script == Some(id)
+                origin == Origin::File(id) || self.script() == Some(id)
             }
             (Started::ByHooksOf(id), Origin::Hook(script, _)) => id == script,
             (Started::ByHooksOn(on), Origin::Hook(_, object)) => on == object,
@@ -170,10 +203,72 @@ pub(crate) struct Subscriptions {
     live: RefCell<BTreeMap<u64, Rc<Subscription>>>,
     /// Pairs of an owner's id and a subscription's.
     owned: RefCell<BTreeSet<(u64, u64)>>,
+    /// Those whose method's layer is leaving, by the same pairs, with the id of that layer.
+    unsettled: RefCell<BTreeMap<(u64, u64), u64>>,
     origin: Cell<Origin>,
+    methods: OnceCell<Weak<dyn MethodLookup>>,
 }
 
 impl Subscriptions {
+    pub(crate) fn set_method_lookup(&self, methods: Weak<dyn MethodLookup>) {
+        _ = self.methods.set(methods);
+    }
+
+    /// The look-up, and the owner that it is for, if that is alive.
+    fn lookup(
+        &self,
+        world: &World,
+        owner: Option<Handle>,
+    ) -> Option<(Rc<dyn MethodLookup>, Handle)> {
+        let owner = owner.filter(|owner| world.is_alive(*owner))?;
+        Some((self.methods.get()?.upgrade()?, owner))
+    }
+
+    /// What a new listener or timer keeps for the function that it is given.
+    pub(crate) fn callback(
+        &self,
+        world: &World,
+        owner: Option<Handle>,
+        function: Function,
+    ) -> Result<Callback> {
+        match self.lookup(world, owner) {
+            Some((methods, owner)) => methods.callback(world, owner, function),
+            None => Ok(Callback::plain(function)),
+        }
+    }
+
+    /// Like [`callback`](Self::callback), and it knows versions that the owner no longer has.
+    pub(crate) fn any_version(
+        &self,
+        world: &mut World,
+        owner: Option<Handle>,
+        function: Function,
+    ) -> Result<Callback> {
+        match self.lookup(world, owner) {
+            Some((methods, owner)) => methods.any_version(world, owner, function),
+            None => Ok(Callback::plain(function)),
+        }
+    }
+
+    /// Like [`add`](Self::add), for a listener or a timer.
+    pub(crate) fn add_callback(
+        &self,
+        scopes: &Scopes,
+        world: &World,
+        owner: Option<Handle>,
+        callback: &Callback,
+    ) -> Result<Rc<Subscription>> {
+        let subscription = self.add(scopes, world, owner, &callback.function)?;
+        if let Some(method) = &callback.method {
+            // The function that calls the top layer stands for the adder's own override.
+            if method.is_reflected && method.is_adders_own() {
+                subscription.set_script(method.layer);
+            }
+            subscription.set_method(method.clone());
+        }
+        Ok(subscription)
+    }
+
     /// Records a waiting function for the calling script. The owner must be alive.
     pub(crate) fn add(
         &self,
@@ -188,18 +283,14 @@ impl Subscriptions {
         let keeper = scopes.accounts.native().payer();
         keeper.iter().try_for_each(|keeper| keeper.reserve(world, SUBSCRIPTION_BYTES))?;
         let script = scopes.scripts.of_function(function);
-        let author = script.as_ref().and_then(|script| script.owner());
-        let payer = scopes.accounts.find(author.or(maker.name().map(|name| &**name)));
-        // A mod answers for any function that it starts. The host does not, for a mod's.
-        let answers = |script: &Rc<Script>| maker.name().is_none() || script.is_of(&maker);
-        let calling = || scopes.scripts.calling(scopes.vm.raw_stack()).filter(answers);
-        let module = script.clone().filter(answers).or_else(calling);
+        let calling = || scopes.scripts.calling(scopes.vm.raw_stack());
+        let answerer = Answerer::new(scopes, &maker, script.as_ref(), calling);
         let subscription = Rc::new(Subscription {
-            module,
             id: scopes.vm.next_number(),
             owner,
-            script: script.map(|script| script.id()),
-            payer,
+            script: Cell::new(script.map(|script| script.id())),
+            method: RefCell::new(None),
+            answerer: RefCell::new(answerer),
             origin: self.origin.get(),
             maker: Rc::downgrade(&maker),
             callback: RefCell::new(Some(scopes.vm.anchor(function)?)),
@@ -223,6 +314,27 @@ impl Subscriptions {
         body()
     }
 
+    /// The origin that a subscription would get now.
+    pub(crate) fn current_origin(&self) -> Origin {
+        self.origin.get()
+    }
+
+    /// Notes that the layer of a subscription's method is leaving its owner.
+    pub(crate) fn unsettle(&self, subscription: &Subscription, layer: u64) {
+        if let Some(owner) = subscription.owner.filter(|_| subscription.is_live()) {
+            self.unsettled.borrow_mut().insert((owner.id(), subscription.id), layer);
+        }
+    }
+
+    /// Takes what [`unsettle`](Self::unsettle) has noted, for one owner or for all.
+    pub(crate) fn take_unsettled(&self, owner: Option<Handle>) -> Vec<(Rc<Subscription>, u64)> {
+        let (least, most) = owner.map_or((0, u64::MAX), |owner| (owner.id(), owner.id()));
+        let live = self.live.borrow();
+        let mut unsettled = self.unsettled.borrow_mut();
+        let taken = unsettled.extract_if((least, 0)..=(most, u64::MAX), |_, _| true);
+        taken.filter_map(|((_, id), layer)| Some((live.get(&id)?.clone(), layer))).collect()
+    }
+
     /// Those whose id is at least `first`, oldest first.
     pub(crate) fn since(&self, first: u64) -> Vec<Rc<Subscription>> {
         self.live.borrow().range(first..).map(|(_, found)| found.clone()).collect()
@@ -233,6 +345,7 @@ impl Subscriptions {
         let _removed = self.live.borrow_mut().remove(&subscription.id);
         if let Some(owner) = subscription.owner {
             self.owned.borrow_mut().remove(&(owner.id(), subscription.id));
+            self.unsettled.borrow_mut().remove(&(owner.id(), subscription.id));
         }
         if let Some(callback) = subscription.callback.take()
             && let Some(action) = subscription.on_end.take()

@@ -50,12 +50,12 @@ impl Timing {
 
     /// Starts the clock for the mod whose hook, listener, timer or task is about to be called.
     #[inline(always)]
-    pub(crate) fn begin<'a>(
+    pub(crate) fn begin<S: AsRef<str>>(
         &self,
         scopes: &Scopes,
-        owner: impl FnOnce() -> Option<&'a str>,
+        owner: impl FnOnce() -> Option<S>,
     ) -> Option<Timed> {
-        if self.is_enabled { self.begin_for(scopes, owner()?) } else { None }
+        if self.is_enabled { self.begin_for(scopes, owner()?.as_ref()) } else { None }
     }
 
     #[inline(never)]

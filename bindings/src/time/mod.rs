@@ -155,11 +155,11 @@ impl Time {
     /// or its module is suspended.
     fn must_wait(&self, subscription: &Subscription) -> bool {
         subscription.is_suspended()
-            || subscription.payer().is_some_and(|account| self.allowance().is_spent(account))
+            || subscription.payer().is_some_and(|account| self.allowance().is_spent(&account))
     }
 
     fn begin_turn(&self, subscription: &Subscription) -> Option<Turn<'_>> {
-        self.allowance().begin_turn(subscription.payer()?)
+        subscription.payer().and_then(|account| self.allowance().begin_turn(&account))
     }
 
     fn converter(&self) -> &Converter {
@@ -175,7 +175,7 @@ impl Time {
         calls::builtin(self.converter(), move |call, world| body(&time, call, world))
     }
 
-    /// Records the function of a new timer or task, for the calling script.
+    /// Records the function of a new task, for the calling script.
     fn subscribe(
         &self,
         world: &World,
@@ -200,13 +200,13 @@ impl Time {
         read: impl FnOnce(&StackValues<'_>, &mut World) -> Result<()>,
     ) -> Result<()> {
         let scopes = self.binder.scopes();
-        let timed = scopes.timing().begin(scopes, || subscription.author().owner);
+        let timed = scopes.timing().begin(scopes, || subscription.author_mod());
         let outcome = self
             .converter()
             .enter_uncounted(world, push, |results, world, ()| read(results, world));
         scopes.timing().end(scopes, timed);
         outcome.or_else(|error| {
-            scopes.blame().callback_failed(scopes, world, error, subscription.author())
+            scopes.blame().callback_failed(scopes, world, error, subscription.answerer().author())
         })
     }
 

@@ -139,7 +139,9 @@ fn read_iterations(values: &StackValues<'_>, position: usize, world: &World) -> 
 
 fn start(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
     let Options { period, iterations, callback, owner, clock } = Options::read(call, world)?;
-    let subscription = time.subscribe(world, owner, &callback);
+    let scopes = call.scopes();
+    let callback = scopes.subscriptions().callback(world, owner, callback)?;
+    let subscription = scopes.subscriptions().add_callback(scopes, world, owner, &callback);
     let subscription = subscription.map_err(|error| error.context("Timer.Start"))?;
     let id = subscription.id();
     let alarm = time.schedule.borrow().after(clock, period, id);

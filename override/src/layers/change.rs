@@ -236,6 +236,13 @@ impl<'a> Run<'a> {
         }
         *undo = self.commit(world, edit);
         self.layers.prune_exclusions(world, edit.map(|edit| edit.target));
+        if let Some(watcher) = self.layers.watcher() {
+            let object = edit.and_then(|edit| match edit.target {
+                Target::Object(object) => Some(object),
+                Target::Class(_) => None,
+            });
+            watcher.committed(world, object);
+        }
         // A source that left, and that a hook has attached in another way since, enters again.
         for (object, source) in &left {
             self.enter(world, *object, source, None);

@@ -18,6 +18,8 @@ impl Layers {
     pub(super) fn exclude(&self, world: &World, object: Handle, source: &Rc<dyn LayerSource>) {
         if let Ok(object) = world.object(object) {
             self.change_excluded(world, object, |excluded| excluded.push(source.clone()));
+            self.watcher()
+                .inspect(|watcher| watcher.committed(world, Some(object.handle(world.id()))));
         }
     }
 

@@ -29,12 +29,15 @@ pub enum Target {
     Object(Handle),
 }
 
-/// Hears of changes that a script runtime must follow. Neither call may fail or run a script.
+/// Hears of changes that a script runtime must follow. No call may fail or run a script.
 pub trait Watcher {
     /// The table's stack has been replaced.
     fn rebuilt(&self, table: &Table);
     /// An object that has a script value now points at another table.
     fn moved(&self, object: &Object);
+    /// The sources that have left one object, or any objects, are off their stacks. Those that
+    /// have joined are on them, and have yet to enter.
+    fn committed(&self, world: &World, object: Option<Handle>);
 }
 
 /// The layers of the objects that share one table.

@@ -11,6 +11,12 @@ local Object = {}
 ---@return table
 function Object.Data(object) end
 
+---Whether a layer below this module, or the class itself, has a function for `Super` to call.
+---@param object overlua.Object
+---@param name string
+---@return boolean
+function Object.HasSuper(object, name) end
+
 ---A hook: the module has come to this object. The binder calls it for each layer, lowest first.
 ---@param args any The arguments of the spawn, or of `AddLayer`.
 function Object:Initialize(args) end

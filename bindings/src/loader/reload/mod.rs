@@ -3,7 +3,10 @@
 //! The new text runs into the module's own table, after a copy of the old version has been put
 //! aside. What cannot be taken back, such as ending the old file's timers, waits until the end.
 
-mod closures;
+mod matching;
+mod merge;
+mod outline;
+mod references;
 mod replacement;
 
 use std::rc::Rc;
@@ -13,11 +16,13 @@ use overlua_override::__private::{Group, Layers, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::{ErrorExt, WorldInternals, did_you_mean};
 use overlua_reflect::{AnyClass, Error, ErrorKind, Result, World};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use replacement::Replacement;
 
+use self::replacement::Successor;
 use super::Loader;
-use crate::binding::{Module, Site, check_against_table};
+use crate::binding::{Functions, Module, Site, check_against_table};
 use crate::scope::{Origin, Started, Subscription, Transaction};
 use crate::source;
 use crate::vm::Part;
@@ -71,13 +76,20 @@ pub(crate) fn reload(
     let _round = scopes.accounts().allowance().begin_round();
     // A syntax error anywhere stops the batch before any of it has had an effect.
     batch.iter().try_for_each(|(text, module)| loader.compile_file(module, text).map(drop))?;
-    let replacements = batch.iter().map(|(text, module)| Replacement::new(loader, module, text));
+    let tables = loader.loaded_modules().into_iter().filter_map(|module| module.table().ok());
+    let tables = Rc::new(tables.map(|table| table.to_pointer()).collect());
+    let replacements =
+        batch.iter().map(|(text, module)| Replacement::new(loader, module, text, &tables));
     let reload = Reload { loader, batch: replacements.collect::<Result<_>>()? };
     let transaction = Transaction::begin(scopes);
     let first = transaction.first_number();
     let orphans =
         transaction.run(scopes, world, |world, transaction| reload.apply(world, transaction))?;
-    orphans.iter().for_each(|orphan| scopes.subscriptions().end(orphan));
+    for orphan in orphans {
+        if !loader.binder.follow_owner(world, &orphan).unwrap_or(false) {
+            scopes.subscriptions().end(&orphan);
+        }
+    }
     scopes.subscriptions().end_all(|waiting| {
         waiting.id() < first && matches!(waiting.origin(), Origin::File(id) if reload.has(id))
     });
@@ -119,23 +131,47 @@ impl Reload<'_> {
         for replacement in self.batch.iter() {
             transaction.cover(Started::ByFile(replacement.module().id()));
             transaction.cover(Started::ByHooksOf(replacement.module().id()));
-            transaction.on_failure(move |_| replacement.old.restore(vm));
+            transaction.on_failure(move |_| replacement.restore(vm));
             replacement.old.detach_parent();
         }
         self.loader.reloading.replace(Some(self.batch.clone()));
         let _announcement = Announcement(self.loader);
         self.batch.iter().try_for_each(|replacement| replacement.apply(self.loader, world))?;
-        self.check_attachments(world)?;
+        let heirs = self.refresh_heirs(world, transaction)?;
+        self.check_attachments(world, &heirs)?;
         let orphans = self.swap_callbacks(transaction)?;
         Layers::of(world).refresh(world)?;
         self.run_hooks(world).map(|()| orphans)
     }
 
+    /// Has the modules that inherit through `__index` take their bases' new functions, and gives
+    /// their ids.
+    fn refresh_heirs(
+        &self,
+        world: &mut World,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<FxHashSet<u64>> {
+        let mut heirs = self.loader.loaded_modules();
+        heirs.extend(self.loader.texts.live());
+        heirs.retain(|module| module.inherits());
+        for heir in &heirs {
+            let (module, before) = (heir.clone(), Functions::of(heir));
+            transaction.on_failure(move |_| {
+                before.restore(&module);
+                Ok(())
+            });
+            heir.inherit_again(world).map_err(|error| error.in_layer(heir.name()))?;
+        }
+        Ok(heirs.iter().map(|heir| heir.id()).collect())
+    }
+
     /// Checks the new versions wherever they are attached, themselves or as parents.
-    fn check_attachments(&self, world: &mut World) -> Result<()> {
+    fn check_attachments(&self, world: &mut World, heirs: &FxHashSet<u64>) -> Result<()> {
         let binder = &*self.loader.binder;
         binder.vm().check(world)?;
-        let changed = |module: &Rc<Module>| module.lineage().any(|link| self.has(link.id()));
+        let changed = |module: &Rc<Module>| {
+            module.lineage().any(|link| self.has(link.id()) || heirs.contains(&link.id()))
+        };
         self.loader.loaded_modules().into_iter().filter(changed).for_each(|m| m.forget_checks());
         let layers = Layers::of(world);
         for table in layers.tables_under(world, None) {
@@ -157,31 +193,26 @@ impl Reload<'_> {
     /// Gives waiting listeners and timers the new versions of their functions, and returns those
     /// that have none.
     fn swap_callbacks(&self, transaction: &mut Transaction<'_>) -> Result<Vec<Rc<Subscription>>> {
-        let vm = self.loader.binder.vm();
-        let mut waiting = self.loader.binder.scopes().subscriptions().since(0);
-        waiting.retain(|waiting| !transaction.has_made(waiting.id()));
+        let (scopes, vm) = (self.loader.binder.scopes(), self.loader.binder.vm());
+        let by_script: FxHashMap<_, _> = self.batch.iter().map(|r| (r.module().id(), r)).collect();
         let mut orphans = Vec::new();
-        for replacement in self.batch.iter() {
-            let id = replacement.module().id();
-            let mut theirs =
-                waiting.iter().filter(|waiting| waiting.script() == Some(id)).peekable();
-            if theirs.peek().is_none() {
-                continue;
-            }
-            let successors = replacement.successors(self.loader)?;
-            for subscription in theirs.cloned() {
-                let current = subscription.callback().map(|f| vm.fetch::<Value>(&f)).transpose()?;
-                match current.and_then(|current| successors.get(&current.to_pointer())) {
-                    Some(Some(new)) => {
-                        let before = subscription.replace_callback(vm.anchor(new)?);
-                        transaction.on_failure(move |_| {
-                            before.and_then(|before| subscription.replace_callback(before));
-                            Ok(())
-                        });
-                    }
-                    Some(None) => orphans.push(subscription),
-                    None => {}
+        for subscription in scopes.subscriptions().since(0) {
+            let script = subscription.script().filter(|_| !transaction.has_made(subscription.id()));
+            let Some(replacement) = script.and_then(|id| by_script.get(&id)) else { continue };
+            let current = subscription.callback().map(|f| vm.fetch::<Value>(&f)).transpose()?;
+            match replacement.successor(vm, current.unwrap_or(Value::Nil).to_pointer())? {
+                Successor::Function(new) => {
+                    let answerer = subscription.answerer();
+                    let before = subscription.move_to(scopes, &new)?;
+                    transaction.on_failure(move |_| {
+                        before.and_then(|before| subscription.replace_callback(before));
+                        subscription.set_script(script);
+                        subscription.set_answerer(answerer);
+                        Ok(())
+                    });
                 }
+                Successor::Removed => orphans.push(subscription),
+                Successor::Unknown => {}
             }
         }
         Ok(orphans)

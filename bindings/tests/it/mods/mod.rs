@@ -5,6 +5,7 @@ mod blame;
 mod carrying_on;
 mod files;
 mod host_hooks;
+mod inheriting;
 mod isolation;
 mod limits;
 mod loading;

@@ -14,7 +14,7 @@ for name in ([[
   marks friends on_hit pick carry ring shrink ask x y to at parts Variant Rest Walk Chase
   AddLayer Cast Data Destroy FindChild GetChildren GetClass GetId GetName GetParent GetTag IfAlive
   Initialize IsA IsChildOf IsValid Overridden QueueDestroy SetParent State Super Restore
-  Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute
+  Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute HasSuper
   Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message traceback upper
   module args properties parent lifetime tag duration iterations callback owner clock
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
