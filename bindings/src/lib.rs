@@ -44,6 +44,7 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | Override a function of existing code | [`overridable`], [`Hotfixes`], [`World::enter`] |
 //! | Declare a class | [`Class`](macro@Class), [`functions`], [`interface`]; without macros, [`Describe`] |
 //! | Pass your own values | [`Reflect`](macro@Reflect), [`methods`], [`Serde`], [`Bytes`], [`ClassOf`] |
 //! | Make and use objects | [`World`], [`Spawn`], [`Handle`], [`This`] |
@@ -84,6 +85,7 @@ mod convert;
 mod events;
 mod exports;
 mod globals;
+mod hotfix;
 mod loader;
 mod mods;
 mod sandbox;
@@ -98,6 +100,7 @@ mod watch;
 
 pub use console::{Completions, Console};
 pub use exports::Glue;
+pub use hotfix::{Hotfix, Hotfixes, HotfixesBuilder};
 pub use mlua;
 pub use mods::{ModFailure, ModInfo, ModReport};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
@@ -110,7 +113,7 @@ pub use overlua_reflect::{
     InterfaceInfo, IntoValue, Kind, Latent, LeakReport, Lifetime, ListenerId, ObjectCounts,
     ObserverId, Opaque, OpaqueInfo, OpaqueType, ParamInfo, Passing, PropertyInfo, Reflect,
     Registry, Result, Retention, Root, Serde, Shared, Spawn, This, Tuple, TypeInfo, Value,
-    VariantInfo, World, functions, interface, methods,
+    VariantInfo, World, functions, interface, methods, overridable,
 };
 pub use sandbox::{Printed, Sandbox};
 pub use scripts::{Patch, Scripts, ScriptsBuilder, Userdata};

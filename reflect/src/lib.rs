@@ -9,6 +9,7 @@ mod dispatch;
 mod error;
 mod events;
 mod latent;
+mod plain;
 mod registry;
 mod types;
 mod world;
@@ -17,7 +18,7 @@ pub use dispatch::Batch;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Delegate, Event, ListenerId};
 pub use latent::{AsyncThis, AsyncWorld, Completer, Latent};
-pub use overlua_macros::{Class, Reflect, functions, interface, methods};
+pub use overlua_macros::{Class, Reflect, functions, interface, methods, overridable};
 pub use registry::{
     AnyClass, Class, ClassBuilder, ClassInfo, ConstantInfo, Describe, Exports, FieldInfo,
     FunctionInfo, Inherits, Interface, InterfaceInfo, Kind, OpaqueInfo, OpaqueType, ParamInfo,
@@ -41,6 +42,11 @@ pub mod __private {
     pub use crate::error::{Cause, ErrorExt, ErrorFault, Fault, did_you_mean, failure, nearest};
     pub use crate::events::{Channel, Listener};
     pub use crate::latent::{LatentCall, Pending};
+    pub use crate::plain::{
+        ErrorProbe, ErrorSupport, FailureHandler, LayerCount, ListedFunction, NoErrorSupport,
+        Optional, Outcome, PlainFunction, Process, call_plain, fail_innermost, install_process,
+        serve_plain,
+    };
     pub use crate::registry::{
         AddForeign, ClassSpec, Declared, Derived, ExportedBody, ExportedFunction, Functions,
         InterfaceRef, Members, NoBase, NoFunctions, OpaqueField, OperatorInfo, Probe,
@@ -55,4 +61,5 @@ pub mod __private {
     pub use crate::world::{
         Change, ErrorCollector, Header, Hooks, Marks, Object, Reach, WorldId, WorldInternals,
     };
+    pub use inventory;
 }

@@ -5,6 +5,7 @@ mod classes;
 mod from_lua;
 mod from_rust;
 mod game_loop;
+mod plain;
 mod scale;
 
 pub(crate) use game_loop::FRAME;
@@ -24,7 +25,7 @@ pub fn against_peers() -> impl Iterator<Item = &'static Row> {
 
 /// The rows that set a large or limited case against a small or free one, as the peer.
 pub fn against_itself() -> impl Iterator<Item = &'static Row> {
-    scale::ROWS.iter()
+    scale::ROWS.iter().chain(plain::ROWS)
 }
 
 /// Every row, in the report's order.

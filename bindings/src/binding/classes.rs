@@ -74,7 +74,8 @@ pub(super) fn top_module_function(
 ) -> Result<Option<Function>> {
     let table = Layers::table_of(world, target)?;
     let function = table.class().function_at(index);
-    if function.slot().is_none_or(|slot| !table.is_overridden(slot)) {
+    // Each call of a plain function goes through the world, which keeps track of them.
+    if function.slot().is_none_or(|slot| !table.is_overridden(slot)) || function.plain().is_some() {
         return Ok(None);
     }
     let stack = Group::of(&table).stack();

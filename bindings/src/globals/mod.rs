@@ -8,11 +8,11 @@ mod spawn;
 use std::rc::Rc;
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Values, did_you_mean, fail_innermost};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
 use crate::binding::Binder;
-use crate::calls::{define, read_only};
+use crate::calls::{builtin, define, read_only};
 use crate::exports::Exported;
 use crate::loader::Loader;
 use crate::views::Views;
@@ -41,6 +41,10 @@ impl Globals {
         let binder = self.binder.clone();
         let converter = binder.converter();
         methods::install(&self)?;
+        self.loader.library().add("Fail", |converter, _| {
+            builtin(converter, |call, world| Err(fail_innermost(world, call.get(0, world)?)))
+                .map(Value::Function)
+        });
         define(converter, table, "IsValid", methods::is_valid)?;
         let this = self.clone();
         define(converter, table, "Spawn", move |call, world| spawn::spawn(&this, call, world))?;
@@ -53,7 +57,8 @@ impl Globals {
     fn native(&self, world: &World, name: &str) -> Result<Value> {
         let converter = self.binder.converter();
         let registry = converter.registry();
-        if let Ok(class) = registry.class(name) {
+        // A group that shares its name with a type has given that type its functions.
+        if let (Ok(class), None) = (registry.class(name), registry.find_type(name)) {
             return converter.to_lua(world, Data::Class(class.index()));
         }
         if let Some((_, info)) = registry.find_type(name) {

@@ -62,6 +62,14 @@ impl Patch {
         self
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn has_text(&self) -> bool {
+        self.text.is_some()
+    }
+
     pub(super) fn apply(self, parts: &Parts, world: &mut World, target: Target) -> Result<Layer> {
         let scopes = parts.binder.scopes();
         Transaction::begin(scopes).run(scopes, world, |world, transaction| {

@@ -152,7 +152,9 @@ impl Views {
             return Ok(Some(members.clone()));
         }
         let Type::Named(named) = value.reflected_type() else { return Ok(None) };
-        let info = Arc::new((named.describe)());
+        // The registry's description also has the functions of the type's group.
+        let known = converter.registry().find_type(named.name).filter(|t| t.0 == named.type_id);
+        let info = known.map_or_else(|| Arc::new((named.describe)()), |(_, info)| info.clone());
         let methods = converter.vm().table()?;
         for function in info.functions().filter(|function| function.has_receiver()) {
             let method = type_function(converter, &info, function)?;

@@ -29,6 +29,7 @@ mod modules;
 mod natives;
 mod notify;
 mod overrides;
+mod plain;
 mod reload;
 mod reload_tables;
 mod rollback;

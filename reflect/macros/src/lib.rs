@@ -5,6 +5,7 @@ mod attributes;
 mod class;
 mod functions;
 mod interface;
+mod plain;
 mod reflect;
 mod runtime;
 
@@ -259,6 +260,47 @@ pub fn methods(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let block = parse_macro_input!(input);
     match reflect::Methods::parse(arguments.into(), block) {
         Ok(model) => model.emit().into(),
+        Err(error) => error.into_compile_error().into(),
+    }
+}
+
+/// Lets scripts override a free function, or a method of a plain struct. Its signature and its
+/// callers stay as they are.
+///
+/// A call goes to the world that its thread has entered with `World::enter`, or else to the process's
+/// `Hotfixes`. While the function has no layer anywhere, a call costs one load and one branch.
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `group = "name"` | The name that patches use. The default is the Rust module's, or for a method the type's. |
+/// | `hide(a, self)` | Parameters that scripts do not see. Each is a reference of any type, and `Super` passes it on. |
+///
+/// For methods, the attribute also goes on the `impl` block. The result is a reflected type, or a
+/// `Result` of one with any error type. The function cannot be `async` or generic.
+///
+/// ```
+/// # use overlua_reflect as overlua;
+/// struct Db { unit_cents: i64 }
+///
+/// #[overlua::overridable(group = "shop", hide(db))]
+/// fn price(db: &Db, quantity: i64, coupon: Option<&str>) -> std::io::Result<i64> {
+///     Ok(db.unit_cents * quantity - if coupon == Some("TEN") { 10 } else { 0 })
+/// }
+///
+/// #[overlua::overridable]
+/// impl Db {
+///     #[overridable(hide(self))]
+///     fn is_cheap(&self) -> bool { self.unit_cents < 100 }
+/// }
+///
+/// assert_eq!(price(&Db { unit_cents: 250 }, 2, None)?, 500);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[proc_macro_attribute]
+pub fn overridable(arguments: TokenStream, input: TokenStream) -> TokenStream {
+    let item = parse_macro_input!(input);
+    match plain::Marked::parse(arguments.into(), item) {
+        Ok(marked) => plain::emit(marked).into(),
         Err(error) => error.into_compile_error().into(),
     }
 }

@@ -117,7 +117,7 @@ impl<'a, R: Reflect> ReturnFrame<'a, R> {
 
 #[cold]
 #[inline(never)]
-pub(super) fn no_reply() -> Error {
+pub(crate) fn no_reply() -> Error {
     Error::new(ErrorKind::Invalid, "the override ended without a result")
 }
 

@@ -12,8 +12,10 @@ pub use params::{Mut, Params, Ref, Slice, Str, Val, call_with, read_arguments};
 pub use table::Table;
 pub use typed::{Answer, Body, Give, Receiver, Slot, StaticSlot, call_dynamic, dispatch_static};
 
+pub(crate) use frame::no_reply;
+pub(crate) use params::{Left, Param};
 pub(crate) use table::{Entry, Erased};
-pub(crate) use typed::{Callee, Relay, Signature, relay};
+pub(crate) use typed::{Callee, Relay, Signature, TypedFrame, relay};
 
 /// Calls a macro once for each tuple length from zero to twelve.
 macro_rules! for_each_arity {

@@ -280,7 +280,7 @@ macro_rules! params {
 }
 super::for_each_arity!(params);
 
-struct Left<'a, P: Params>(&'a P::Held);
+pub(crate) struct Left<'a, P: Params>(pub(crate) &'a P::Held);
 
 impl<P: Params> Values for Left<'_, P> {
     fn count(&self) -> usize {

@@ -54,10 +54,13 @@ pub struct Table {
     entries: Box<[Entry]>,
     stamp: Cell<u64>,
     extension: OnceCell<Rc<dyn Any>>,
+    /// Whether the plain functions that it overrides have it in their count of layers.
+    is_counted: Cell<bool>,
 }
 
 impl Drop for Table {
     fn drop(&mut self) {
+        (0..self.entries.len()).for_each(|slot| self.count(slot, false));
         self.entries.iter_mut().for_each(|entry| drop(entry.handler.get_mut().take()));
     }
 }
@@ -73,7 +76,29 @@ impl Table {
             None => Entry::native(unused, 0),
         };
         let entries = (0..class.slot_count()).map(entry).collect();
-        Rc::new(Self { class, entries, stamp: Cell::new(0), extension: OnceCell::new() })
+        let is_counted = Cell::new(class.is_group());
+        Rc::new(Self {
+            class,
+            entries,
+            stamp: Cell::new(0),
+            extension: OnceCell::new(),
+            is_counted,
+        })
+    }
+
+    /// Tells a slot's plain function, if it has one, whether the slot is about to be overridden.
+    fn count(&self, slot: usize, is_overridden: bool) {
+        if self.is_counted.get()
+            && self.is_overridden(slot) != is_overridden
+            && let Some(plain) = self.class.function_in_slot(slot).and_then(|f| f.plain)
+        {
+            plain.layers.count(is_overridden);
+        }
+    }
+
+    /// Keeps a table that overrides nothing yet out of its functions' counts of layers.
+    pub(crate) fn stop_counting(&self) {
+        self.is_counted.set(false);
     }
 
     /// The class of the objects that use this table.
@@ -97,6 +122,7 @@ impl Table {
 
     /// Points a slot at the thunk that runs `handler`, or back at the native body.
     pub fn swap(&self, slot: usize, handler: Option<Rc<dyn Handler>>) {
+        self.count(slot, handler.is_some());
         let entry = &self.entries[slot];
         if let Some(typed) = self.class.function_in_slot(slot).and_then(|f| f.typed()) {
             entry.pointer.set(if handler.is_some() { typed.signature.thunk } else { typed.native });

@@ -249,9 +249,9 @@ fn thunk<P: Params, R: Reflect>(world: &mut World, site: Site, args: P::Args<'_>
     result.ok_or_else(no_reply)
 }
 
-struct TypedFrame<'a, P: Params, R> {
-    args: P::Args<'a>,
-    result: Option<R>,
+pub(crate) struct TypedFrame<'a, P: Params, R> {
+    pub(crate) args: P::Args<'a>,
+    pub(crate) result: Option<R>,
 }
 
 impl<'a, P: Params, R: Reflect> TypedFrame<'a, P, R> {

@@ -363,6 +363,11 @@ impl ClassInfo {
         self.lineage.len() - 1
     }
 
+    /// Whether it is a group of plain functions, and so has no objects.
+    pub fn is_group(&self) -> bool {
+        self.functions().next().is_some_and(|function| function.plain.is_some())
+    }
+
     pub fn slot_count(&self) -> usize {
         self.slots.len()
     }

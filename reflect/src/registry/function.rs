@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::fit::{CheckResults, check_results};
 use crate::dispatch::{Body, Erased, Frame, Params, Relay, Signature, relay};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::plain::PlainFunction;
 use crate::types::{NoValues, Reflect, Reflected, Type};
 use crate::world::{Handle, World};
 
@@ -118,6 +119,8 @@ pub struct FunctionInfo {
     pub(super) check_results: Option<CheckResults>,
     /// The depth of the class that the native body was written for.
     pub(crate) depth: usize,
+    /// For a function of a group.
+    pub(crate) plain: Option<&'static PlainFunction>,
     slot: Option<usize>,
     index: usize,
     receiver: bool,
@@ -172,6 +175,7 @@ impl FunctionInfo {
             relay: None,
             check_results: None,
             depth: 0,
+            plain: None,
             slot: None,
             index: 0,
             receiver: declared.receiver,
@@ -241,6 +245,13 @@ impl FunctionInfo {
         self.declared_by = owner;
         self.inherit_into(owner, index);
         self
+    }
+
+    /// A group's function as a member of its type, where the first parameter may be the receiver.
+    pub(super) fn as_member_of_type(&self, receiver: bool) -> Self {
+        let params: Arc<[ParamInfo]> = self.params[receiver.into()..].into();
+        let writes_back = params.iter().any(|param| param.passing == Passing::Mut);
+        Self { params, writes_back, receiver, slot: None, overridable: false, ..self.clone() }
     }
 
     /// Whether a dynamic caller can call both alike. A `&T` counts as a `T`.
@@ -356,6 +367,12 @@ impl FunctionInfo {
     #[inline]
     pub fn slot(&self) -> Option<usize> {
         self.slot
+    }
+
+    /// What the macro has recorded, for a function of a group.
+    #[inline]
+    pub fn plain(&self) -> Option<&'static PlainFunction> {
+        self.plain
     }
 
     /// Its position among the functions of its class.

@@ -6,6 +6,7 @@ mod class_info;
 mod exports;
 mod fit;
 mod function;
+mod group;
 mod interface;
 mod operator;
 mod property;
@@ -31,7 +32,7 @@ pub use exports::{
     OpaqueType,
 };
 pub(crate) use function::Native;
-pub use function::{Declared, FunctionInfo, ParamInfo, Passing};
+pub use function::{Declared, DynamicBody, FunctionInfo, ParamInfo, Passing};
 pub use interface::{Interface, InterfaceInfo, InterfaceRef, call_interface, implements};
 pub use operator::OperatorInfo;
 pub use property::{ConstantInfo, PropertyInfo};
@@ -233,8 +234,10 @@ impl Contents {
         if self.name2types.get(named.name).is_some_and(|(id, _)| *id == named.type_id) {
             return Ok(());
         }
-        let info = (named.describe)();
-        self.check_free(named.name, info.rust_name, "reflect")?;
+        let mut info = (named.describe)();
+        if !self.join_groups(&mut info, named.type_id) {
+            self.check_free(named.name, info.rust_name, "reflect")?;
+        }
         info.check()?;
         mentioned.extend(info.mentioned_types().cloned());
         self.name2types.insert(named.name, (named.type_id, Arc::new(info)));

@@ -9,6 +9,7 @@ use crate::world::World;
 type Apply = dyn Fn(Data<'_>, Data<'_>, &World) -> Result<Box<dyn Reflected>> + Send + Sync;
 
 /// One operator, for one pair of operand types.
+#[derive(Clone)]
 pub struct OperatorInfo {
     /// As Lua names it, without the underscores: `add`, `sub`, `mul`, `div`, `mod`, `unm`, `lt`
     /// or `le`.

@@ -8,6 +8,7 @@ use super::interface::{Interface, InterfaceRef};
 use super::property::{ConstantInfo, PropertyInfo};
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
+use crate::plain::PlainFunction;
 use crate::types::{ClassRef, Reflect, Reflected};
 use crate::world::{Handle, Layout, Lifetime, Prepare, Spawn, World};
 
@@ -42,12 +43,26 @@ pub struct ClassSpec {
 impl ClassSpec {
     /// A class without members.
     pub fn new<T: Class>() -> Self {
+        Self::storing::<T>(T::NAME, T::FIRST_SLOT..T::SLOTS)
+    }
+
+    /// The class of a group's functions. No value has its type, so it can have no objects.
+    pub(super) fn group(functions: &[&'static PlainFunction]) -> Self {
         Self {
-            name: T::NAME,
+            rust_name: functions[0].module,
+            type_id: (functions[0].marker)(),
+            functions: functions.iter().map(|function| function.info()).collect(),
+            ..Self::storing::<()>(functions[0].group(), 0..functions.len())
+        }
+    }
+
+    fn storing<T: 'static>(name: &'static str, slots: std::ops::Range<usize>) -> Self {
+        Self {
+            name,
             rust_name: type_name::<T>(),
             type_id: TypeId::of::<T>(),
             layout: Layout::of::<T>(),
-            slots: T::FIRST_SLOT..T::SLOTS,
+            slots,
             base: None,
             spawn_default: None,
             properties: Vec::new(),

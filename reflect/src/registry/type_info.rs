@@ -12,6 +12,7 @@ use crate::types::{Convert, Reflect, Reflected, Type};
 use crate::world::World;
 
 /// A struct or an enum that derives [`Reflect`].
+#[derive(Clone)]
 pub struct TypeInfo {
     name: &'static str,
     doc: &'static str,
@@ -91,6 +92,15 @@ impl TypeInfo {
             .chain(self.constants().map(ConstantInfo::value_type))
             .chain(self.functions().flat_map(FunctionInfo::mentioned_types))
             .chain(self.operators.iter().flat_map(OperatorInfo::mentioned_types))
+    }
+
+    pub(super) fn add_unless_taken(&mut self, function: FunctionInfo, body: MethodBody) {
+        let is_new = self.functions().all(|other| other.name() != function.name())
+            && self.constants().all(|other| other.name() != function.name());
+        self.functions.push((function.belonging_to(self.name, self.functions.len()), body));
+        if !is_new || self.check().is_err() {
+            self.functions.pop();
+        }
     }
 
     /// Scripts find fields and functions under one dot, so no two members may share a name.

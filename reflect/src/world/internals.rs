@@ -35,6 +35,7 @@ expose! {
     fn object(self: &Self, handle: Handle) -> Result<&Object>;
     fn live_objects(self: &Self) -> impl Iterator<Item = &Object>;
     fn class_table(self: &Self, class: usize) -> Rc<Table>;
+    fn serve_hotfixes(self: &Self);
     fn label(self: &Self, handle: Handle) -> String;
     fn find(self: &Self, handle: Handle) -> Option<&Object>;
     fn property(self: &Self, handle: Handle, index: usize) -> Result<&dyn Reflected>;

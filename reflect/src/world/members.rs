@@ -115,10 +115,15 @@ impl World {
         }
         let table = self.class_table(named.declaring_index());
         let function = table.class().function_at(index);
-        match function.slot().filter(|_| reach == Reach::Top).and_then(|slot| table.handler(slot)) {
-            Some(handler) => handler.call(self, None, frame),
+        let slot = function.slot().filter(|_| reach == Reach::Top);
+        let mut call = |world: &mut Self| match slot.and_then(|slot| table.handler(slot)) {
+            Some(handler) => handler.call(world, None, frame),
             // SAFETY: the function has no receiver.
-            None => unsafe { self.invoke_native(None, function, frame) },
+            None => unsafe { world.invoke_native(None, function, frame) },
+        };
+        match function.plain {
+            Some(plain) if reach == Reach::Top => crate::plain::call_by_name(plain, self, call),
+            _ => call(self),
         }
     }
 

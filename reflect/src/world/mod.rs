@@ -3,6 +3,7 @@
 mod by_name;
 mod destroy;
 mod direct;
+mod entered;
 mod error_collector;
 mod handle;
 mod hooks;
@@ -17,6 +18,7 @@ mod store;
 mod this;
 
 use std::any::{Any, TypeId};
+use std::cell::OnceCell;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::rc::Rc;
@@ -40,6 +42,7 @@ pub use this::{Base, This};
 
 use crate::dispatch::{Batch, Depth, Table};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::plain::Groups;
 use crate::registry::{Class, ClassInfo, Kind, Registry};
 use lifetime::Lifetimes;
 use store::Store;
@@ -85,6 +88,7 @@ pub struct World {
     lifetimes: Lifetimes,
     resources: FxHashMap<TypeId, Box<dyn Any>>,
     spare_list: Vec<Handle>,
+    groups: OnceCell<Rc<Groups>>,
 }
 
 impl World {
@@ -104,6 +108,7 @@ impl World {
             lifetimes: Lifetimes::default(),
             resources: FxHashMap::default(),
             spare_list: Vec::new(),
+            groups: OnceCell::new(),
         }
     }
 

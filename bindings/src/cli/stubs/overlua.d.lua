@@ -145,6 +145,10 @@ function Layer:Restore() end
 ---@class overlua.Library
 local overlua = {}
 
+---Ends an override of a group's function, and makes the Rust function return `Err(value)`.
+---@param value any A value of the error type, or a string if that type can be made from one.
+function overlua.Fail(value) end
+
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
 ---@param parent? string The module that this one derives from.
 ---@return any

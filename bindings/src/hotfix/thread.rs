@@ -1,0 +1,118 @@
+//! Each thread's own world, and its copies of the hotfixes.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use overlua_override::Layer;
+use overlua_reflect::__private::{ErrorExt, FailureHandler, Process, WorldInternals};
+use overlua_reflect::{Error, ErrorKind, Result, World};
+
+use super::{Fix, Shared};
+use crate::calls::read_only;
+use crate::scripts::Scripts;
+use crate::vm::OrError;
+
+thread_local! {
+    /// `None` until it is needed. After an error the thread stays without hotfixes.
+    static WORLD: RefCell<Option<Result<World>>> = const { RefCell::new(None) };
+}
+
+/// What a thread's world has of the hotfixes. It is a resource of that world.
+#[derive(Default)]
+struct Copies {
+    /// The version of the list that it has followed.
+    version: Cell<u64>,
+    /// Without a layer if the patch has failed here. It is borrowed while a patch's file runs.
+    layers: RefCell<Vec<(Arc<Fix>, Option<Layer>)>>,
+}
+
+/// The hotfixes as plain functions reach them.
+pub(super) struct Threads(pub(super) Arc<Shared>);
+
+/// A world for hotfixes, with none yet.
+pub(super) fn new_world(shared: &Arc<Shared>) -> Result<(World, Scripts)> {
+    let mut world = World::new(shared.registry.clone());
+    world.serve_hotfixes();
+    let scripts = Scripts::builder().sandbox(shared.sandbox.clone()).attach(&mut world)?;
+    for name in ["Timer", "Task"] {
+        let (absent, _) = read_only(scripts.converter(), name, move |_, _, _| {
+            let message = format!("a hotfix has no `{name}`, since nothing ticks its Lua state");
+            Err(Error::new(ErrorKind::Invalid, message))
+        })?;
+        scripts.binder().scopes().host().globals().raw_set(name, absent).or_error()?;
+    }
+    let shared = shared.clone();
+    world.insert_resource(FailureHandler(Rc::new(move |_, error| shared.report(error))));
+    Ok((world, scripts))
+}
+
+impl Threads {
+    #[cold]
+    fn start(&self) -> Result<World> {
+        let (mut world, _) = new_world(&self.0).inspect_err(|error| {
+            self.0.report(error.clone().context("this thread can take no hotfix"));
+        })?;
+        world.insert_resource(Rc::new(Copies::default()));
+        Ok(world)
+    }
+
+    #[cold]
+    fn follow(&self, world: &mut World, copies: &Copies) {
+        let (Ok(mut layers), Some(scripts)) = (copies.layers.try_borrow_mut(), Scripts::of(world))
+        else {
+            return;
+        };
+        let (wanted, version) = {
+            let applied = self.0.applied();
+            (applied.clone(), self.0.version.0.load(Ordering::Relaxed))
+        };
+        let is_gone = |fix: &Arc<Fix>| !wanted.iter().any(|other| Arc::ptr_eq(fix, other));
+        while let Some(index) = layers.iter().position(|(fix, _)| is_gone(fix)) {
+            if let Some(Err(error)) = layers.remove(index).1.map(|layer| layer.restore(world)) {
+                self.0.report(error);
+            }
+        }
+        for fix in wanted {
+            if layers.iter().any(|(other, _)| Arc::ptr_eq(&fix, other)) {
+                continue;
+            }
+            // Listed first, so that a file that panics is not run again.
+            let (fix, copy) = layers.push_mut((fix, None));
+            match scripts.patch_class(world, fix.group, fix.patch.clone()) {
+                Ok(layer) => *copy = Some(layer),
+                Err(error) => {
+                    let name = fix.patch.name();
+                    let error = error.context(format_args!("this thread goes without `{name}`"));
+                    self.0.report(error.in_layer(name));
+                }
+            }
+        }
+        copies.version.set(version);
+    }
+}
+
+impl Process for Threads {
+    fn with_world(&self, body: &mut dyn FnMut(&mut World)) -> bool {
+        let run = |own: &RefCell<Option<Result<World>>>| {
+            let Ok(mut own) = own.try_borrow_mut() else { return false };
+            if let Ok(world) = own.get_or_insert_with(|| self.start()) {
+                body(world);
+            }
+            true
+        };
+        // A thread that is ending may have dropped its world already.
+        WORLD.try_with(run).unwrap_or(false)
+    }
+
+    fn refresh(&self, world: &mut World) {
+        // The world in which a patch is being tried has no copies, and takes none.
+        if let Ok(copies) = world.resource::<Rc<Copies>>()
+            && copies.version.get() != self.0.version.0.load(Ordering::Relaxed)
+        {
+            let copies = copies.clone();
+            self.follow(world, &copies);
+        }
+    }
+}

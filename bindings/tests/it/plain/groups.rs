@@ -1,0 +1,79 @@
+//! A group as a class without objects.
+
+use overlua::overridable;
+use overlua::prelude::*;
+
+use super::host;
+use crate::host::{module, says};
+
+/// The rate in percent.
+#[overridable(group = "tax", hide(_region))]
+fn rate(_region: &str, luxury: bool) -> i32 {
+    if luxury { 20 } else { 5 }
+}
+
+#[overridable(group = "Actor")]
+#[allow(dead_code)]
+fn namesake() {}
+
+mod one {
+    #[overlua::overridable(group = "twice")]
+    #[allow(dead_code)]
+    fn same() {}
+}
+
+mod other {
+    #[overlua::overridable(group = "twice")]
+    #[allow(dead_code)]
+    fn same() {}
+}
+
+#[test]
+fn a_group_is_described_as_a_class_and_has_no_objects() {
+    let mut host = host(&["tax", "calls", "tax"]);
+    let registry = host.world.registry();
+    let rate = registry.class("tax").unwrap().function("rate").unwrap();
+    let names: Vec<_> = rate.params().iter().map(|param| param.name()).collect();
+    assert_eq!((names, rate.doc()), (vec!["luxury"], "The rate in percent."));
+    assert!(rate.is_overridable() && !rate.has_receiver());
+    assert!(!host.eval::<bool>("return Native.tax.IsChildOf(Native.calls)"));
+    host.fails("Spawn(Native.tax)", &["tax cannot be spawned"]);
+}
+
+#[test]
+fn a_faulty_group_is_refused_and_changes_nothing() {
+    let mut registry = Registry::new();
+    registry.register::<crate::host::Actor>().unwrap();
+    says(registry.register_group("call"), &["no group `call`", "did you mean `calls`"]);
+    says(registry.register_group("twice"), &["twice.same is declared twice", "::one", "::other"]);
+    says(registry.register_group("Actor"), &["the group name `Actor` is taken"]);
+    assert_eq!(registry.classes().len(), 1);
+}
+
+#[test]
+fn modules_and_reloads_work_on_a_group() {
+    let mut host = host(&["tax"]);
+    host.write("tax", &module("function M.rate(luxury) return M.Super.rate(luxury) + 1 end"));
+    host.scripts.bind_class(&mut host.world, "tax", "tax").unwrap();
+    assert_eq!(host.world.enter(|| rate("north", true)), 21);
+    host.reload("tax", &module("function M.rate(luxury) return M.Overridden.rate(not luxury) end"))
+        .unwrap();
+    assert_eq!(host.world.enter(|| rate("north", true)), 5);
+    assert_eq!(host.world.overrides()[0].to_string(), "tax.rate by tax");
+}
+
+#[test]
+fn a_mod_patches_a_group() {
+    let mut host = host(&["tax"]);
+    let manifest = r#"{ "name": "relief", "version": "1.0.0", "patches": { "tax": "rates" } }"#;
+    let rates = module("function M.rate(luxury) return M.Super.rate(luxury) - 5 end");
+    let mods = tempfile::tempdir().unwrap();
+    let folder = mods.path().join("relief");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("mod.json"), manifest).unwrap();
+    std::fs::write(folder.join("rates.lua"), rates).unwrap();
+    host.scripts.load_mod(&mut host.world, folder).unwrap();
+    assert_eq!(host.world.enter(|| rate("north", true)), 15);
+    host.scripts.unload_mod(&mut host.world, "relief").unwrap();
+    assert_eq!(host.world.enter(|| rate("north", true)), 20);
+}
