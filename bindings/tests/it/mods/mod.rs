@@ -5,13 +5,13 @@ mod blame;
 mod carrying_on;
 mod files;
 mod host_hooks;
-mod inheriting;
 mod isolation;
 mod limits;
 mod loading;
 mod memory;
 mod oversight;
 mod replacing;
+mod shared_methods;
 
 use std::collections::BTreeMap;
 use std::fs;

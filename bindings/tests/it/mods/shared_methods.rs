@@ -49,3 +49,29 @@ fn a_mods_module_that_is_also_its_global_stays_one_table() {
     assert_eq!(game.eval::<i32>("return actor:armor()"), 3);
     assert_eq!(game.eval::<i32>("require('rules:patch').n = 4 return actor:armor()"), 4);
 }
+
+#[test]
+fn a_listener_is_removed_by_the_guarded_override_of_a_mod() {
+    let mut game = Game::with(|builder| builder.on_mod_error(|_| {}));
+    game.exec("bell.on_ring:Add(actor, actor.armor)");
+    game.add_armor("loud", "print('mod') return 1");
+    game.load_all();
+    game.exec("bell.on_ring:Add(actor, actor.armor) bell.on_ring:Broadcast()");
+    assert_eq!(game.printed(), ["[loud] mod"]);
+    game.exec("bell.on_ring:Remove(actor, actor.armor) assert(not bell.on_ring:IsBound())");
+}
+
+#[test]
+fn a_listener_moves_on_from_a_mod_that_is_left_off_its_object() {
+    let mut game = Game::with(|builder| builder.on_mod_error(|_| {}));
+    let own = "function M:hear() print('host') end
+        function M:Initialize() bell.on_ring:Add(self, self.hear) end";
+    game.write("m", &module(own));
+    let broken = "function M:hear() print('mod') end
+        function M:Initialize() assert(self == require('host:known').actor) end";
+    game.write("known", "return { actor = actor }");
+    game.add("broken", "", "", &module(broken));
+    game.load_all();
+    game.exec("Spawn(Native.Actor, { module = 'm' }) bell.on_ring:Broadcast()");
+    assert_eq!(game.printed(), ["host"]);
+}
