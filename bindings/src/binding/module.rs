@@ -344,6 +344,7 @@ impl Module {
         }
         self.functions.take();
         self.hooks.take();
+        self.answers.take();
         self.value.take();
         Ok(())
     }
