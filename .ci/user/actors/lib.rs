@@ -39,3 +39,10 @@ impl Actor {
         level * 10
     }
 }
+
+/// What an order costs. A program in another crate hotfixes it.
+#[overlua::overridable(group = "shop", hide(runs))]
+pub fn price(runs: &mut u32, quantity: i32) -> Result<i32, String> {
+    *runs += 1;
+    if quantity == 0 { Err("the cart is empty".into()) } else { Ok(quantity * 250) }
+}

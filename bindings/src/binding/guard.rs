@@ -3,7 +3,8 @@
 //! If a scope's failures go to a handler, each of its overrides is wrapped in a guard from
 //! `guard.lua`, for Rust and Lua callers alike. Its `Super` and `Overridden` then record their
 //! outcome. After a failure the guard gives the caller that outcome, or if there is none calls the
-//! next layer. So no body runs twice. Other scopes get no guard, and pay nothing.
+//! next layer. So no body runs twice. Other scopes get a guard only on plain functions, whose callers
+//! cannot take a failure.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::{Rc, Weak};
@@ -98,8 +99,18 @@ impl Wrappers {
 }
 
 /// What pairs a guard with the `Super` and `Overridden` that its body calls.
-fn key(module: &Module, name: &str) -> String {
-    format!("{}:{name}", module.script().owner().unwrap_or_default())
+fn key(binder: &Binder, module: &Module, name: &str) -> String {
+    if module.carries_on(binder) {
+        return format!("{}:{name}", module.script().owner().unwrap_or_default());
+    }
+    // Of such a scope only overrides of plain functions have guards, which no other call must reach.
+    format!("{}.{name}", module.id())
+}
+
+/// Whether the module's override of this name can have a guard. That of a plain function always has.
+pub(super) fn may_guard(binder: &Binder, module: &Module, name: &str) -> bool {
+    let mut groups = binder.registry().classes().filter(|class| class.is_group());
+    module.carries_on(binder) || groups.any(|group| group.find_function(name).is_some())
 }
 
 /// Has a function of a module's `Super` or `Overridden` record its outcome for the running guard.
@@ -109,7 +120,7 @@ pub(super) fn recording(
     name: &str,
     target: Function,
 ) -> Result<Function> {
-    binder.guards.make("recording", (target, key(module, name)))
+    binder.guards.make("recording", (target, key(binder, module, name)))
 }
 
 /// The guard around `body`, which is the module's override of `function`.
@@ -136,7 +147,7 @@ pub(super) fn guarded(
         let method = binder.builtin(move |binder, call, world| method(&guard, binder, call, world));
         table.raw_set(name, method?).or_error()?;
     }
-    table.raw_set("key", key(module, function.name())).or_error()?;
+    table.raw_set("key", key(binder, module, function.name())).or_error()?;
     table.raw_set("has_receiver", function.has_receiver()).or_error()?;
     table.raw_set("below", links::function_below(binder, module, function.name())?).or_error()?;
     binder.guards.make("guarded", (body, table, binder.guards.quick_test(function, false)?))
@@ -178,6 +189,9 @@ impl Guard {
             };
             scopes.blame().explain_caught(scopes, raised, module.script())
         };
+        if self.function.plain().is_some_and(|plain| plain.can_return(world, &error)) {
+            return Err(error.with_fault(Fault::Nobody));
+        }
         if !error.is_stop() {
             self.check_arguments(call, world)?;
         }

@@ -46,7 +46,7 @@ impl Links {
                 }
                 let link = Link { module: module.clone(), spelling, name: name.into() };
                 let target = function(binder, link)?;
-                match module.upgrade().filter(|module| module.carries_on(binder)) {
+                match module.upgrade().filter(|module| guard::may_guard(binder, module, name)) {
                     Some(module) => guard::recording(binder, &module, name, target),
                     None => Ok(target),
                 }

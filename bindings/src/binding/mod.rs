@@ -32,6 +32,7 @@ mod shape;
 mod shapeless;
 mod shortcuts;
 mod snapshot;
+mod sole;
 mod table;
 
 use std::cell::OnceCell;
@@ -232,6 +233,7 @@ impl Watcher for Binder {
         self.shapes.mark_table_stale(self.vm(), table);
         self.classes.forget_members(self.vm(), table.class().index());
         shortcuts::note_overrides(self.vm(), table);
+        sole::drop_guards(self, table);
     }
 
     fn moved(&self, object: &Object) {

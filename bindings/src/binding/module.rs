@@ -193,6 +193,13 @@ impl Module {
         binder.scopes().blame().carries_on(self.script.owner())
     }
 
+    /// The handler of an override with nothing around it.
+    pub(super) fn bare_handler(self: Rc<Self>, function: &FunctionInfo) -> Option<Rc<dyn Handler>> {
+        let body = self.anchored_function(function.name())?;
+        let binder = self.binder().ok()?;
+        Some(Rc::new(LuaHandler { binder, module: self, body, function: function.clone() }))
+    }
+
     /// An override as calls reach it, which may be through a guard and through the clock that times
     /// it. `is_for_super` says that the caller is the layer above.
     fn callable(
@@ -202,7 +209,7 @@ impl Module {
     ) -> Result<Option<Rc<Anchor>>> {
         let Some(mut body) = self.anchored_function(function.name()) else { return Ok(None) };
         let binder = self.binder()?;
-        if self.carries_on(&binder) {
+        if self.carries_on(&binder) || function.plain().is_some() {
             let wrap = |body| guard::guarded(&binder, self, function, body);
             body = self.guarded.get_or_make(binder.vm(), function, &body, wrap)?;
         } else if is_for_super && self.script.owner().is_some() && !function.results().is_empty() {

@@ -44,15 +44,21 @@ fn text(schema: &Schema, info: &ClassInfo, module: &str) -> String {
     let name = module.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
     let is_free = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.contains('.');
     let name = if is_free { name } else { format!("module.{name}") };
+    let suffix =
+        if schema.0.types.iter().any(|named| named.name == class) { ".Module" } else { "" };
     let mut text = format!(
         "-- Each function below passes its call on. Change those you need, and delete the rest.\n\n\
-         ---@class {name} : {class}\nlocal M = Class()\n\n\
-         ---Runs when this module comes to an object.\n\
-         ---@param _args table The arguments of the spawn, or of `AddLayer`.\n\
-         function M:Initialize(_args) end\n"
+         ---@class {name} : {class}{suffix}\nlocal M = Class()\n"
     );
+    if !info.is_group() {
+        text += "\n---Runs when this module comes to an object.\n\
+                 ---@param _args table The arguments of the spawn, or of `AddLayer`.\n\
+                 function M:Initialize(_args) end\n";
+    }
     let functions = schema.0.lineage(class).into_iter().rev().flat_map(|class| &class.functions);
-    for function in functions.filter(|function| function.overridable && function.receiver) {
+    for function in
+        functions.filter(|function| function.overridable && (function.receiver || info.is_group()))
+    {
         let name = &function.name;
         let mut params = info.find_function(name).into_iter().flat_map(|native| native.params());
         text += &match params.find(|param| loses_nil(param)).map(ParamInfo::name) {
@@ -74,12 +80,14 @@ fn loses_nil(param: &ParamInfo) -> bool {
 
 fn passing_on(function: &Function) -> String {
     let (name, params) = (&function.name, parameter_names(function));
-    let arguments: String = params.iter().map(|param| format!(", {param}")).collect();
+    let receiver = function.receiver.then(|| "self".to_owned());
+    let arguments = receiver.into_iter().chain(params.clone()).collect::<Vec<_>>().join(", ");
+    let joint = if function.receiver { ':' } else { '.' };
     let keyword = if function.results.is_empty() { "" } else { "return " };
     let (head, member) = match super::stubs::is_name(name) {
-        true => (format!("function M:{name}({})", params.join(", ")), format!(".{name}")),
-        false => (format!("M[{name:?}] = function(self{arguments})"), format!("[{name:?}]")),
+        true => (format!("function M{joint}{name}({})", params.join(", ")), format!(".{name}")),
+        false => (format!("M[{name:?}] = function({arguments})"), format!("[{name:?}]")),
     };
     let annotations = annotations(function, Side::Callee);
-    format!("\n{annotations}{head}\n  {keyword}M.Super{member}(self{arguments})\nend\n")
+    format!("\n{annotations}{head}\n  {keyword}M.Super{member}({arguments})\nend\n")
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use overlua_override::Layer;
-use overlua_reflect::__private::{ErrorExt, FailureHandler, Process, WorldInternals};
+use overlua_reflect::__private::{ErrorExt, Process, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::{Fix, Shared};
@@ -35,7 +35,9 @@ pub(super) struct Threads(pub(super) Arc<Shared>);
 pub(super) fn new_world(shared: &Arc<Shared>) -> Result<(World, Scripts)> {
     let mut world = World::new(shared.registry.clone());
     world.serve_hotfixes();
-    let scripts = Scripts::builder().sandbox(shared.sandbox.clone()).attach(&mut world)?;
+    let builder = Scripts::builder().sandbox(shared.sandbox.clone());
+    let shared = shared.clone();
+    let scripts = builder.on_mod_error(move |error| shared.report(error)).attach(&mut world)?;
     for name in ["Timer", "Task"] {
         let (absent, _) = read_only(scripts.converter(), name, move |_, _, _| {
             let message = format!("a hotfix has no `{name}`, since nothing ticks its Lua state");
@@ -43,8 +45,6 @@ pub(super) fn new_world(shared: &Arc<Shared>) -> Result<(World, Scripts)> {
         })?;
         scripts.binder().scopes().host().globals().raw_set(name, absent).or_error()?;
     }
-    let shared = shared.clone();
-    world.insert_resource(FailureHandler(Rc::new(move |_, error| shared.report(error))));
     Ok((world, scripts))
 }
 

@@ -7,7 +7,7 @@ use std::rc::{Rc, Weak};
 use mlua::Lua;
 use overlua_override::__private::{Layers, SourceId, Target, Watcher};
 use overlua_override::LayerKind;
-use overlua_reflect::__private::{ErrorExt, WorldInternals};
+use overlua_reflect::__private::{ErrorExt, FailureHandler, WorldInternals};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
 use super::Scripts;
@@ -110,7 +110,8 @@ impl ScriptsBuilder {
     /// last such call. Otherwise the call goes to the next layer, with the original arguments. So a
     /// failure never makes a body run twice. An object whose `Initialize` fails goes without that
     /// layer. The `Err` of a native body, and the failures of the host's scripts, still reach the
-    /// caller.
+    /// caller. A call of an [`overridable`](crate::overridable) function outside a class always
+    /// carries on, so its failures come here whoever's script it is.
     ///
     /// ```
     /// # use overlua::prelude::*;
@@ -150,7 +151,11 @@ impl ScriptsBuilder {
             world.attach_hooks(Rc::new(ScriptHooks::new(scripts.clone(), layers)));
             let attached = scripts.clone();
             transaction.on_failure(move |world| detach(&attached, world));
-            self.bind_classes(&scripts.parts, world).map(|()| scripts)
+            self.bind_classes(&scripts.parts, world)?;
+            if let Some((handler, _)) = &self.error_handler {
+                world.insert_resource(FailureHandler(handler.clone()));
+            }
+            Ok(scripts)
         })
     }
 

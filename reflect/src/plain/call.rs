@@ -2,13 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
+use std::ptr;
 
 use super::PlainFunction;
 use super::errors::{KeptErrors, is_same};
 use super::route::{enter, report, with_layer};
 use super::stack::{self, Entries, Entry};
 use crate::dispatch::{Frame, Handler, Left, Params, TypedFrame, no_reply, read_arguments};
-use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::error::{Error, ErrorExt, ErrorFault, ErrorKind, Result};
 use crate::registry::FunctionInfo;
 use crate::types::{Data, Reflect, Spread};
 use crate::world::{World, WorldId};
@@ -78,6 +79,13 @@ fn with_keeper<R>(world: WorldId, body: impl FnOnce(Option<&KeptErrors>) -> R) -
     stack::entries(|entries| {
         body(calls(entries, world).find_map(|call| call.caller).map(Caller::errors))
     })
+}
+
+impl PlainFunction {
+    /// Whether an error that has ended one of its overrides is an `Err` for its caller, and no failure.
+    pub fn can_return(&self, world: &World, error: &Error) -> bool {
+        with_keeper(world.id(), |keeper| self.errors.is_own(error, keeper))
+    }
 }
 
 /// A call from Rust, without its types.
@@ -161,7 +169,7 @@ impl<P: Params, O: Outcome> TypedCaller<'_, P, O> {
     /// What the caller gets after its layers have ended with `error`. `None` if they have failed
     /// before the body has run, so that it has yet to.
     #[cold]
-    fn recover(&self, world: &mut World, args: &mut P::Args<'_>, error: Error) -> Option<O> {
+    fn recover(&self, world: &World, args: &mut P::Args<'_>, error: Error) -> Option<O> {
         let last = self.last.take();
         let run = match (self.errors.take(&error), last) {
             (Some(own), Some(run)) if run.outcome.as_ref().is_err_and(|e| is_same(e, &error)) => {
@@ -181,7 +189,7 @@ impl<P: Params, O: Outcome> TypedCaller<'_, P, O> {
 }
 
 /// Gives the caller what a body has left in its `&mut` parameters.
-fn write_back<P: Params>(world: &mut World, args: &mut P::Args<'_>, held: &P::Held) {
+fn write_back<P: Params>(world: &World, args: &mut P::Args<'_>, held: &P::Held) {
     if let Err(error) = P::write_back(args, &Left::<P>(held), world) {
         report(world, error);
     }
@@ -214,8 +222,11 @@ fn call_layers<P: Params, O: Outcome>(
     let (body, last, errors) = (RefCell::new(body), Cell::new(None), KeptErrors::default());
     let caller = TypedCaller::<P, O> { function, body, last, errors };
     let call = Call { function, world: world.id(), caller: Some(&caller) };
+    // A direct call may go without a guard, and an outer call's guard would take its `Super` for its own.
+    let is_nested =
+        stack::entries(|all| calls(all, call.world).any(|outer| ptr::eq(outer.function, function)));
     let ended = stack::push(Entry::Call(call), || {
-        if P::WRITES_BACK {
+        if P::WRITES_BACK || is_nested {
             return handler.call(world, None, frame);
         }
         handler.call_direct(world, None, P::show_all(&frame.args).as_ref(), &mut frame.result)
@@ -244,7 +255,7 @@ pub(super) fn run_body(
     frame: &mut dyn Frame,
 ) -> Result<()> {
     let lent = stack::entries(|entries| {
-        let own = calls(entries, world.id()).filter(|call| std::ptr::eq(call.function, plain));
+        let own = calls(entries, world.id()).filter(|call| ptr::eq(call.function, plain));
         let (depth, caller) = own.enumerate().find_map(|(at, call)| Some((at, call.caller?)))?;
         if depth > 0 && plain.body.is_some() {
             return None;
@@ -284,7 +295,9 @@ pub fn fail_innermost(world: &World, value: Data<'_>) -> Error {
     };
     let (group, name) = (function.group(), function.declared.name);
     match function.errors.make(value, world) {
-        Ok(value) => with_keeper(world.id(), |keeper| function.errors.token(value, keeper)),
+        Ok(value) => {
+            with_keeper(world.id(), |keeper| function.errors.token(value, keeper)).passed_on()
+        }
         Err(error) => error.context(format_args!("overlua.Fail in {group}.{name}")),
     }
 }

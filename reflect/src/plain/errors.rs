@@ -3,13 +3,13 @@
 //! Such a value need not be `Send`, `Clone` or reflected, so it stays with the running call. Lua gets
 //! an [`Error`] with a token, and the call trades the token back for the value.
 
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::error::{Error, ErrorExt, ErrorFault, ErrorKind, Result};
 use crate::types::{Data, Reader, Reflect, Type};
 use crate::world::World;
 
@@ -29,6 +29,8 @@ pub struct ErrorSupport {
     pub from_text: [FromText; 2],
     /// The type's name.
     pub name: fn() -> &'static str,
+    /// The type's id.
+    pub id: fn() -> TypeId,
 }
 
 /// Has an inherent constant for each optional trait of `E`. For a trait that `E` lacks, the name
@@ -48,7 +50,8 @@ pub trait NoErrorSupport {
 impl<E> NoErrorSupport for ErrorProbe<E> {}
 
 #[doc(hidden)]
-impl<E> ErrorProbe<E> {
+impl<E: 'static> ErrorProbe<E> {
+    pub const ID: fn() -> TypeId = TypeId::of::<E>;
     pub const NAME: fn() -> &'static str = type_name::<E>;
 }
 
@@ -88,7 +91,7 @@ impl ErrorSupport {
             (_, Some(make), Data::Bytes(text)) => Ok(make(String::from_utf8_lossy(text).into())),
             (Some(Err(error)), ..) => Err(error.within("the error")),
             (None, Some(_), _) => Err(data.mismatch("a string", world).within("the error")),
-            (None, None, _) if (self.name)() == type_name::<std::convert::Infallible>() => {
+            (None, None, _) if (self.id)() == TypeId::of::<std::convert::Infallible>() => {
                 Err(Error::new(ErrorKind::Invalid, "the function returns no `Result`"))
             }
             (None, None, _) => {
@@ -105,17 +108,24 @@ impl ErrorSupport {
     #[cold]
     pub(super) fn token(&self, value: Box<dyn Any>, keeper: Option<&KeptErrors>) -> Error {
         let text = self.show.iter().flatten().find_map(|show| show(&*value));
-        let token = Token(text.unwrap_or_else(|| (self.name)().into()).into());
+        let token = Token(text.unwrap_or_else(|| (self.name)().into()).into(), (self.id)());
         if let Some(keeper) = keeper {
             keeper.keep(&token, value);
         }
-        Error::custom(token)
+        Error::custom(token).returned_by_body()
+    }
+
+    /// Whether `error` stands for a value of this type, which `keeper` has if there is one.
+    pub(super) fn is_own(&self, error: &Error, keeper: Option<&KeptErrors>) -> bool {
+        error.downcast_ref::<Token>().is_some_and(|token| {
+            token.1 == (self.id)() && keeper.is_none_or(|keeper| keeper.position(token).is_some())
+        })
     }
 }
 
-/// The text of an error value. Its address tells which.
+/// The text and the type of an error value. The address of the text tells which value.
 #[derive(Clone, Debug)]
-struct Token(Arc<str>);
+struct Token(Arc<str>, TypeId);
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -152,10 +162,12 @@ impl KeptErrors {
 
     /// The value that `error` stands for, if it is an `E` of this call.
     pub(super) fn take<E: 'static>(&self, error: &Error) -> Option<E> {
-        let wanted = error.downcast_ref::<Token>()?;
-        let mut kept = self.0.borrow_mut();
-        let index = (kept.iter())
-            .rposition(|(token, value)| Arc::ptr_eq(&token.0, &wanted.0) && value.is::<E>())?;
-        kept.swap_remove(index).1.downcast().ok().map(|value| *value)
+        let wanted = error.downcast_ref::<Token>().filter(|token| token.1 == TypeId::of::<E>())?;
+        let index = self.position(wanted)?;
+        self.0.borrow_mut().swap_remove(index).1.downcast().ok().map(|value| *value)
+    }
+
+    fn position(&self, wanted: &Token) -> Option<usize> {
+        self.0.borrow().iter().rposition(|(token, _)| Arc::ptr_eq(&token.0, &wanted.0))
     }
 }

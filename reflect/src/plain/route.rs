@@ -29,13 +29,12 @@ pub fn install_process(process: Box<dyn Process>) -> bool {
 
 /// A resource that takes the failures after which a call of a plain function has carried on. Without
 /// one they are logged.
-#[derive(Clone)]
-pub struct FailureHandler(pub Rc<dyn Fn(&mut World, Error)>);
+pub struct FailureHandler(pub Rc<dyn Fn(Error)>);
 
 #[cold]
-pub(super) fn report(world: &mut World, error: Error) {
-    match world.resource::<FailureHandler>().cloned() {
-        Ok(handler) => handler.0(world, error),
+pub(super) fn report(world: &World, error: Error) {
+    match world.resource::<FailureHandler>() {
+        Ok(handler) => handler.0(error),
         Err(_) => tracing::error!(target: "overlua", "{error}"),
     }
 }

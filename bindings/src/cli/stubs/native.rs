@@ -8,10 +8,13 @@ use super::annotation::{Side, annotations, comment, is_name, notation, parameter
 use crate::cli::schema::format::{Class, Document, Field, Function, Named, Type};
 
 pub(super) fn definitions(schema: &Document) -> String {
-    let mut text: String = schema.classes.iter().map(class).collect();
+    let has_namesake = |class: &&Class| schema.types.iter().any(|named| named.name == class.name);
+    let (joined, classes): (Vec<_>, Vec<_>) = schema.classes.iter().partition(has_namesake);
+    let mut text: String = classes.iter().copied().map(class).collect();
+    text.extend(joined.into_iter().map(joined_group));
     text.extend(schema.types.iter().map(named));
     let mut head = format!("---@class overlua.Native\n{}", fields(&schema.constants));
-    for Class { name, doc, .. } in &schema.classes {
+    for Class { name, doc, .. } in classes {
         head += &format!(
             "{}---@field {} {name}.Class|{{ _instance: {name} }}\n",
             comment(doc),
@@ -50,6 +53,18 @@ fn class(class: &Class) -> String {
     block(&own, all().filter(|f| f.receiver).map(|f| function(f, None)))
         + &block(&below, all().filter(|f| f.overridable).map(|f| function(f, Some(name))))
         + &block(&value, all().map(|f| function(f, Some(name))))
+}
+
+/// A group that has its type's name. The type stands for it, except in a module, which is a `Name.Module`.
+fn joined_group(group: &Class) -> String {
+    let name = &group.name;
+    let module = format!(
+        "\n---@class {name}.Module : {name}\n\
+         ---The next layer below this module.\n---@field Super {name}.Super\n\
+         ---The native bodies, past all layers.\n---@field Overridden {name}.Super\n"
+    );
+    let below = format!("---@class {name}.Super : overlua.Super\n");
+    module + &block(&below, group.functions.iter().map(|f| function(f, Some(name))))
 }
 
 fn named(named: &Named) -> String {

@@ -26,6 +26,11 @@ fn quadruple(n: i32) -> i32 {
 }
 
 #[overridable]
+fn twice_one() -> i32 {
+    double(1)
+}
+
+#[overridable]
 fn factorial(n: i32) -> i32 {
     if n <= 1 { 1 } else { n * factorial(n - 1) }
 }
@@ -223,12 +228,14 @@ fn a_failed_call_does_not_take_the_result_of_one_that_it_has_made() {
     let members = "function M.double(n)
         if n == 1 then return M.Super.double(n) end
         Native.calls.double(1)
+        Native.calls.twice_one()
         error('late')
     end";
     patch(&mut host, "calls", "fix", members);
     let (result, log) = logged(&mut host, || double(21));
     assert_eq!(result, 42);
     once(&log, "late");
+    assert_eq!(host.eval::<i32>("return Native.calls.double(21)"), 42);
 }
 
 #[test]
@@ -291,4 +298,38 @@ fn a_function_is_back_on_its_fast_path_when_its_last_layer_has_gone() {
     drop(second);
     assert!(!layers.any());
     lonely();
+}
+
+#[test]
+fn a_failed_layer_is_passed_over_and_the_others_keep_their_effect() {
+    let cases = ["error('early')", "M.Super.around() error('late')", "return {}"];
+    for text in cases {
+        let mut host = host(&["calls"]);
+        patch(&mut host, "calls", "low", "function M.around() return M.Super.around() + 3 end");
+        patch(&mut host, "calls", "middle", &format!("function M.around() {text} end"));
+        patch(&mut host, "calls", "top", "function M.around() return M.Super.around() * 10 end");
+        let runs = Cell::new(0);
+        let (result, log) = logged(&mut host, || around(&|| runs.replace(runs.get() + 1) + 10));
+        assert_eq!((result, runs.get()), (130, 1), "{text}");
+        once(&log, "middle");
+    }
+}
+
+#[test]
+fn a_sole_layer_carries_on_alike_for_rust_and_for_a_script() {
+    let cases = [("error('x')", 4), ("M.Super.double(5) error('x')", 10), ("return 'x'", 4)];
+    for (text, expected) in cases {
+        let reported = std::rc::Rc::new(Cell::new(0));
+        let count = reported.clone();
+        let mut host = crate::host::Host::build(
+            |registry| registry.register_group("calls").map(drop),
+            |builder| builder.on_mod_error(move |_| count.set(count.get() + 1)),
+            &[],
+        )
+        .unwrap();
+        patch(&mut host, "calls", "fix", &format!("function M.double(n) {text} end"));
+        assert_eq!(host.world.enter(|| double(2)), expected, "{text}");
+        assert_eq!(host.eval::<i32>("return Native.calls.double(2)"), expected, "{text}");
+        assert_eq!(reported.get(), 2, "{text}");
+    }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use overlua::overridable;
 use overlua::prelude::*;
 
-use super::{host, logged, once, patch};
+use super::{host, load_mod, logged, once, patch};
 
 /// Neither `Send`, `Clone`, printable nor reflected.
 struct Secret(Rc<i32>);
@@ -153,4 +153,22 @@ fn a_fail_that_does_not_fit_is_a_failure_of_the_script() {
         once(&log, part);
     }
     host.fails("require('overlua').Fail('no')", &["works only in an override"]);
+}
+
+#[test]
+fn an_err_passes_through_every_layer_and_counts_against_no_mod() {
+    let mut host = host(&["errors"]);
+    let members = "function M.pay(amount)
+        if amount == 0 then require('overlua').Fail('Closed') end
+        if amount == 1 then error('broken') end
+        return M.Super.pay(amount)
+    end";
+    let _files = load_mod(&mut host, "errors", members);
+    patch(&mut host, "errors", "top", "function M.pay(amount) return M.Super.pay(amount) end");
+    let (results, log) = logged(&mut host, || (pay(0), pay(12)));
+    assert_eq!((results, log), ((Err(Refusal::Closed), Err(Refusal::Short { by: 2 })), vec![]));
+    assert_eq!(host.scripts.mods()[0].failure_count(), 0);
+    let (result, log) = logged(&mut host, || pay(1));
+    assert_eq!((result, host.scripts.mods()[0].failure_count()), (Ok(1), 1));
+    once(&log, "broken");
 }

@@ -3,7 +3,7 @@
 use overlua::overridable;
 use overlua::prelude::*;
 
-use super::host;
+use super::{host, load_mod};
 use crate::host::{module, says};
 
 /// The rate in percent.
@@ -65,15 +65,40 @@ fn modules_and_reloads_work_on_a_group() {
 #[test]
 fn a_mod_patches_a_group() {
     let mut host = host(&["tax"]);
-    let manifest = r#"{ "name": "relief", "version": "1.0.0", "patches": { "tax": "rates" } }"#;
-    let rates = module("function M.rate(luxury) return M.Super.rate(luxury) - 5 end");
-    let mods = tempfile::tempdir().unwrap();
-    let folder = mods.path().join("relief");
-    std::fs::create_dir(&folder).unwrap();
-    std::fs::write(folder.join("mod.json"), manifest).unwrap();
-    std::fs::write(folder.join("rates.lua"), rates).unwrap();
-    host.scripts.load_mod(&mut host.world, folder).unwrap();
+    let _files = load_mod(&mut host, "tax", "function M.rate(l) return M.Super.rate(l) - 5 end");
     assert_eq!(host.world.enter(|| rate("north", true)), 15);
     host.scripts.unload_mod(&mut host.world, "relief").unwrap();
     assert_eq!(host.world.enter(|| rate("north", true)), 20);
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_tools_know_groups() {
+    use std::process::ExitCode;
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    let registry = host(&["tax", "Basket"]).world.registry().clone();
+    let commands: [&[&str]; 5] = [
+        &["stubs", path],
+        &["new", "tax", "rates"],
+        &["new", "Basket", "baskets"],
+        &["inspect", "tax"],
+        &["check"],
+    ];
+    for command in commands {
+        let cli = overlua::cli::Cli::new(registry.clone(), Scripts::builder().root(path));
+        assert_eq!(cli.run_with(["host"].iter().chain(command)), ExitCode::SUCCESS, "{command:?}");
+    }
+    let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let stubs = read("native.d.lua");
+    assert!(stubs.contains("function T.rate(luxury)") && stubs.contains("Basket.Module : Basket"));
+    assert_eq!(stubs.matches("---@field Basket ").count(), 1);
+    assert!(read("rates.lua").contains("function M.rate(luxury)\n  return M.Super.rate(luxury)"));
+
+    let mut host = host(&["Basket"]);
+    let starter = Patch::source("starter", read("baskets.lua"));
+    let layer = host.scripts.patch_class(&mut host.world, "Basket", starter).unwrap();
+    assert_eq!(layer.overrides(&host.world).len(), 4);
+    assert_eq!(host.eval::<i32>("return Native.Basket.of(2):put(3)"), 5);
 }

@@ -132,13 +132,19 @@ fn a_fix_that_fails_or_loops_is_reported_and_the_body_runs_once() {
         ("M.Super.value() return 'text'", "the result"),
     ];
     for (text, part) in cases {
-        let fix = apply("failing", "failing", &format!("function M.value() {text} end")).unwrap();
-        for _ in 0..2 {
+        apply("failing", "failing", &format!("function M.value() {text} end")).unwrap();
+        for round in 0..4 {
+            // From here on the fix is not the function's only layer.
+            if round == 2 {
+                apply("failing", "idle layer", "function M.value() return M.Super.value() end")
+                    .unwrap();
+            }
             let runs = Cell::new(0);
             assert_eq!((failing::value(&|| runs.replace(runs.get() + 1) + 7), runs.get()), (7, 1));
             once(&REPORTED.take(), part);
         }
-        fix.restore().unwrap();
+        let own = HOTFIXES.list().into_iter().filter(|fix| fix.group() == "failing");
+        own.for_each(|fix| fix.restore().unwrap());
     }
 }
 

@@ -22,6 +22,19 @@ fn patch(host: &mut Host, group: &str, name: &str, members: &str) -> Layer {
     host.scripts.patch_class(&mut host.world, group, Patch::source(name, text)).unwrap()
 }
 
+/// Loads the mod `relief`, which patches a group with these members.
+fn load_mod(host: &mut Host, group: &str, members: &str) -> tempfile::TempDir {
+    let manifest =
+        format!(r#"{{ "name": "relief", "version": "1.0.0", "patches": {{ "{group}": "fix" }} }}"#);
+    let mods = tempfile::tempdir().unwrap();
+    let folder = mods.path().join("relief");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("mod.json"), manifest).unwrap();
+    std::fs::write(folder.join("fix.lua"), module(members)).unwrap();
+    host.scripts.load_mod(&mut host.world, folder).unwrap();
+    mods
+}
+
 /// What `body` gives in the entered world, and the failures and warnings that it logs.
 fn logged<R>(host: &mut Host, body: impl FnOnce() -> R) -> (R, Vec<String>) {
     let mut result = None;

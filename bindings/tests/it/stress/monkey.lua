@@ -18,7 +18,7 @@ for name in ([[
   Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message traceback upper
   module args properties parent lifetime tag duration iterations callback owner clock
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
-  managed counted layer plain __index __newindex __call __len
+  gate admit toll managed counted layer plain __index __newindex __call __len
 ]]):gmatch("%S+") do
   names[#names + 1] = name
 end
@@ -28,6 +28,7 @@ local constants = {
   true, false, "", "\255\0", foreign,
   Native, Native.Zoo, Native.Goblin, Spawn, IsValid, Class, require, Timer, Task, Copy, ToTable,
   Native.Fed, Native.Crate, Native.Cart, Native.worth, Native.mint, Native.apply, shared,
+  Native.gate, require("overlua").Fail,
   Timer.Start, Task.Start, Task.Wait, Task.WaitFor, require "layer",
 }
 constants[#constants + 1] = constants[#constants].Super

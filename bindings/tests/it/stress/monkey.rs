@@ -11,6 +11,10 @@ use crate::host::{Actor, Host, marking};
 
 const MONKEY: &str = include_str!("monkey.lua");
 const PLAIN: &str = "return { n = 1 }";
+const GATE: &str = "local M = Class()
+    function M.admit(to) monkey(to, M.Super.admit) monkey(pcall(M.Super.admit, to)) return 1 end
+    function M.toll(count) monkey(M.Super, M.Overridden) return M.Super.toll(count) end
+    return M";
 const LAYER: &str = "local M = Class()
     function M:Initialize(args) monkey(self, args, M.Data(self)) end
     function M:Deinitialize() monkey(self) end
@@ -37,6 +41,7 @@ fn host(seed: u64) -> Host {
 fn play(host: &mut Host, round: &str, layer: &str) -> Counts {
     let foreign = Host::new(&[]).spawn::<Actor>("foreign");
     let mut counts = (0, 0, 0);
+    host.scripts.patch_class(&mut host.world, "gate", Patch::source("gate", GATE)).unwrap();
     // Any of these may fail, as the monkey runs within them. None may panic.
     for _ in 0..10 {
         counts = host.scripts.eval(&mut host.world, round).unwrap_or(counts);
@@ -49,6 +54,7 @@ fn play(host: &mut Host, round: &str, layer: &str) -> Counts {
                 _ = this.ring();
             }
         }
+        _ = host.world.enter(|| zoo::toll(2));
         _ = host.scripts.tick(&mut host.world, Duration::from_millis(10));
         _ = host.scripts.reload(&mut host.world, layer);
         _ = host.world.collect();

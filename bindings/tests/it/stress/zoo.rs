@@ -145,7 +145,19 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     registry.register::<Zoo>().map(drop)
 }
 
-/// The class, and one export of each kind.
+#[overlua::overridable(group = "gate", hide(visits))]
+pub fn admit(visits: &mut u32, to: &mut Point) -> Result<u32, String> {
+    *visits += 1;
+    *to = Point::default();
+    if visits.is_multiple_of(2) { Err("full".into()) } else { Ok(*visits) }
+}
+
+#[overlua::overridable(group = "gate")]
+pub fn toll(count: u8) -> Result<u32, String> {
+    admit(&mut count.into(), &mut Point::default())
+}
+
+/// The class, a group, and one export of each kind.
 pub fn register_with_exports(registry: &mut Registry) -> Result<()> {
     let base = OpaqueType::<Crate>::new("Crate")
         .field("count", |this| this.0.len())
@@ -163,5 +175,6 @@ pub fn register_with_exports(registry: &mut Registry) -> Result<()> {
         .function("worth", &["token"], |_, (token,): (Userdata<Token>,)| Ok(token.borrow()?.0))
         .glue("mint", &[], &[], |_, ()| Ok(Token(1)))
         .glue("apply", &[], &[], |_, (f, rest): (Function, MultiValue)| f.call::<MultiValue>(rest));
+    registry.register_group("gate")?;
     register(registry.export_type(base)?.export_type(derived)?.export(exports)?)
 }

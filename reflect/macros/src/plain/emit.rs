@@ -146,6 +146,7 @@ fn description(
                 described: __Probe::DESCRIBED,
                 from_text: [__Probe::FROM_STRING, __Probe::FROM_ERROR],
                 name: __Probe::NAME,
+                id: __Probe::ID,
             },
         }
     }}
