@@ -55,6 +55,7 @@ fn grow(runs: &Cell<i32>, list: &mut Vec<i32>, count: &mut i32, name: String) ->
 }
 
 #[overridable]
+#[allow(clippy::needless_lifetimes)]
 fn greet<'a>(
     name: Option<&'a str>,
     marks: &[i32],
@@ -275,7 +276,8 @@ fn a_body_may_swap_the_entered_world() {
     let mut host = host(&["calls"]);
     patch(&mut host, "calls", "fix", "function M.around() return M.Super.around() + 1 end");
     let during = || {
-        World::with_entered(|world| Ok(*world = World::new(Registry::new()))).unwrap();
+        let other = World::new(Registry::new());
+        drop(World::with_entered(|world| Ok(std::mem::replace(world, other))).unwrap());
         double(2)
     };
     let (result, log) = logged(&mut host, || around(&during));

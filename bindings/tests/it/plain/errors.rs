@@ -141,7 +141,8 @@ fn a_fail_that_does_not_fit_is_a_failure_of_the_script() {
         function M.open() overlua.Fail('no') end
         function M.sure() overlua.Fail('no') end";
     patch(&mut host, "errors", "fix", members);
-    let cases: [(fn() -> i32, &str); 4] = [
+    type Call = fn() -> i32;
+    let cases: [(Call, &str); 4] = [
         (|| pay(1).unwrap(), "overlua.Fail in errors.pay: the error"),
         (|| parse("1").unwrap(), "must be a string"),
         (|| open().unwrap(), "needs `Reflect` or `From<String>`"),

@@ -15,10 +15,11 @@ for name in ([[
   AddLayer Cast Data Destroy FindChild GetChildren GetClass GetId GetName GetParent GetTag IfAlive
   Initialize IsA IsChildOf IsValid Overridden QueueDestroy SetParent State Super Restore
   Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute HasSuper
-  Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message traceback upper
+  Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message
   module args properties parent lifetime tag duration iterations callback owner clock
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
-  gate admit toll managed counted layer plain __index __newindex __call __len
+  gate admit toll traceback upper
+  managed counted layer plain __index __newindex __call __len
 ]]):gmatch("%S+") do
   names[#names + 1] = name
 end
