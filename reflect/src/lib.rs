@@ -53,13 +53,14 @@ pub mod __private {
         RESERVED_NAMES, Subject, WithDefault, WithoutDefault, call_interface, implements,
     };
     pub use crate::types::{
-        Convert, Data, Instance, List, MAX_NESTING, NoMethods, NoValues, Outline, Parts, PartsMut,
-        Reader, Record, Reflected, Remote, RemoteSource, Single, Spread, Step, Tracer, Type,
-        TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order, position, read_fields,
-        read_variant, required, subject, subject_mut,
+        Convert, Data, Instance, Keys, List, MAX_NESTING, NoMethods, NoValues, Outline, Parts,
+        PartsMut, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single, Spread, Step,
+        Tracer, Type, TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order, position,
+        read_fields, read_variant, required, subject, subject_mut,
     };
     pub use crate::world::{
-        Change, ErrorCollector, Header, Hooks, Marks, Object, Reach, WorldId, WorldInternals,
+        Change, ErrorCollector, Header, Hooks, Marks, Object, OwnWorld, Reach, WorldId,
+        WorldInternals,
     };
     pub use inventory;
 }

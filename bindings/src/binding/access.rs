@@ -102,7 +102,10 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
         stack_of(state, 2).converter().crossing(state, |stack, world| {
             let object = receiver(stack, world)?;
             let views = stack.converter().views();
-            let pushed = match world.property(object, property)?.as_data() {
+            let Ok(value) = world.property(object, property) else {
+                return read_computed(stack, world, object, property);
+            };
+            let pushed = match value.as_data() {
                 Data::Rust(value) => views.push_property(stack, world, (object, property), value),
                 data => stack.push_reserved(world, data),
             };
@@ -110,6 +113,18 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
             Ok(1)
         })
     }
+}
+
+/// Pushes a property that has no stored value, or fails for an object that is dead.
+#[inline(never)]
+fn read_computed(
+    stack: ValueStack<'_>,
+    world: &World,
+    object: Handle,
+    property: usize,
+) -> Result<c_int> {
+    let Some(value) = world.compute(object, property)? else { return Ok(0) };
+    stack.push_computed(world, (object, property), value).map(|()| 1)
 }
 
 #[cold]

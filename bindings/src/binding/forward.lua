@@ -2,7 +2,7 @@
 -- It stays in Lua, where it can yield and uses no C stack.
 
 ---Gives the target for an object. On LuaJIT the object's stamp comes with it, if the answer holds
----for every object that `getmetatable` gives the same stamp for.
+---for every object whose metatable has the same stamp.
 ---@alias Resolve fun(self: any): function, integer?
 
 ---@param resolve Resolve
@@ -22,10 +22,12 @@ local function follower(tops, name)
   return function(...) return tops[name](...) end
 end
 
-local is_jit = ...
-if not is_jit then return interpreted, follower end
+---On LuaJIT, `debug.getmetatable`. No script may get hold of it.
+---@type fun(value: any): table?
+local real_metatable = ...
+if not real_metatable then return interpreted, follower end
 
-local getmetatable, setmetatable = getmetatable, setmetatable
+local rawget, setmetatable = rawget, setmetatable
 
 local WEAK = { __mode = "v" }
 local MOST_TARGETS = 512
@@ -50,7 +52,8 @@ local function compiled(resolve)
   end
 
   return function(self, ...)
-    return (targets[getmetatable(self)] or find(self))(self, ...)
+    local metatable = real_metatable(self)
+    return (metatable and targets[rawget(metatable, "stamp")] or find(self))(self, ...)
   end
 end
 

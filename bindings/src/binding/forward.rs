@@ -11,7 +11,7 @@ use overlua_reflect::{Handle, Result, World};
 use super::Binder;
 use super::access::stack_of;
 use crate::calls::Call;
-use crate::vm::backend::IS_JIT;
+use crate::vm::backend::{IS_JIT, compiled_getmetatable};
 use crate::vm::raw::{self, Held};
 use crate::vm::{Anchor, OrError, Part, Vm, from_upvalue};
 
@@ -32,7 +32,8 @@ pub(super) struct Forwarders {
 
 impl Forwarders {
     pub(super) fn install(&self, vm: &Vm) -> Result<()> {
-        _ = self.makers.set(vm.run_own(include_str!("forward.lua"), IS_JIT)?);
+        let real_metatable = compiled_getmetatable(&vm.lua())?;
+        _ = self.makers.set(vm.run_own(include_str!("forward.lua"), real_metatable)?);
         Ok(())
     }
 

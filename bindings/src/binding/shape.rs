@@ -22,7 +22,7 @@ use crate::vm::{Anchor, OrError, Part, Vm};
 pub(super) struct Shape {
     metatable: Anchor,
     /// Its stamp is zero while this is stale, and otherwise a number that no table has had before.
-    /// `getmetatable` gives it for the objects, which lets LuaJIT cache a `Super`.
+    /// The metatable has it as `stamp`, which lets LuaJIT cache a `Super`.
     table: Weak<DispatchTable>,
     /// What each forwarder has resolved to, by its id. No entry goes while the stamp stays.
     targets: RefCell<FxHashMap<usize, Anchor>>,
@@ -124,7 +124,7 @@ impl Shapes {
             let stamp = binder.vm().next_number();
             let index = access::index_function(binder, members(binder, &table)?)?;
             // The `__index` comes last, so that the shape is still stale after any error.
-            metatable.raw_set("__metatable", stamp).or_error()?;
+            metatable.raw_set("stamp", stamp).or_error()?;
             metatable.raw_set("__index", index).or_error()?;
             table.stamp().set(stamp);
         }
@@ -225,7 +225,7 @@ impl Shapes {
                     ffi::lua_pushvalue(state, -1);
                     self.common().stale_index.push_on(state);
                     ffi::lua_rawset(state, -4);
-                } else if key == c"__metatable" {
+                } else if key == c"stamp" {
                     ffi::lua_pushvalue(state, -1);
                     ffi::lua_pushboolean(state, 0);
                     ffi::lua_rawset(state, -4);

@@ -1,7 +1,7 @@
 //! Tables of options, as `Spawn` and `Timer.Start` take them.
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Reader, Values};
 use overlua_reflect::{Result, World};
 
 use crate::convert::Converter;
@@ -22,13 +22,9 @@ pub(crate) fn named_fields(
     let Some(table): Option<&Table> = value.as_table().filter(|_| is_table) else {
         return Ok(Vec::new());
     };
+    let visible = converter.visible_fields(table.clone(), &Reader::new(world));
     let mut fields = Vec::new();
-    for pair in converter
-        .scopes()
-        .stand_ins()
-        .plain_fields(converter.scopes(), table)?
-        .pairs::<Value, Value>()
-    {
+    for pair in visible.map_err(|error| error.within(subject))?.pairs::<Value, Value>() {
         let (key, value) = pair.or_error()?;
         let name =
             converter.read(world, key).map_err(|error| error.within("a key").context(subject))?;

@@ -23,10 +23,13 @@ fn in_place(function: &FunctionInfo) -> impl Iterator<Item = usize> {
 pub(crate) fn check_in_place(
     arguments: &StackValues<'_>,
     function: &FunctionInfo,
-    world: &World,
+    world: &mut World,
 ) -> Result<()> {
     in_place(function).try_for_each(|index| match arguments.view(index) {
-        Some(node) => node.writable(world).map(drop).map_err(|e| function.argument_error(index, e)),
+        Some(node) => node
+            .refresh(world)
+            .and_then(|()| node.writable(world).map(drop))
+            .map_err(|e| function.argument_error(index, e)),
         None => Ok(()),
     })
 }
@@ -78,8 +81,10 @@ pub(crate) fn write_in_place(
     changes.into_iter().try_for_each(|change| match change {
         Change::View(node, mut value) => {
             // An earlier change may have moved it, if one argument is a part of another.
+            node.refresh(world)?;
             node.get(world)?;
-            node.get_mut(world).map(|place| place.exchange(&mut *value))
+            node.get_mut(world)?.exchange(&mut *value);
+            node.commit(world)
         }
         Change::Table { target, contents } => {
             target.clear().or_error()?;

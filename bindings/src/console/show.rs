@@ -58,7 +58,11 @@ impl Printer<'_> {
     fn object(&self, object: Handle, value: &Value) -> Result<Shown> {
         let mut parts = Vec::new();
         for (index, property) in self.world.class_of(object)?.properties().enumerate() {
-            let shown = self.data(self.world.property(object, index)?.as_data(), 1);
+            let shown = match self.world.compute(object, index) {
+                Ok(Some(value)) => self.data(value.as_data(), 1),
+                Ok(None) => self.data(self.world.property(object, index)?.as_data(), 1),
+                Err(error) => Shown::Text(format!("<{}>", error.message())),
+            };
             parts.push((format!("{} = ", property.name()), shown));
         }
         for (name, field) in named_fields(value) {

@@ -82,6 +82,7 @@ pub(crate) fn give_list_methods(stack: ValueStack<'_>) -> Result<()> {
 /// Pushes a value with plain tables for all its parts.
 pub(crate) fn push_plain(stack: ValueStack<'_>, data: Data<'_>, reader: &Reader<'_>) -> Result<()> {
     let world = reader.world();
+    let data = data.pointee(world).unwrap_or(data);
     let Data::Rust(value) = data else { return stack.push(world, data) };
     match value.as_parts() {
         Parts::None => stack.push(world, data),

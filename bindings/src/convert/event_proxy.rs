@@ -7,12 +7,12 @@ use std::any::TypeId;
 use std::cell::{OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
-use mlua::Table;
+use mlua::{Function, Table};
 use overlua_reflect::__private::{Channel, Type};
-use overlua_reflect::{FunctionInfo, Result};
+use overlua_reflect::{FunctionInfo, Result, World};
 use rustc_hash::FxHashMap;
 
-use super::ValueStack;
+use super::{Converter, ValueStack};
 use crate::vm::{Anchor, Vm};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,9 @@ pub(crate) enum EventKind {
     Event,
     Delegate,
 }
+
+/// Makes a function that a script gives for a delegate the listener of that delegate.
+pub(crate) type DelegateBinder = dyn Fn(&Converter, &World, &Rc<Channel>, &Function) -> Result<()>;
 
 type ByAddress = RefCell<FxHashMap<usize, Weak<EventProxy>>>;
 
@@ -64,6 +67,7 @@ impl Drop for EventProxy {
 /// The proxies of one world's scripts.
 #[derive(Default)]
 pub(crate) struct EventProxies {
+    binder: OnceCell<Box<DelegateBinder>>,
     /// By the address of their Lua values, while their events live.
     index: Rc<ByAddress>,
     /// By the Rust type of the event or delegate.
@@ -73,6 +77,22 @@ pub(crate) struct EventProxies {
 }
 
 impl EventProxies {
+    pub(crate) fn install_binder(&self, binder: Box<DelegateBinder>) {
+        _ = self.binder.set(binder);
+    }
+
+    /// Binds a new delegate to a function, for the script that is calling.
+    pub(super) fn bind(
+        &self,
+        converter: &Converter,
+        world: &World,
+        delegate: &Rc<Channel>,
+        function: &Function,
+    ) -> Result<()> {
+        let binder = self.binder.get().expect("`install_binder` runs before any value crosses");
+        binder(converter, world, delegate, function)
+    }
+
     pub(crate) fn install(&self, vm: &Vm, events: Table, delegates: Table) -> Result<()> {
         _ = self.metatables.set([vm.anchor(events)?, vm.anchor(delegates)?]);
         Ok(())

@@ -12,6 +12,7 @@ mod dead_objects;
 mod event_proxy;
 mod gap;
 mod identity;
+mod inherited;
 mod key;
 mod node;
 mod push;

@@ -1,6 +1,8 @@
 //! Where a view's value is, and how it is found.
 
 use std::borrow::Cow;
+mod computed;
+
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -14,7 +16,9 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use super::Key;
 use super::gap::Gap;
 
-/// A value that scripts can reach. Two live nodes never stand for the same place.
+use self::computed::Computed;
+
+/// A value that scripts can reach. Two live nodes never stand for the same stored value.
 ///
 /// Invariant: `place`, and a value that it owns, are borrowed as if they were a part of the world:
 /// shared under a `&World`, and exclusively under a `&mut World`.
@@ -29,7 +33,7 @@ pub(crate) struct Node {
     /// Rust has moved the value, and nobody knows where to. An item keeps its last index here.
     lost: Cell<Option<usize>>,
     readonly: bool,
-    /// Whether it began as a `notify` property, or as a part of one.
+    /// Whether it began as a `notify` or a computed property, or as a part of one.
     notifies: bool,
     /// The slot of its latest userdata.
     pub(super) slot: Cell<Option<u32>>,
@@ -39,6 +43,7 @@ pub(crate) enum Place {
     Property(Handle, usize),
     Owned(Box<dyn Reflected>),
     Part(Rc<Node>, Key),
+    Computed(Box<Computed>),
 }
 
 #[cold]
@@ -52,6 +57,7 @@ impl Node {
             Place::Property(object, property) => (world.class_of(*object))
                 .is_ok_and(|class| class.property_at(*property).notifies().is_some()),
             Place::Owned(_) => false,
+            Place::Computed(_) => true,
             Place::Part(parent, _) => parent.notifies,
         };
         Rc::new(Self {
@@ -97,6 +103,7 @@ impl Node {
         match self.place(world)? {
             Place::Property(object, property) => world.property(*object, *property),
             Place::Owned(value) => Ok(&**value),
+            Place::Computed(computed) => Ok(&*computed.value),
             Place::Part(parent, key) => self.get_part(parent, key, world),
         }
     }
@@ -151,6 +158,7 @@ impl Node {
         match unsafe { &mut *self.place.get() } {
             Place::Property(object, property) => world.property_mut(*object, *property),
             Place::Owned(value) => Ok(&mut **value),
+            Place::Computed(computed) => Ok(&mut *computed.value),
             Place::Part(parent, key) => parent
                 .unlabelled(key)
                 .find_mut(parent.get_mut(world)?.as_parts_mut())
@@ -177,14 +185,14 @@ impl Node {
         Ok((place, depth))
     }
 
-    /// The node that this is or is a part of, and the property that it stands for, if any.
+    /// The node that this is or is a part of, and the stored property that it stands for, if any.
     pub(super) fn top<'a>(
         self: &'a Rc<Self>,
         world: &'a World,
     ) -> Result<(&'a Rc<Self>, Option<(Handle, usize)>)> {
         match self.place(world)? {
             Place::Property(object, property) => Ok((self, Some((*object, *property)))),
-            Place::Owned(_) => Ok((self, None)),
+            Place::Owned(_) | Place::Computed(_) => Ok((self, None)),
             Place::Part(parent, _) => parent.top(world),
         }
     }
@@ -196,16 +204,20 @@ impl Node {
 
     /// The object whose property this is, or is a part of.
     pub(crate) fn owner(&self, world: &World) -> Option<Handle> {
-        if let Ok((Place::Property(object, _), _)) = self.root(world) {
-            Some(*object)
-        } else {
-            None
+        match self.root(world).ok()?.0 {
+            Place::Property(object, _) => Some(*object),
+            Place::Computed(computed) => Some(computed.object),
+            Place::Owned(_) | Place::Part(..) => None,
         }
     }
 
     /// The value that Lua owns and that this is, or is a part of.
     pub(crate) fn copy<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
-        if let Ok((Place::Owned(value), _)) = self.root(world) { Some(&**value) } else { None }
+        match self.root(world).ok()?.0 {
+            Place::Owned(value) => Some(&**value),
+            Place::Computed(computed) => Some(&*computed.value),
+            Place::Property(..) | Place::Part(..) => None,
+        }
     }
 
     /// Goes before a script changes the value. See [`World::before_change`].
@@ -216,15 +228,17 @@ impl Node {
         }
     }
 
-    /// Runs `edit`, and tells the owner if that has changed a `notify` property.
+    /// Runs `edit`, and tells the owner if that has changed a `notify` or a computed property.
     #[inline(always)]
     pub(crate) fn editing(
         &self,
         world: &mut World,
         edit: impl FnOnce(&mut World) -> Result<()>,
     ) -> Result<()> {
+        self.refresh(world)?;
         let change = if self.notifies { self.before_change(world)? } else { None };
         edit(world)?;
+        self.commit(world)?;
         if change.is_some() { world.after_change(change) } else { Ok(()) }
     }
 
@@ -347,6 +361,9 @@ impl Node {
     pub(crate) fn path(&self, world: &World) -> String {
         match self.place(world) {
             Ok(Place::Property(object, property)) => world.property_path(*object, *property),
+            Ok(Place::Computed(computed)) => {
+                world.property_path(computed.object, computed.property)
+            }
             Ok(Place::Owned(value)) => value.reflected_type().to_string(),
             Ok(Place::Part(parent, key)) => match (key, self.lost.get()) {
                 (Key::Item(_), Some(index)) => parent.path_to(&Key::Item(index), world),

@@ -7,7 +7,7 @@ use mlua::Value;
 use overlua_reflect::__private::{Data, ErrorExt, Parts, WorldInternals};
 use overlua_reflect::{Error, Handle, Result, World};
 
-use super::copies::push_copy;
+use super::copies::{push_copy, push_owned_copy};
 use super::{Converter, HostUserdata, ValueStack};
 use crate::vm::backend::holds;
 use crate::vm::raw;
@@ -94,6 +94,11 @@ impl<'a> ValueStack<'a> {
                 self.vm().check(world)?;
                 self.push_anchor(self.converter().classes.value(self.converter(), class)?)
             }
+            // A change to a copy of a shared list would be lost, so it is refused.
+            _ if let Some(pointee) = data.pointee(world) => match pointee {
+                Data::Rust(list) => push_owned_copy(self, world, list, true),
+                text => self.push(world, text),
+            },
             Data::Foreign(remote) if let Some(shared) = remote.source.shared(remote.index) => {
                 self.push_shared(shared)
             }

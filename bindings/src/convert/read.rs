@@ -5,7 +5,9 @@ use std::ffi::c_int;
 use std::rc::Rc;
 
 use mlua::{Value, ffi};
-use overlua_reflect::__private::{Data, ErrorExt, Reader, Remote, RemoteSource, Values};
+use overlua_reflect::__private::{
+    Channel, Data, ErrorExt, Keys, Reader, Remote, RemoteSource, Values, Visit,
+};
 use overlua_reflect::{Error, Handle, Reflect, Result, World};
 
 use super::{Converter, Node, ValueStack};
@@ -132,7 +134,7 @@ impl RemoteSource for ValueStack<'_> {
     }
 
     fn numbers(&self, index: c_int, visit: &mut dyn FnMut(&[Data<'static>]) -> bool) -> bool {
-        if self.reserve(2).is_err() {
+        if self.reserve(2).is_err() || !matches!(self.may_inherit(index), Ok(false)) {
             return false;
         }
         let (state, mark) = (self.state(), self.mark());
@@ -154,19 +156,58 @@ impl RemoteSource for ValueStack<'_> {
                 }
             }
         }
-        // An empty table may be a read-only stand-in, which `each` sees through.
         count > 0 && visit(&batch[..count % batch.len()])
     }
 
-    /// `visit` may run a host's `Deserialize`, `Hash` or `Drop`, and those may change the table.
-    fn each(
-        &self,
-        index: c_int,
-        world: &World,
-        visit: &mut dyn FnMut(Data<'_>, Data<'_>) -> Result<()>,
-    ) -> Result<()> {
+    fn bind(&self, index: c_int, delegate: Rc<dyn Any>, world: &World) -> Result<bool> {
+        let Value::Function(function) = self.value(index)? else { return Ok(false) };
+        let Ok(delegate) = delegate.downcast::<Channel>() else { return Ok(false) };
+        self.converter().events.bind(self.converter(), world, &delegate, &function).map(|()| true)
+    }
+
+    fn each(&self, index: c_int, world: &World, visit: Visit<'_>) -> Result<()> {
         let _outer = self.mark();
         let index = self.converter().scopes.stand_ins().look_behind(self.of_vm(), index)?;
+        self.each_raw(index, world, visit)
+    }
+
+    fn each_visible(
+        &self,
+        index: c_int,
+        keys: Keys<'_>,
+        reader: &Reader<'_>,
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        let _outer = self.mark();
+        let mut index = self.converter().scopes.stand_ins().look_behind(self.of_vm(), index)?;
+        if self.may_inherit(index)?
+            && let Value::Table(table) = self.value(index)?
+        {
+            self.push_value(self.converter().flatten(table, keys, reader)?)?;
+            index = self.top();
+        }
+        self.each_raw(index, reader.world(), visit)
+    }
+}
+
+impl ValueStack<'_> {
+    /// Whether the value at a valid index has a metatable, other than that of Overlua's own lists.
+    #[inline]
+    fn may_inherit(self, index: c_int) -> Result<bool> {
+        self.reserve(1)?;
+        // SAFETY: the index is valid, there is room, and neither call raises.
+        unsafe {
+            if ffi::lua_getmetatable(self.state(), index) == 0 {
+                return Ok(false);
+            }
+            ffi::lua_pop(self.state(), 1);
+        }
+        Ok(!self.has_metatable(index, self.converter().views.plain_list_metatable())?)
+    }
+
+    /// Visits the table's own entries. `visit` may run a host's `Deserialize`, `Hash` or `Drop`, and
+    /// those may change the table.
+    fn each_raw(&self, index: c_int, world: &World, visit: Visit<'_>) -> Result<()> {
         // SAFETY: the index is valid.
         assert!(
             unsafe { raw::table_address(self.state(), index) } != 0,

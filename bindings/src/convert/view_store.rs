@@ -336,7 +336,10 @@ impl HeldView {
         }
         let mut tracer = Handles(visit);
         match self.0.owner(world) {
-            Some(owner) => tracer.handle(owner),
+            Some(owner) => {
+                tracer.handle(owner);
+                self.0.copy(world).inspect(|computed| computed.trace_into(&mut tracer));
+            }
             None => self.0.get(world).into_iter().for_each(|value| value.trace_into(&mut tracer)),
         }
     }

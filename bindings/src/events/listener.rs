@@ -24,6 +24,8 @@ pub(super) struct ScriptListener {
     pub(super) subscription: Rc<Subscription>,
     /// The name of the mod that added it, or `None` for the host.
     pub(super) scope: Option<Rc<str>>,
+    /// False for a function that was given as a delegate, which gets only the arguments.
+    pub(super) takes_owner: Cell<bool>,
     /// Where `Events` has filed it.
     key: Cell<ListenerKey>,
 }
@@ -41,7 +43,8 @@ impl ScriptListener {
         }
         match self.subscription.owner() {
             Some(owner) => stack.push_handle(world, owner)?,
-            None => stack.push(world, Data::Nil)?,
+            None if self.takes_owner.get() => stack.push(world, Data::Nil)?,
+            None => {}
         }
         stack.push_each(
             world,
@@ -147,6 +150,7 @@ impl Events {
         let listener = Rc::new(ScriptListener {
             converter,
             world: world.id(),
+            takes_owner: Cell::new(true),
             scope: scopes.calling().name().cloned(),
             subscription,
             key: Cell::new(key),

@@ -72,6 +72,11 @@ pub(super) fn metatable(
         }
         Err(Error::new(ErrorKind::NotFound, format!("this {noun} has no `{name}`{hint}")))
     })?;
+    if kind == EventKind::Delegate {
+        // An override gets a function from a script and a delegate from Rust, and calls both alike.
+        let execute: Function = methods.raw_get("Execute").or_error()?;
+        metatable.raw_set("__call", execute).or_error()?;
+    }
     methods.set_metatable(Some(missing)).or_error()?;
     metatable.raw_set("__index", methods).or_error()?;
     metatable.raw_set("__name", noun).or_error()?;

@@ -23,6 +23,7 @@ pub(crate) use wait::Wait;
 
 use self::listener::ScriptListener;
 use crate::convert::{Converter, EventKind};
+use crate::scope::Callback;
 use crate::vm::Part;
 
 /// The address of a listener's channel, its owner, the address of its function, and the id of its
@@ -44,6 +45,14 @@ impl Events {
         let of_events = methods::metatable(&events, converter, EventKind::Event)?;
         let of_delegates = methods::metatable(&events, converter, EventKind::Delegate)?;
         converter.events().install(converter.vm(), of_events, of_delegates)?;
+        let binder = events.clone();
+        converter.events().install_binder(Box::new(move |converter, world, delegate, function| {
+            binder.listen(converter, world, delegate, None, &Callback::plain(function.clone()))?;
+            for (_, listener) in delegate.listeners() {
+                ScriptListener::of(&*listener).inspect(|listener| listener.takes_owner.set(false));
+            }
+            Ok(())
+        }));
         Ok(events)
     }
 

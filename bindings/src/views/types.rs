@@ -25,15 +25,16 @@ pub(super) struct Members {
 
 /// What a method is called on: a view, or the conversion of a plain value.
 enum Receiver {
-    /// With the change that a `&mut self` method has begun.
-    View(Rc<Node>, Option<Change>),
+    View(Rc<Node>),
+    /// A view that a `&mut self` method has begun to change.
+    Changing(Rc<Node>, Option<Change>),
     Converted(Box<dyn Reflected>),
 }
 
 impl Subject for Receiver {
     fn get<'a>(&'a mut self, world: &'a World) -> Result<&'a dyn Reflected> {
         match self {
-            Self::View(node, _) => match node.get(world)?.as_data() {
+            Self::View(node) | Self::Changing(node, _) => match node.get(world)?.as_data() {
                 Data::Rust(value) => Ok(value),
                 _ => Err(moved()),
             },
@@ -42,13 +43,16 @@ impl Subject for Receiver {
     }
 
     fn get_mut<'a>(&'a mut self, world: &'a mut World) -> Result<&'a mut dyn Reflected> {
-        let Self::View(node, change) = self else {
+        if let Self::View(node) = self {
+            node.refresh(world)?;
+            node.writable(world)?;
+            *self = Self::Changing(node.clone(), node.before_change(world)?);
+        }
+        let Self::Changing(node, _) = self else {
             let message = "the method changes its value in place, so it cannot be called on a \
                            plain table or string";
             return Err(Error::new(ErrorKind::Invalid, message));
         };
-        node.writable(world)?;
-        *change = node.before_change(world)?;
         node.get_mut(world)?.as_parts_mut().whole().ok_or_else(moved)
     }
 }
@@ -62,7 +66,7 @@ fn call_function(
     let convert = |data| info.converter()(data, &Reader::new(world));
     let mut receiver = match (arguments.view(0), arguments.get(0, world)?) {
         _ if !function.has_receiver() => Receiver::Converted(Box::new(())),
-        (Some(node), Data::Rust(value)) if info.describes(value) => Receiver::View(node, None),
+        (Some(node), Data::Rust(value)) if info.describes(value) => Receiver::View(node),
         (_, data) => Receiver::Converted(convert(data).map_err(|error| {
             let hint = format!("; is the colon missing from `value:{}(…)`?", function.name());
             let error = error.within("`self`").context(function);
@@ -76,7 +80,9 @@ fn call_function(
     });
     match receiver {
         // A method that fails may have changed the value first.
-        Receiver::View(_, change @ Some(_)) => outcome.and(world.after_change(change)),
+        Receiver::Changing(node, change) => {
+            outcome.and(node.commit(world)).and(world.after_change(change))
+        }
         _ => outcome,
     }
 }
@@ -101,6 +107,12 @@ fn construct<'a>(
     }
     let table = converter.vm().table()?;
     if by_table && let Value::Table(given) = arguments.value(0)? {
+        if converter.vm().metatable(&given)?.is_some() {
+            // The copy inherits whatever the given table does.
+            let metatable = converter.vm().table()?;
+            metatable.raw_set("__index", &given).or_error()?;
+            table.set_metatable(Some(metatable)).or_error()?;
+        }
         let scopes = converter.scopes();
         let given = scopes.stand_ins().plain_fields(scopes, &given)?;
         given.for_each(|key: Value, value: Value| table.raw_set(key, value)).or_error()?;

@@ -26,6 +26,7 @@ use syn::parse_macro_input;
 /// | `#[property(readonly)]` | They can only read it. |
 /// | `#[property(weak)]` | The handles in it do not keep managed objects alive. |
 /// | `#[property(notify)]` | `on_<property>_changed(self, old)` runs after they change it. |
+/// | `#[property(serde)]` | It crosses as `Serde<T>` does, and the field keeps its type. |
 ///
 /// Scripts can spawn a class that implements `Default`.
 ///
@@ -73,6 +74,8 @@ pub fn derive_class(input: TokenStream) -> TokenStream {
 /// | `#[function]` | Scripts and tools can call it. |
 /// | `#[overridable]` | They can call it, and layers can take its place for every caller. |
 /// | `#[overrides(Base)]` | The native body of a function that `Base` declares overridable. |
+/// | `#[getter]` on `fn speed(&self)` | Scripts and tools can read the property `speed`. |
+/// | `#[setter]` on `fn set_speed(&mut self, v)` | They can write it too. It may take `This`. |
 /// | `#[constant]` on a `const` | Scripts can read it. |
 /// | `#[default(value)]` on a parameter | Stands in when a script leaves the argument out. |
 ///
@@ -183,6 +186,9 @@ pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
 /// | `#[reflect(default)]`, `#[reflect(default = value)]` on a field | A table may leave it out. |
 /// | `#[reflect(skip)]` on a field | Scripts do not see it. Its type needs `Clone` and `Default`. |
 ///
+/// `#[overlua(…)]` does the same. A type that has it anywhere, even without options, leaves
+/// `#[reflect]` to another derive, such as Bevy's.
+///
 /// ```
 /// # use overlua_reflect as overlua;
 /// use overlua::{Class, Reflect};
@@ -213,7 +219,7 @@ pub fn interface(arguments: TokenStream, input: TokenStream) -> TokenStream {
 /// assert_eq!(world.get(hero)?.team, Team::Blue);
 /// # Ok::<(), overlua::Error>(())
 /// ```
-#[proc_macro_derive(Reflect, attributes(reflect))]
+#[proc_macro_derive(Reflect, attributes(reflect, overlua))]
 pub fn derive_reflect(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input);
     match reflect::TypeModel::parse(&input) {

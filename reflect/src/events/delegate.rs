@@ -13,7 +13,8 @@ use crate::world::World;
 
 /// Calls one function, in Rust or in a script, with a tuple of arguments, and gives its result.
 ///
-/// Clones share the function, as those of an [`Event`](super::Event) share their listeners.
+/// Clones share the function, as those of an [`Event`](super::Event) share their listeners. Where
+/// Rust takes a delegate, a script may give a function.
 ///
 /// ```
 /// # use overlua_reflect as overlua;
@@ -90,6 +91,14 @@ impl<Args: Tuple, R: Reflect> Reflect for Delegate<Args, R> {
     }
 
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
+        if let Data::Foreign(remote) = data
+            && remote.source.shared(remote.index).is_none()
+        {
+            let delegate = Self::new();
+            if remote.source.bind(remote.index, delegate.0.0.clone(), reader.world())? {
+                return Ok(delegate);
+            }
+        }
         Ok(Self(Link::read::<Self>(data, reader)?, PhantomData))
     }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod class;
 mod class_info;
+mod computed;
 mod exports;
 mod fit;
 mod function;

@@ -5,13 +5,14 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use super::computed::{Getter, Setter};
 use super::function::FunctionInfo;
 use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
 use crate::types::{Reader, Reflect, Reflected, Type, Values};
 use crate::world::{Handle, World};
 
-/// A field that scripts and tools can reach by name.
+/// A field, or a `#[getter]`, that scripts and tools can reach by name.
 #[derive(Clone)]
 pub struct PropertyInfo {
     access: Access,
@@ -50,6 +51,8 @@ enum Access {
     },
     /// Takes the class's part of an object, and whether it may be changed.
     Accessors(Arc<dyn Fn(NonNull<u8>, bool) -> Place + Send + Sync>),
+    /// The value has no place in the object.
+    Computed(Getter, Option<Setter>),
 }
 
 /// Converts first and stores second, since the new value may be a view into the old one.
@@ -109,20 +112,44 @@ impl PropertyInfo {
         Self::new::<V>(name, "", Access::Accessors(Arc::new(access)))
     }
 
+    pub(super) fn computed<V: Reflect>(name: &'static str, doc: &'static str, get: Getter) -> Self {
+        Self { readonly: true, ..Self::new::<V>(name, doc, Access::Computed(get, None)) }
+    }
+
+    pub(super) fn set_setter(&mut self, setter: Setter) {
+        if let Access::Computed(_, place) = &mut self.access {
+            *place = Some(setter);
+            self.readonly = false;
+        }
+    }
+
+    #[inline]
+    pub(crate) fn getter(&self) -> Option<&Getter> {
+        if let Access::Computed(getter, _) = &self.access { Some(getter) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn setter(&self) -> Option<&Setter> {
+        if let Access::Computed(_, setter) = &self.access { setter.as_ref() } else { None }
+    }
+
     pub(super) fn declare_in(&mut self, class: &'static str, depth: usize) {
         self.declared_by = class;
         self.depth = depth;
     }
 
+    /// Where the value is, unless it is computed.
+    ///
     /// # Safety
     /// `part` is the declaring class's part of an object, which the caller may read, and also
     /// write if `exclusive`.
     #[inline]
-    pub(crate) unsafe fn place(&self, part: NonNull<u8>, exclusive: bool) -> Place {
+    pub(crate) unsafe fn place(&self, part: NonNull<u8>, exclusive: bool) -> Option<Place> {
         match &self.access {
             // SAFETY: the field lies within the part.
-            Access::Field { offset, cast, .. } => cast(unsafe { part.add(*offset) }),
-            Access::Accessors(access) => access(part, exclusive),
+            Access::Field { offset, cast, .. } => Some(cast(unsafe { part.add(*offset) })),
+            Access::Accessors(access) => Some(access(part, exclusive)),
+            Access::Computed(..) => None,
         }
     }
 
@@ -167,6 +194,12 @@ impl PropertyInfo {
         self.readonly
     }
 
+    /// Whether a `#[getter]` gives its value. Such a property is neither traced nor copied.
+    #[inline]
+    pub fn is_computed(&self) -> bool {
+        self.getter().is_some()
+    }
+
     /// Whether the handles within it leave managed objects to be collected.
     pub fn is_weak(&self) -> bool {
         self.weak
@@ -185,7 +218,7 @@ impl PropertyInfo {
     pub(super) fn is_traced(&self) -> bool {
         let plain =
             matches!(self.value_type, Type::Bool | Type::Int(_) | Type::Float(_) | Type::String);
-        !plain && !self.weak
+        !plain && !self.weak && !self.is_computed()
     }
 }
 

@@ -20,6 +20,11 @@ pub fn equal(left: Data<'_>, right: Data<'_>, reader: &Reader<'_>) -> Result<boo
         (Data::Bytes(a), Data::Bytes(b)) => a == b,
         (Data::Object(a), Data::Object(b)) => a == b,
         (Data::Class(a), Data::Class(b)) => a == b,
+        (a, b)
+            if let (Some(a), Some(b)) = (a.pointee(reader.world()), b.pointee(reader.world())) =>
+        {
+            equal(a, b, reader)?
+        }
         (Data::Foreign(a), Data::Foreign(b)) => {
             a.source.identity(a.index).is_some_and(|a| Some(a) == b.source.identity(b.index))
         }
@@ -60,6 +65,11 @@ fn equal_parts(left: &dyn Reflected, right: &dyn Reflected, reader: &Reader<'_>)
 
 /// An order of map keys that is the same in every run.
 pub fn order(left: Data<'_>, right: Data<'_>) -> Ordering {
+    if let (Data::Foreign(a), Data::Foreign(b)) = (left, right)
+        && let (Some(a), Some(b)) = (a.source.pointee(a.index), b.source.pointee(b.index))
+    {
+        return order(a.as_data(), b.as_data());
+    }
     let rank = |data| match data {
         Data::Nil => 0,
         Data::Bool(_) => 1,

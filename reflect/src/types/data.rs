@@ -1,8 +1,10 @@
 //! A borrowed value on its way between Rust and another language.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::fmt;
 
+use super::parts::Outline;
+use super::reader::{Reader, Visit};
 use super::reflect::Reflected;
 use crate::error::{Cause, Error, ErrorExt, Result};
 use crate::world::{Handle, World};
@@ -61,6 +63,19 @@ pub struct Remote<'a> {
     pub index: i32,
 }
 
+/// The keys that a conversion asks a table for. They decide which inherited entries count.
+#[derive(Clone, Copy)]
+pub enum Keys<'a> {
+    /// 1, 2 and so on.
+    Positions,
+    /// The fields of a record.
+    Fields(&'a Outline),
+    /// One name.
+    Name(&'a str),
+    /// Whichever keys the table has.
+    All,
+}
+
 /// Reads the values of another language. None of these calls runs code in that language.
 pub trait RemoteSource {
     /// The name of the value's type, for messages.
@@ -76,6 +91,25 @@ pub trait RemoteSource {
     /// Tells apart the Rust values that cross by reference.
     fn identity(&self, _index: i32) -> Option<usize> {
         None
+    }
+    /// What an `Rc` or `Arc` points at, if that is text or a list that can cross as such.
+    fn pointee(&self, _index: i32) -> Option<&dyn Reflected> {
+        None
+    }
+    /// Makes a function the listener of a new delegate's channel. Returns false for any other value.
+    fn bind(&self, _index: i32, _delegate: std::rc::Rc<dyn Any>, _world: &World) -> Result<bool> {
+        Ok(false)
+    }
+    /// Like [`each`](Self::each), with the entries among `keys` that the table inherits. It fails
+    /// if only running code could tell what the table holds.
+    fn each_visible(
+        &self,
+        index: i32,
+        _keys: Keys<'_>,
+        reader: &Reader<'_>,
+        visit: Visit<'_>,
+    ) -> Result<()> {
+        self.each(index, reader.world(), visit)
     }
     /// Shows a table that is only a run of numbers to `visit`, in batches. Returns false if it
     /// turns out to be anything else, or if `visit` does.
@@ -115,6 +149,14 @@ impl Values for NoValues {
 }
 
 impl Data<'_> {
+    /// The text or list behind an `Rc` or `Arc`, unless the host has exported that type as opaque.
+    pub fn pointee(self, world: &World) -> Option<Self> {
+        let Self::Foreign(remote) = self else { return None };
+        let value = remote.source.pointee(remote.index)?;
+        let type_id: TypeId = (value as &dyn Any).type_id();
+        world.registry().opaque_of(type_id).is_none().then(|| value.as_data())
+    }
+
     /// The error for a value that is not `expected`, such as `an i32`.
     #[cold]
     pub fn mismatch(self, expected: impl fmt::Display, world: &World) -> Error {
@@ -126,7 +168,7 @@ impl Data<'_> {
     /// The value in a few words, for messages.
     pub fn describe(self, world: &World) -> String {
         const SHOWN: usize = 40;
-        match self {
+        match self.pointee(world).unwrap_or(self) {
             Self::Nil => "nil".into(),
             Self::Bool(value) => value.to_string(),
             Self::Int(value) => value.to_string(),

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::data::Data;
+use smallvec::{Array, SmallVec};
+
+use super::data::{Data, Keys};
 use super::description::Type;
 use super::parts::{Convert, List, Parts, PartsMut, Step, position};
 use super::reader::Reader;
@@ -20,7 +22,7 @@ fn read_items<T: Reflect>(
         return reader.nested(|| reader.charge(items.len())).map(|()| items);
     }
     let (mut items, mut early) = (Vec::new(), Vec::new());
-    reader.entries(data, expected, &mut |key, value| {
+    reader.entries_for(Keys::Positions, data, expected, &mut |key, value| {
         let Data::Int(place @ 1..) = key else { return Err(not_a_position(key, reader)) };
         let item = T::read(value, reader).map_err(|error| reader.within(error, Step::Key(key)))?;
         match usize::try_from(place - 1).unwrap_or(usize::MAX) {
@@ -113,14 +115,14 @@ macro_rules! row {
 }
 
 macro_rules! lists {
-    ($($list:ident)*) => {$(
-        impl<T: Reflect> Reflect for $list<T> {
+    ($($list:ident<$of:ident> for [$($generics:tt)*]),*) => {$(
+        impl<$($generics)*> Reflect for $list<$of> {
             fn type_of() -> Type {
                 Type::List(stringify!($list), Box::new(T::type_of()))
             }
 
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
-                let from_table = || read_items(data, Self::type_of, reader).map(Self::from);
+                let from_table = || read_items::<T>(data, Self::type_of, reader).map(Self::from);
                 reader.copy_of(data).unwrap_or_else(from_table)
             }
 
@@ -131,7 +133,7 @@ macro_rules! lists {
             row!(Reflect);
         }
 
-        impl<T: Reflect> List for $list<T> {
+        impl<$($generics)*> List for $list<$of> {
             row!(List);
 
             fn can_resize(&self) -> bool {
@@ -155,7 +157,11 @@ macro_rules! lists {
         }
     )*};
 }
-lists!(Vec VecDeque);
+lists!(
+    Vec<T> for [T: Reflect],
+    VecDeque<T> for [T: Reflect],
+    SmallVec<A> for [T: Reflect, A: Array<Item = T> + 'static]
+);
 
 impl<T: Reflect, const N: usize> Reflect for [T; N] {
     fn type_of() -> Type {

@@ -12,12 +12,14 @@ mod lists;
 mod maps;
 mod opaque;
 mod parts;
+mod pointees;
 mod reader;
 mod records;
 mod reflect;
 mod scalars;
 mod serde;
 mod simple;
+mod standard;
 mod tuples;
 mod value;
 
@@ -25,7 +27,7 @@ pub use self::serde::Serde;
 pub use arguments::{Arguments, IntoValue, Listed, Single, Spread};
 pub use class_of::ClassOf;
 pub use compare::{equal, order};
-pub use data::{Data, NoValues, Remote, RemoteSource, Values};
+pub use data::{Data, Keys, NoValues, Remote, RemoteSource, Values};
 pub use description::{ClassRef, Type, TypeRef};
 pub use instance::Instance;
 pub(crate) use instance::Upcast;
@@ -33,6 +35,7 @@ pub use opaque::Opaque;
 pub use parts::{
     Convert, List, Outline, Parts, PartsMut, Record, Step, VARIANT, data_of, position,
 };
+pub use pointees::Pointee;
 pub use reader::{MAX_NESTING, Reader, Visit};
 pub use records::{NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut};
 pub use reflect::{Reflect, Reflected, Tracer};

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::instance::{Instance, Upcast};
+use super::pointees::Pointee;
 use crate::error::{Error, ErrorExt, Result};
-use crate::types::{Data, Reader, Reflect, Remote, RemoteSource, Type};
+use crate::types::{Data, Reader, Reflect, Reflected, Remote, RemoteSource, Type};
 use crate::world::World;
 
 /// A value of a type that is exported with [`OpaqueType`](crate::OpaqueType). Clones and scripts
@@ -129,7 +130,8 @@ const EXPORTED: &str = "value of an exported type";
 
 macro_rules! pointer {
     ($pointer:ident) => {
-        /// The value of an exported type, which scripts can read but not change.
+        /// Text, a list of numbers or strings, or the value of an exported type. Scripts can read it
+        /// but not change it.
         impl<T: 'static> Reflect for $pointer<T> {
             fn type_of() -> Type {
                 opaque_type::<T>()
@@ -138,6 +140,11 @@ macro_rules! pointer {
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
                 let how = concat!(" that is behind an `", stringify!($pointer), "`");
                 let found = instance_in(data).and_then(|instance| instance.pointer());
+                if found.is_none()
+                    && let Some(value) = Pointee::read::<T>(data, reader)
+                {
+                    return value.map(Self::new);
+                }
                 found.ok_or_else(|| mismatch::<T>(data, how, reader.world()))
             }
 
@@ -161,6 +168,10 @@ macro_rules! pointer {
 
             fn identity(&self, _: i32) -> Option<usize> {
                 Some($pointer::as_ptr(self).addr())
+            }
+
+            fn pointee(&self, _: i32) -> Option<&dyn Reflected> {
+                Pointee::reflect::<T>(self)
             }
         }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use super::data::Data;
+use super::data::{Data, Keys};
 use super::description::Type;
 use super::parts::{Parts, Step, data_of};
 use super::reflect::Reflect;
@@ -71,7 +71,7 @@ impl<'w> Reader<'w> {
 
     /// Pays for `count` values.
     #[inline]
-    pub(super) fn charge(&self, count: usize) -> Result<()> {
+    pub fn charge(&self, count: usize) -> Result<()> {
         let left = self.budget.get().checked_sub(count).ok_or_else(|| {
             self.refuse(format_args!(
                 "makes the value too large: the limit is {BUDGET} values or {} tables, \
@@ -122,7 +122,19 @@ impl<'w> Reader<'w> {
     }
 
     /// Visits the keys and values of a table, or of a Rust value as if it were one.
+    #[inline]
     pub fn entries(&self, data: Data<'_>, expected: fn() -> Type, visit: Visit<'_>) -> Result<()> {
+        self.entries_for(Keys::All, data, expected, visit)
+    }
+
+    /// Like [`entries`](Self::entries). Of what a table inherits, it visits only `keys`.
+    pub fn entries_for(
+        &self,
+        keys: Keys<'_>,
+        data: Data<'_>,
+        expected: fn() -> Type,
+        visit: Visit<'_>,
+    ) -> Result<()> {
         let mismatch = || data.mismatch(expected().with_article(), self.world);
         let mut paid = |key: Data<'_>, value: Data<'_>| {
             self.charge_for(value)?;
@@ -133,7 +145,7 @@ impl<'w> Reader<'w> {
         };
         match data {
             Data::Table(table) => {
-                self.nested(|| table.source.each(table.index, self.world, &mut paid))
+                self.nested(|| table.source.each_visible(table.index, keys, self, &mut paid))
             }
             Data::Rust(value) => match value.as_parts() {
                 Parts::None => Err(mismatch()),
@@ -144,7 +156,7 @@ impl<'w> Reader<'w> {
                 parts => self.nested(|| parts.each(&mut paid)),
             },
             Data::Slice(items) => self.entries(items.to_list().as_data(), expected, visit),
-            _ => Err(mismatch()),
+            _ => self.entries(data.pointee(self.world).ok_or_else(mismatch)?, expected, visit),
         }
     }
 

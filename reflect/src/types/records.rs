@@ -1,6 +1,6 @@
 //! Reading structs, tuples and enums: the part that all derived impls share.
 
-use super::data::Data;
+use super::data::{Data, Keys};
 use super::description::Type;
 use super::parts::{Outline, Parts, Step, VARIANT};
 use super::reader::Reader;
@@ -38,7 +38,8 @@ pub fn read_fields(
     reader: &Reader<'_>,
 ) -> Result<()> {
     refuse_other_types(data, expected, reader)?;
-    reader.entries(data, expected, &mut |key, value| match (outline.find(key), key) {
+    let keys = Keys::Fields(outline);
+    reader.entries_for(keys, data, expected, &mut |key, value| match (outline.find(key), key) {
         (Some(index), _) => (slots[index].fill(value, reader))
             .map_err(|error| reader.within(error, outline.step(index))),
         (None, Data::Bytes(name)) if outline.variant.is_some() && name == VARIANT.as_bytes() => {
@@ -122,7 +123,7 @@ pub fn read_variant(
     refuse_other_types(data, expected, reader)?;
     let in_variant = |error: Error| error.within(format_args!(".{VARIANT}"));
     let mut found = None;
-    reader.entries(data, expected, &mut |key, value| {
+    reader.entries_for(Keys::Name(VARIANT), data, expected, &mut |key, value| {
         if matches!(key, Data::Bytes(name) if name == VARIANT.as_bytes()) {
             found = Some(find(value).map_err(in_variant)?);
         }

@@ -16,7 +16,9 @@ use crate::world::Handle;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot cross between Rust and scripts",
     label = "not a reflected type",
-    note = "add `#[derive(Reflect)]` to a struct or enum of yours; refer to an object by `Handle<T>`"
+    note = "add `#[derive(Reflect)]` to a struct or enum of yours; refer to an object by `Handle<T>`",
+    note = "a type of another crate crosses as a copy by serde, with `#[property(serde)]` or \
+            `Serde<T>`; or by reference as `Opaque<T>`, after `Registry::export_type`"
 )]
 pub trait Reflect: Sized + 'static {
     /// How many values it takes up as the result of a call.

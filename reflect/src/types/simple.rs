@@ -87,7 +87,10 @@ pub(super) fn read_plain<T: Reflect>(data: Data<'_>, reader: &Reader<'_>) -> Res
             return T::read(value.data(), reader);
         }
     }
-    Err(reader.mismatch::<T>(data))
+    match data.pointee(reader.world()) {
+        Some(pointee) => T::read(pointee, reader),
+        None => Err(reader.mismatch::<T>(data)),
+    }
 }
 
 impl Reflect for char {

@@ -126,6 +126,7 @@ impl Reflect for Value {
                     other => other.clone(),
                 }
             }
+            _ if let Some(pointee) = data.pointee(reader.world()) => Self::read(pointee, reader)?,
             _ => Self::read_table(data, reader)?,
         })
     }

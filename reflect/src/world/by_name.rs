@@ -18,7 +18,7 @@ impl World {
     pub fn get_property<V: Reflect>(&self, object: Handle<impl Kind>, name: &str) -> Result<V> {
         let object = object.erase();
         let index = self.class_of(object)?.property_index(name)?;
-        V::read(self.property(object, index)?.as_data(), &Reader::new(self))
+        self.with_property(object, index, |data| V::read(data, &Reader::new(self)))?
             .map_err(|error| error.within(self.property_path(object, index)))
     }
 

@@ -40,6 +40,7 @@ expose! {
     fn find(self: &Self, handle: Handle) -> Option<&Object>;
     fn property(self: &Self, handle: Handle, index: usize) -> Result<&dyn Reflected>;
     fn property_mut(self: &mut Self, handle: Handle, index: usize) -> Result<&mut dyn Reflected>;
+    fn compute(self: &Self, handle: Handle, index: usize) -> Result<Option<Box<dyn Reflected>>>;
     fn assign(self: &mut Self, handle: Handle, index: usize, values: &dyn Values) -> Result<()>;
     fn property_path(self: &Self, handle: Handle, index: usize) -> String;
     fn invoke(self: &mut Self, handle: Handle, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
@@ -56,4 +57,25 @@ expose! {
     fn host_only_within(self: &Self, handle: Handle) -> Result<Option<Handle>>;
     fn trace(self: &Self, handle: Handle, tracer: &mut dyn Tracer);
     fn collect_if_due(self: &mut Self) -> Result<usize>;
+}
+
+/// The macros know a parameter for the world by its name alone, and this checks whose `World` it is.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not Overlua's `World`",
+    label = "a reflected function can be given only `overlua::World`",
+    note = "to reach another crate's world, keep it in a resource: take `&mut overlua::World` \
+            and call `resource_mut`",
+    note = "if this is a value that scripts pass, give its type another name or an alias"
+)]
+pub trait OwnWorld {
+    /// The world, as the parameter's type.
+    fn of(world: &mut World) -> &mut Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl OwnWorld for World {
+    #[inline(always)]
+    fn of(world: &mut World) -> &mut Self {
+        world
+    }
 }

@@ -5,7 +5,7 @@ use super::{Handle, World};
 use crate::dispatch::{Entry, Frame};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{ClassInfo, FunctionInfo, Native};
-use crate::types::{Reflected, Values};
+use crate::types::{Data, Reflected, Values};
 
 /// Which body a dynamic call runs.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -16,12 +16,20 @@ pub enum Reach {
     Native,
 }
 
+#[cold]
+fn not_stored() -> Error {
+    Error::new(ErrorKind::Invalid, "a computed property has no stored value")
+}
+
 /// An index that the class lacks panics.
 impl World {
+    /// A stored property. A computed one is an error.
     #[inline]
     pub(crate) fn property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
         // SAFETY: the object is alive, and writing to it takes the world mutably.
-        Ok(unsafe { self.object(handle)?.property(index, false).as_ref() })
+        let value =
+            unsafe { self.object(handle)?.property(index, false).map(|place| place.as_ref()) };
+        value.ok_or_else(not_stored)
     }
 
     /// This ignores `readonly`.
@@ -32,7 +40,36 @@ impl World {
         index: usize,
     ) -> Result<&mut dyn Reflected> {
         // SAFETY: the object is alive, and every way to it borrows the world.
-        Ok(unsafe { self.object(handle)?.property(index, true).as_mut() })
+        let value =
+            unsafe { self.object(handle)?.property(index, true).map(|mut place| place.as_mut()) };
+        value.ok_or_else(not_stored)
+    }
+
+    /// Runs the getter of a computed property. A stored one gives `None`.
+    #[inline]
+    pub(crate) fn compute(
+        &self,
+        handle: Handle,
+        index: usize,
+    ) -> Result<Option<Box<dyn Reflected>>> {
+        let Some(getter) = self.object(handle)?.class().property_at(index).getter() else {
+            return Ok(None);
+        };
+        let value = getter(self, handle);
+        value.map(Some).map_err(|error| error.context(self.property_path(handle, index)))
+    }
+
+    /// Shows `read` the value of a property, stored or computed.
+    pub(crate) fn with_property<R>(
+        &self,
+        handle: Handle,
+        index: usize,
+        read: impl FnOnce(Data<'_>) -> R,
+    ) -> Result<R> {
+        Ok(match self.compute(handle, index)? {
+            Some(value) => read(value.as_data()),
+            None => read(self.property(handle, index)?.as_data()),
+        })
     }
 
     /// Converts the first of `values` and stores it, or fails and leaves the old value.
@@ -51,8 +88,31 @@ impl World {
         if property.notifier.is_some() {
             return self.assign_and_notify(handle, index, values);
         }
+        if property.is_computed() {
+            return self.assign_by_setter(handle, index, values);
+        }
         property.assigner()(self, handle, index, values)
             .map_err(|error| error.within(self.property_path(handle, index)))
+    }
+
+    #[inline(never)]
+    fn assign_by_setter(
+        &mut self,
+        handle: Handle,
+        index: usize,
+        values: &dyn Values,
+    ) -> Result<()> {
+        let setter = self.object(handle)?.class().property_at(index).setter().cloned();
+        // A setter may set the property by name again.
+        let depth = self.depth.clone();
+        let _counted = depth.enter()?;
+        setter.ok_or_else(not_stored)?(self, handle, index, values)
+    }
+
+    /// Names a property in an error about its value.
+    #[cold]
+    pub(crate) fn about_property(&self, error: Error, handle: Handle, index: usize) -> Error {
+        error.within(self.property_path(handle, index))
     }
 
     #[inline(never)]

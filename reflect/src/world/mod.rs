@@ -29,7 +29,7 @@ use rustc_hash::FxHashMap;
 pub use error_collector::ErrorCollector;
 pub use handle::{Handle, WorldId};
 pub use hooks::Hooks;
-pub use internals::WorldInternals;
+pub use internals::{OwnWorld, WorldInternals};
 pub use lifetime::{
     Boxed, Checkpoint, Holder, LeakReport, Lifetime, Marks, ObjectCounts, ObserverId, Retention,
     Root, Shared,

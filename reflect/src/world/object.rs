@@ -245,7 +245,11 @@ impl Object {
     /// # Safety
     /// This is no tombstone. The caller may read the value, and also write it if `exclusive`.
     #[inline]
-    pub(crate) unsafe fn property(&self, index: usize, exclusive: bool) -> NonNull<dyn Reflected> {
+    pub(crate) unsafe fn property(
+        &self,
+        index: usize,
+        exclusive: bool,
+    ) -> Option<NonNull<dyn Reflected>> {
         let class = self.class();
         let property = class.property_at(index);
         // SAFETY: the offset leads to the part that declares the property.

@@ -156,7 +156,7 @@ impl World {
         options.lifetime.get_or_insert(object.lifetime());
         let mut copy_properties = |world: &mut World, copy| {
             for (index, property) in object.class().properties().enumerate() {
-                if property.value_type().has_listeners() {
+                if property.value_type().has_listeners() || property.is_computed() {
                     continue;
                 }
                 let mut value = world.property(prototype, index)?.boxed_copy();

@@ -1,5 +1,6 @@
 //! From a registry to its schema.
 
+use overlua_reflect::__private::Pointee;
 use overlua_reflect::__private::Type as Reflected;
 use overlua_reflect::{
     ClassInfo, ConstantInfo, FieldInfo, FunctionInfo, InterfaceInfo, OpaqueInfo, Passing, Registry,
@@ -182,6 +183,7 @@ impl Describer<'_> {
             Reflected::Serde(name) => Type::Serde { name: name.to_string() },
             Reflected::Opaque(id, _) => match self.0.opaque_of(*id) {
                 Some(exported) => Type::Named { name: exported.name().into() },
+                None if let Some(pointee) = Pointee::type_of(*id) => self.of(&pointee),
                 None => Type::Opaque { name: reflected.to_string() },
             },
             Reflected::Foreign(notation) => Type::Lua { notation: notation.to_string() },

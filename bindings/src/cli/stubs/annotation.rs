@@ -56,7 +56,10 @@ pub(in crate::cli) fn annotations(function: &Function, side: Side) -> String {
     }
     for (param, name) in function.params.iter().zip(parameter_names(function)) {
         let may_lack = param.optional && side == Side::Caller;
-        let of = notation(&param.of, side == Side::Callee && param.writes_back);
+        let mut of = notation(&param.of, side == Side::Callee && param.writes_back);
+        if side == Side::Caller {
+            of.extend(callback(&param.of));
+        }
         text += &format!("---@param {name}{} {of}\n", if may_lack { "?" } else { "" });
     }
     for result in &function.results {
@@ -65,19 +68,33 @@ pub(in crate::cli) fn annotations(function: &Function, side: Side) -> String {
     text
 }
 
+/// The function that a caller may give for a delegate, as a further member of a union.
+fn callback(of: &Type) -> Option<String> {
+    match of {
+        Type::Option { of } => callback(of),
+        Type::Delegate { args, results } => {
+            Some(format!("|({})", function_type(None, args, results)))
+        }
+        _ => None,
+    }
+}
+
+fn function_type(first: Option<&str>, args: &[Type], results: &[Type]) -> String {
+    let args = args.iter().zip(1..).map(|(of, n)| format!("arg{n}: {}", notation(of, false)));
+    let args: Vec<_> = first.map(String::from).into_iter().chain(args).collect();
+    let results: Vec<_> = results.iter().map(|of| notation(of, false)).collect();
+    let colon = if results.is_empty() { "" } else { ": " };
+    format!("fun({}){colon}{}", args.join(", "), results.join(", "))
+}
+
 /// A container that is a view has methods. One that is a plain table has not.
 pub(super) fn notation(of: &Type, is_view: bool) -> String {
     let inner = |of: &Type| match notation(of, is_view) {
         text if text.contains(['|', ' ']) => format!("({text})"),
         text => text,
     };
-    let function = |args: &[Type], results: &[Type]| {
-        let args = args.iter().zip(1..).map(|(of, n)| format!(", arg{n}: {}", notation(of, false)));
-        let results: Vec<_> = results.iter().map(|of| notation(of, false)).collect();
-        let results =
-            if results.is_empty() { String::new() } else { format!(": {}", results.join(", ")) };
-        format!("fun(owner: any{}){results}", args.collect::<String>())
-    };
+    let function =
+        |args: &[Type], results: &[Type]| function_type(Some("owner: any"), args, results);
     match of {
         Type::Bool => "boolean".into(),
         Type::Int { .. } => "integer".into(),

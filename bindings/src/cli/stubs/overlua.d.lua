@@ -126,6 +126,7 @@ function Layer:Restore() end
 
 ---An event with one listener, whose results go to the caller.
 ---@class overlua.Delegate<F>
+---@overload fun(...: any): ...
 ---@field Bind fun(self: any, owner: overlua.Object|nil, listener: F)
 ---@field Unbind fun(self: any)
 ---@field Execute fun(self: any, ...: any): ...

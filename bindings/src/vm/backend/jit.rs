@@ -9,6 +9,7 @@ use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua, Table, Value};
 use overlua_reflect::Result;
 
+use crate::vm::OrError;
 use crate::vm::stack::with_c_api;
 
 unsafe extern "C-unwind" {
@@ -64,6 +65,24 @@ pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()
     lua.globals().raw_set("newproxy", Value::Nil)?;
     // It shows a script every function that runs, also those that trust their caller.
     lua.globals().raw_get::<Table>("jit")?.raw_set("attach", Value::Nil)
+}
+
+pub(crate) fn compiled_getmetatable(lua: &Lua) -> Result<Option<Function>> {
+    // A library opens into the table that is loaded under its name, if there is one. With a table
+    // of our own there, `debug` reaches no global and the host's copy stays as it is.
+    let loaded: Table = lua.named_registry_value("_LOADED").or_error()?;
+    let earlier: Value = loaded.raw_get("debug").or_error()?;
+    let library = lua.create_table().or_error()?;
+    loaded.raw_set("debug", &library).or_error()?;
+    // SAFETY: there is room, the call is protected, and the library stays in `library`.
+    let opened: Result<()> = unsafe {
+        with_c_api(lua, (), |state| {
+            ffi::lua_pushcfunction(state, ffi::luaopen_debug);
+            ffi::lua_call(state, 0, 0);
+        })
+    };
+    loaded.raw_set("debug", earlier).or_error()?;
+    opened.and_then(|()| library.raw_get("getmetatable").or_error())
 }
 
 pub(crate) fn new_proxy(lua: &Lua) -> mlua::Result<Value> {

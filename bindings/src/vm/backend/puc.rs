@@ -180,3 +180,8 @@ pub(in crate::vm) unsafe fn finalize_again(state: *mut lua_State) {
     // SAFETY: the metatable is on top.
     unsafe { ffi::lua_setmetatable(state, 1) };
 }
+
+/// A function that gives a value's real metatable within compiled code, if the backend compiles.
+pub(crate) fn compiled_getmetatable(_: &Lua) -> Result<Option<mlua::Function>> {
+    Ok(None)
+}

@@ -270,3 +270,24 @@ fn a_copy_of_a_read_only_table_is_the_mods_to_change() {
     game.run("a", "local mine = Copy(config) mine.deep.n = 2 assert(config.deep.n == 1)").unwrap();
     assert_eq!(game.eval::<i32>("return config.deep.n"), 1);
 }
+
+#[test]
+fn what_a_mod_inherits_from_the_host_converts_and_stays_read_only() {
+    let mut game = Game::new();
+    game.exec(
+        "defaults = { args = { level = 1 } } tones = setmetatable({}, { __index = { { 7 } } })",
+    );
+    game.file(
+        "heir/probe.lua",
+        "local M = Class() function M:Initialize(args) args.level = 2 end return M",
+    );
+    let text = "bell.tones = tones
+        assert(bell.tones[1][1] == 7)
+        bell.tones = setmetatable({ [2] = { 8 } }, { __index = tones })
+        assert(bell.tones[1][1] == 7 and bell.tones[2][1] == 8)
+        local options = setmetatable({ module = 'probe' }, { __index = defaults })
+        local spawned, problem = pcall(Spawn, 'Actor', options)
+        assert(not spawned and tostring(problem):find('read%-only'), tostring(problem))";
+    game.run("heir", text).unwrap();
+    game.exec("assert(defaults.args.level == 1)");
+}

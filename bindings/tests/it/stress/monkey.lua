@@ -20,6 +20,7 @@ for name in ([[
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
   gate admit toll traceback upper
   managed counted layer plain __index __newindex __call __len
+  centre consult __pairs
 ]]):gmatch("%S+") do
   names[#names + 1] = name
 end

@@ -82,6 +82,21 @@ pub struct Zoo {
 
 #[functions]
 impl Zoo {
+    #[getter]
+    fn centre(&self) -> Point {
+        Point { x: self.pos.x, y: self.pos.y }
+    }
+
+    #[setter]
+    fn set_centre(&mut self, centre: Point) {
+        self.pos = centre;
+    }
+
+    #[function]
+    fn consult(mut this: This<Self>, question: Delegate<(i32,), i32>) -> Result<i32> {
+        question.execute(this.world(), (1,))
+    }
+
     #[overridable]
     pub fn carry(&mut self, name: &str, to: &mut Point) -> (String, Vec<u8>) {
         to.x += self.pos.x;

@@ -1,9 +1,13 @@
 //! Structs, enums and containers in Lua.
 
 mod attributes;
+mod callbacks;
 mod calls;
+mod computed;
 mod containers;
+mod foreign;
 mod limits;
+mod metatables;
 mod model;
 mod scalars;
 mod types;

@@ -98,7 +98,10 @@ pub fn emit(class: &ClassModel) -> TokenStream {
 fn property(property: &Property) -> TokenStream {
     let Property { ident, ty, doc, .. } = property;
     let name = attributes::script_name(ident);
-    let method = quote_spanned!(ty.span()=> property::<#ty>);
+    // `Serde` has the layout of what it wraps.
+    let root = runtime::root();
+    let crossing = if property.serde { quote!(#root::Serde<#ty>) } else { quote!(#ty) };
+    let method = quote_spanned!(ty.span()=> property::<#crossing>);
     let readonly = property.readonly.then(|| quote!(.set_readonly()));
     let weak = property.weak.then(|| quote!(.set_weak()));
     let notifier = format!("on_{name}_changed");

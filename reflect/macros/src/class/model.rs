@@ -24,6 +24,8 @@ pub struct Property {
     pub readonly: bool,
     pub weak: bool,
     pub notify: bool,
+    /// Whether it crosses as a `Serde` of its type.
+    pub serde: bool,
 }
 
 impl ClassModel {
@@ -121,6 +123,7 @@ impl ClassModel {
             readonly: false,
             weak: false,
             notify: false,
+            serde: false,
         };
         for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
             attribute.parse_nested_meta(|option| {
@@ -130,8 +133,10 @@ impl ClassModel {
                     property.weak = true;
                 } else if option.path.is_ident("notify") {
                     property.notify = true;
+                } else if option.path.is_ident("serde") {
+                    property.serde = true;
                 } else {
-                    return Err(option.error("expected `readonly`, `weak` or `notify`"));
+                    return Err(option.error("expected `readonly`, `weak`, `notify` or `serde`"));
                 }
                 if property.readonly && property.notify {
                     return Err(option.error(

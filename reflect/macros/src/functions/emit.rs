@@ -23,6 +23,7 @@ pub fn emit(block: &Block) -> TokenStream {
     }
     let declarations = block.functions.iter().map(|function| declaration(function, &root));
     let constants = block.constants.iter().map(|constant| self::constant(constant, &root));
+    let computed = block.computed.iter().map(|property| property.emit(&root));
     let (calls, batch_calls) = (calls_trait(block, &root), batch_trait(block, &root));
     quote! {
         #item
@@ -36,6 +37,7 @@ pub fn emit(block: &Block) -> TokenStream {
                 let declare: fn(&mut #root::__private::ClassSpec) = |__spec| {
                     #(#declarations)*
                     #(#constants)*
+                    #(#computed)*
                 };
                 unsafe { #root::__private::Functions::new(#count, declare) }
             };
@@ -82,7 +84,7 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
     let receiver = match signature.receiver {
         Receiver::Shared | Receiver::Exclusive => quote!(unsafe { __site.get::<Self>(__world) },),
         Receiver::This => quote!(unsafe { __site.this::<Self>(__world) },),
-        Receiver::World => quote!(__world,),
+        Receiver::World => signature.world_argument(root),
         Receiver::None => quote!(),
     };
     let call = signature.checked(quote!(Self::#body(#receiver #(#idents),*)), root);
@@ -196,7 +198,9 @@ fn batch_trait(block: &Block, root: &TokenStream) -> Option<TokenStream> {
             #[allow(clippy::too_many_arguments, clippy::type_complexity, clippy::wrong_self_convention)]
             pub trait #name: #root::__private::BatchReceiver<#owner> { #(#methods)* }
 
-            impl<__T: #root::__private::BatchReceiver<#owner>> #name for __T {}
+            // With a second blanket impl, the compiler would not show `Receiver`'s message for a
+            // call on a plain value.
+            impl<__T: #root::Inherits<#owner>> #name for #root::Batch<'_, __T> {}
         }
     })
 }

@@ -1,5 +1,6 @@
 //! `#[functions]`.
 
+mod computed;
 mod emit;
 mod latent;
 mod model;

@@ -7,6 +7,7 @@ use syn::{
     parse_quote,
 };
 
+use super::computed::{Accessors, Computed};
 use super::latent::{self, Latent};
 use super::signature::{Receiver, Signature, last_segment};
 use crate::attributes;
@@ -17,6 +18,7 @@ pub struct Block {
     pub class: Ident,
     pub functions: Vec<Function>,
     pub constants: Vec<Constant>,
+    pub computed: Vec<Computed>,
 }
 
 pub enum Role {
@@ -60,9 +62,13 @@ impl Block {
             return Err(Error::new_spanned(&owner, "expected a class, which is not generic"));
         };
         let (mut functions, mut constants) = (Vec::new(), Vec::new());
+        let mut accessors = Accessors::default();
         for member in &mut item.items {
             match member {
-                ImplItem::Fn(function) => functions.extend(Function::parse(function, &owner)?),
+                ImplItem::Fn(function) => {
+                    accessors.read(function)?;
+                    functions.extend(Function::parse(function, &owner)?);
+                }
                 ImplItem::Const(constant) => {
                     let is_marked = attributes::take_mark(&mut constant.attrs, "constant")?;
                     constants.extend(is_marked.then(|| Constant {
@@ -74,7 +80,8 @@ impl Block {
                 _ => {}
             }
         }
-        Ok(Self { class: class.ident.clone(), item, functions, constants })
+        let computed = accessors.pair()?;
+        Ok(Self { class: class.ident.clone(), item, functions, constants, computed })
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Signature {
     /// The result, without a `Result` around it.
     pub result: Type,
     fallible: bool,
+    /// The `World` that the first parameter refers to, which may be another crate's.
+    world: Option<Type>,
 }
 
 pub struct Param {
@@ -51,6 +53,7 @@ impl Signature {
         refuse_qualifiers(signature)?;
         let mut receiver = Receiver::None;
         let mut params = Vec::new();
+        let mut world = None;
         for (index, input) in signature.inputs.iter_mut().enumerate() {
             match input {
                 FnArg::Receiver(this) if this.reference.is_none() => {
@@ -62,7 +65,18 @@ impl Signature {
                 }
                 FnArg::Receiver(_) => receiver = Receiver::Shared,
                 FnArg::Typed(input) => match context(&input.ty)? {
-                    Some(context) if index == 0 => receiver = context,
+                    Some(context) if index == 0 => {
+                        receiver = context;
+                        if let Type::Reference(reference) = plain(&input.ty) {
+                            world = Some((*reference.elem).clone());
+                        }
+                    }
+                    Some(Receiver::World) => {
+                        let message = "only the first parameter can be Overlua's `&mut World`; \
+                                       take `this: This<Self>` and call `this.world()`. Keep \
+                                       another crate's `World` in a resource of that world";
+                        return Err(Error::new_spanned(&input.ty, message));
+                    }
                     Some(_) => {
                         let message = "only the first parameter can be `This<Self>` or `&mut World`; \
                                        take `this: This<Self>` and call `this.world()`";
@@ -86,7 +100,15 @@ impl Signature {
             return Err(Error::new_spanned(&result, message));
         }
         Respell(owner).visit_type_mut(&mut result);
-        Ok(Self { receiver, params, result, fallible })
+        Ok(Self { receiver, params, result, fallible, world })
+    }
+
+    /// The argument for a first parameter `&mut World`, from the variable `__world`.
+    pub fn world_argument(&self, root: &TokenStream) -> TokenStream {
+        let Some(ty) = &self.world else { return quote!() };
+        let root = respan(root, ty.span());
+        let function = quote_spanned!(ty.span()=> <#ty as #root::__private::OwnWorld>::of);
+        quote!(#function(__world),)
     }
 
     /// The parameters as a tuple of marker types.
@@ -268,7 +290,7 @@ pub fn wrapped<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
     Some(value)
 }
 
-fn unwrap_result(ty: &Type) -> (Type, bool) {
+pub fn unwrap_result(ty: &Type) -> (Type, bool) {
     wrapped(ty, "Result").map_or_else(|| (ty.clone(), false), |value| (value.clone(), true))
 }
 

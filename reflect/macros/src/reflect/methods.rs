@@ -126,7 +126,7 @@ impl Member {
             Receiver::Exclusive => {
                 quote!(#private::subject_mut::<Self>(__subject.get_mut(__world)?)?,)
             }
-            Receiver::World => quote!(__world,),
+            Receiver::World => signature.world_argument(root),
             _ => quote!(),
         };
         let call = signature.checked(quote!(Self::#ident(#receiver #(#idents),*)), root);

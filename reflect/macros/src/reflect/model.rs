@@ -3,7 +3,7 @@
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
 use syn::{
-    Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, Member, Result, Token, Type,
+    Attribute, Data, DeriveInput, Error, Expr, Fields, Ident, Member, Meta, Result, Token, Type,
     parenthesized, parse_quote,
 };
 
@@ -49,11 +49,26 @@ pub struct Operator {
 
 const ARITHMETIC: [&str; 5] = ["add", "sub", "mul", "div", "rem"];
 
+/// The attribute that has the options. Bevy's derive reads `#[reflect]` too, so a type that has
+/// `#[overlua]` anywhere leaves the other alone.
+fn attribute_name(input: &DeriveInput) -> &'static str {
+    let has = |all: &[Attribute]| !attributes::named(all, "overlua").is_empty();
+    let any_field = |fields: &Fields| fields.iter().any(|field| has(&field.attrs));
+    let within = match &input.data {
+        Data::Struct(data) => any_field(&data.fields),
+        Data::Enum(data) => data.variants.iter().any(|v| has(&v.attrs) || any_field(&v.fields)),
+        Data::Union(_) => false,
+    };
+    if within || has(&input.attrs) { "overlua" } else { "reflect" }
+}
+
 fn options(
     attributes: &[Attribute],
+    name: &str,
     mut each: impl FnMut(ParseNestedMeta<'_>) -> Result<()>,
 ) -> Result<()> {
-    let found = attributes::named(attributes, "reflect");
+    let mut found = attributes::named(attributes, name);
+    found.retain(|attribute| name != "overlua" || !matches!(attribute.meta, Meta::Path(_)));
     found.into_iter().try_for_each(|attribute| attribute.parse_nested_meta(&mut each))
 }
 
@@ -64,10 +79,11 @@ impl TypeModel {
                            or borrow; declare a type for each use";
             return Err(Error::new_spanned(parameter, message));
         }
+        let name = attribute_name(input);
         let variants = match &input.data {
-            Data::Struct(data) => vec![Variant::parse(None, &[], &data.fields)?],
+            Data::Struct(data) => vec![Variant::parse(None, &[], name, &data.fields)?],
             Data::Enum(data) if !data.variants.is_empty() => (data.variants.iter())
-                .map(|v| Variant::parse(Some(v.ident.clone()), &v.attrs, &v.fields))
+                .map(|v| Variant::parse(Some(v.ident.clone()), &v.attrs, name, &v.fields))
                 .collect::<Result<_>>()?,
             _ => {
                 let message = "`Reflect` needs a struct, or an enum with at least one variant";
@@ -86,7 +102,7 @@ impl TypeModel {
             transparent: false,
         };
         let mut count = 0;
-        options(&input.attrs, |option| {
+        options(&input.attrs, name, |option| {
             count += 1;
             model.option(&option)
         })?;
@@ -122,7 +138,8 @@ impl TypeModel {
             })?;
         } else {
             return Err(option.error(
-                "expected `name = \"…\"`, `operators(…)`, `display`, `default` or `transparent`",
+                "expected `name = \"…\"`, `operators(…)`, `display`, `default` or `transparent`; \
+                 if `#[reflect]` is for Bevy, add `#[overlua]` to the type",
             ));
         }
         Ok(())
@@ -154,18 +171,22 @@ impl Operator {
 }
 
 impl Variant {
-    fn parse(ident: Option<Ident>, attributes: &[Attribute], all: &Fields) -> Result<Self> {
-        options(
-            attributes,
-            |option| Err(option.error("put the option on the enum or on a field")),
-        )?;
+    fn parse(
+        ident: Option<Ident>,
+        attributes: &[Attribute],
+        name: &str,
+        all: &Fields,
+    ) -> Result<Self> {
+        options(attributes, name, |option| {
+            Err(option.error("put the option on the enum or on a field"))
+        })?;
         let doc = attributes::doc(attributes);
         let mut variant = Self { ident, doc, fields: Vec::new(), skipped: Vec::new() };
         for (source, member) in all.iter().zip(all.members()) {
             let doc = attributes::doc(&source.attrs);
             let mut field = Field { member, ty: source.ty.clone(), doc, default: None };
             let mut skip = false;
-            options(&source.attrs, |option| {
+            options(&source.attrs, name, |option| {
                 if option.path.is_ident("skip") {
                     skip = true;
                 } else if !option.path.is_ident("default") {

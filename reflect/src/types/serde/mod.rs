@@ -43,6 +43,8 @@ use crate::error::{Error, ErrorExt, Result};
 /// # Ok::<(), overlua::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// `#[property(serde)]` treats a field of type `T` as one of this type.
+#[repr(transparent)]
 pub struct Serde<T>(pub T);
 
 impl<T> Deref for Serde<T> {

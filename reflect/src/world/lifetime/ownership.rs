@@ -24,10 +24,11 @@ impl World {
         let named = |child: &&Object| {
             let handle = child.handle(self.id);
             let index = child.class().properties().position(|property| property.name() == "name");
-            let value = index.and_then(|index| self.property(handle, index).ok());
-            let data = value.map(|value| value.as_data());
+            let is_name = |data: Data<'_>| matches!(data.pointee(self).unwrap_or(data), Data::Bytes(bytes) if bytes == name.as_bytes());
             self.tag(handle) == Some(name)
-                || matches!(data, Some(Data::Bytes(bytes)) if bytes == name.as_bytes())
+                || index.is_some_and(|index| {
+                    self.with_property(handle, index, is_name).unwrap_or(false)
+                })
         };
         let found = self.children_of(self.object(parent.erase())?).find(named);
         Ok(found.map(|child| child.handle(self.id)))
