@@ -15,6 +15,13 @@ impl Holder for Node {
     }
 }
 
+impl Node {
+    /// About how much memory it takes, with its value if that is a copy or a part of one.
+    pub(crate) fn own_size(&self, world: &World) -> usize {
+        NODE_BYTES + total(self.copy(world).and(self.get(world).ok()))
+    }
+}
+
 fn holding_of(copy: &Rc<Node>) -> Holding {
     Holding::Other(Rc::downgrade(copy) as Weak<dyn Holder>)
 }

@@ -112,6 +112,11 @@ impl ViewStore {
         }
     }
 
+    /// About how much memory the values take that Lua owns.
+    pub(crate) fn size_of_copies(&self, world: &World) -> usize {
+        self.nodes.borrow().iter().flatten().map(|node| node.own_size(world)).sum()
+    }
+
     /// The node of the value at an index from one up, if that is a view.
     #[inline]
     pub(crate) fn node_at(&self, stack: ValueStack<'_>, index: c_int) -> Option<Rc<Node>> {

@@ -1,37 +1,52 @@
-//! Unloading a mod that keeps Lua's heap full, since it would keep all others from running.
+//! Unloading a mod that keeps too much memory, since it would keep all others from running.
 
 use overlua_reflect::__private::ErrorExt;
-use overlua_reflect::{Error, ErrorKind, World};
+use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::Mods;
 use crate::binding::remove_fields;
-use crate::scope::Author;
+use crate::scope::{Account, Author};
 use crate::vm::Part;
 
 impl Mods {
-    /// Looks at the heap's size between calls, and unloads the mod that has filled it.
-    pub(crate) fn review_heap(&self, world: &mut World) {
-        self.environments.meter().review_heap();
+    /// Looks at both heaps between calls, and unloads a mod that has filled one unseen.
+    pub(crate) fn review_memory(&self, world: &mut World) -> Result<()> {
+        self.binder.vm().check(world)?;
+        let meter = self.environments.meter();
+        if let Some(account) = meter.find_copy_hoarder(world)? {
+            self.evict(
+                world,
+                &account,
+                "its copies of Rust values passed the limit on native memory",
+            );
+        }
+        self.binder.vm().check(world)?;
+        meter.review_heap();
         self.unload_hoarder(world);
+        Ok(())
     }
 
-    /// Unloads the mod that has been found to fill the heap, with its script fields. No script may
-    /// be running.
+    /// Unloads the mod that has been found to fill Lua's heap. No script may be running.
     pub(super) fn unload_hoarder(&self, world: &mut World) {
-        if self.changing.get() {
-            return;
+        if !self.changing.get()
+            && let Some(account) = self.environments.meter().take_hoarder()
+        {
+            self.evict(world, &account, "it left Lua's heap nearly full");
         }
+    }
+
+    /// Unloads a mod with its script fields, and reports that.
+    fn evict(&self, world: &mut World, account: &Account, reason: &str) {
         let vm = self.binder.vm();
-        let Some(account) = self.environments.meter().take_hoarder() else { return };
         let Some(name) = account.name().filter(|name| self.find(name).is_ok()) else { return };
         let unloaded = self.unload(world, name);
-        let emptied = vm.check(world).and_then(|()| remove_fields(&self.binder, world, &account));
+        let emptied = vm.check(world).and_then(|()| remove_fields(&self.binder, world, account));
         vm.raw_stack().collect_garbage();
         if let Err(error) = unloaded.and(emptied) {
             vm.warn(format!("while unloading the mod `{name}`: {}", error.message()));
         }
         if self.find(name).is_err() {
-            let message = format!("mod `{name}` is unloaded, as it left Lua's heap nearly full");
+            let message = format!("mod `{name}` is unloaded, as {reason}");
             vm.warn(message.clone());
             let scopes = self.binder.scopes();
             let blame = scopes.blame();

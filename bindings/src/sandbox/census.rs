@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 
-use overlua_reflect::{Handle, Result};
+use overlua_reflect::{Handle, Result, World};
 use rustc_hash::FxHashMap;
 
 use crate::binding::{Binder, FieldMakers};
@@ -47,10 +47,19 @@ struct Census<'a> {
     /// The makers of the fields, if that value is an object.
     fields: Option<&'a FieldMakers>,
     totals: Vec<usize>,
+    /// With a world, the Rust values of views are added up in place of Lua's.
+    world: Option<&'a World>,
+    copies: Vec<usize>,
 }
 
-/// About how many bytes each account holds, by its index. The host's come first.
-pub(super) fn take(binder: &Binder, loader: &Loader, stack: Stack<'_>) -> Result<Vec<usize>> {
+/// About how many bytes each account holds, by its index. The host's come first. These are
+/// bytes of Lua's heap, or with a `world` those of the Rust values that its views own.
+pub(super) fn take(
+    binder: &Binder,
+    loader: &Loader,
+    stack: Stack<'_>,
+    world: Option<&World>,
+) -> Result<Vec<usize>> {
     let vm = binder.vm();
     let pause = CollectorPause::begin(vm);
     let accounts = binder.scopes().accounts().all();
@@ -71,6 +80,7 @@ pub(super) fn take(binder: &Binder, loader: &Loader, stack: Stack<'_>) -> Result
     binder.private_data().each(vm, |module, data| {
         claims.extend(by_module.get(&module).map(|holder| (data.to_pointer().addr(), *holder)));
     })?;
+    let count = accounts.last().map_or(0, |last| last.index()) + 1;
     let census = Census {
         binder,
         claims,
@@ -81,7 +91,9 @@ pub(super) fn take(binder: &Binder, loader: &Loader, stack: Stack<'_>) -> Result
         whole: HOST,
         part: HOST,
         fields: None,
-        totals: vec![0; accounts.last().map_or(0, |last| last.index()) + 1],
+        totals: vec![0; count],
+        world,
+        copies: vec![0; count],
     };
     let mut walk = Walk::start(&pause, stack.of_part(binder.converter()), &[], census, false)?;
     walk.run(&[])?;
@@ -89,7 +101,8 @@ pub(super) fn take(binder: &Binder, loader: &Loader, stack: Stack<'_>) -> Result
         walk.visitor_mut().stage = stage;
         walk.return_to(values)?;
     }
-    Ok(std::mem::take(&mut walk.visitor_mut().totals))
+    let Census { totals, copies, .. } = walk.visitor_mut();
+    Ok(std::mem::take(if world.is_some() { copies } else { totals }))
 }
 
 impl Census<'_> {
@@ -134,6 +147,11 @@ impl Visitor<Converter> for Census<'_> {
             self.binder.classes().field_makers_of(stack.vm(), stack.value(index).ok()?.as_table()?)
         });
         self.totals[holder] += kind.bytes();
+        if let Some(world) = self.world
+            && let Some(node) = stack.part().views().node_at(stack.into(), index)
+        {
+            self.copies[holder] += node.own_size(world);
+        }
         true
     }
 

@@ -6,6 +6,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use overlua_reflect::{Result, World};
+
 use super::{Sandbox, census};
 use crate::binding::Binder;
 use crate::loader::Loader;
@@ -60,7 +62,7 @@ impl HeapLimit {
         self.hard_limit.get().unwrap_or(usize::MAX)
     }
 
-    fn is_hoarder(&self, account: Option<&Rc<Account>>) -> bool {
+    pub(super) fn is_hoarder(&self, account: Option<&Rc<Account>>) -> bool {
         is_same(self.hoarder.borrow().as_ref(), account)
     }
 
@@ -143,6 +145,15 @@ impl HeapLimit {
             .then_some(hoarder)
     }
 
+    /// See [`census::take`].
+    pub(super) fn census(&self, stack: Stack<'_>, world: Option<&World>) -> Result<Vec<usize>> {
+        let take = || census::take(&self.binder, &self.loader, stack, world);
+        let totals = stack.vm().hook().unsampled(take);
+        // The walk's own list is garbage by now.
+        stack.collect_garbage();
+        totals
+    }
+
     /// The mod that holds the most, if that is more than the host holds. Otherwise the host has
     /// filled the heap, and a mod is at fault only once it has grown by as much as is left below the
     /// hard limit. What an unloaded mod has left behind counts as the host's, who keeps it.
@@ -153,11 +164,7 @@ impl HeapLimit {
         bytes: usize,
     ) -> Option<Rc<Account>> {
         let scopes = self.binder.scopes();
-        let take = || census::take(&self.binder, &self.loader, stack);
-        let totals = scopes.vm().hook().unsampled(take);
-        // The walk's own list is garbage by now.
-        stack.collect_garbage();
-        let mut totals = totals.ok()?;
+        let mut totals = self.census(stack, None).ok()?;
         totals[running.map_or(0, |account| account.index())] += bytes;
         let held = |account: &Rc<Account>| totals[account.index()];
         let mut mods = scopes.accounts().all();

@@ -3,13 +3,14 @@
 //! A failure is counted once: when it reaches the host's own call, or when it goes to the handler
 //! of a scope that carries on. One that a script catches is not counted.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{Cause, ErrorExt, ErrorFault, Fault};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::account::LIBRARY_CHUNK;
+use super::recursion::recursing_module;
 use super::{Account, Scopes, Script};
 use crate::vm::{Part, Raised, Trace, is_own_chunk, out_of_memory};
 
@@ -73,6 +74,8 @@ pub(crate) struct Blame {
     supervisor: OnceCell<Weak<dyn Supervisor>>,
     handler: OnceCell<(ErrorHandler, Coverage)>,
     misfit: RefCell<Option<Misfit>>,
+    /// See [`collect_after_stop`](Self::collect_after_stop).
+    must_collect: Cell<bool>,
     /// One of the host's calls, and a stop for each scope that has carried on after one in it.
     stops: RefCell<(u64, Vec<Error>)>,
 }
@@ -88,6 +91,11 @@ pub(crate) fn name_mod(error: Error, name: &str) -> Error {
     // The error of a load goes to whoever asked for it, and is no failure of a running mod.
     error.take_uncounted();
     error
+}
+
+/// Whether memory has run out, and that is nobody's fault yet.
+fn is_unclaimed_exhaustion(error: &Error) -> bool {
+    error.is_caused_by(Cause::OutOfMemory) && *error.fault() == Fault::Unknown
 }
 
 fn show_mod(error: Error, name: &str) -> Error {
@@ -116,13 +124,23 @@ impl Blame {
         self.handler.get().is_some_and(|(_, covered)| owner.is_some() || *covered == Coverage::All)
     }
 
+    /// Has Lua's garbage collected once the stop that is unwinding has come out. The stopped code's
+    /// values would otherwise stay in the free registers of the next function, which would then
+    /// run out of memory in its place.
+    pub(crate) fn collect_after_stop(&self) {
+        self.must_collect.set(true);
+    }
+
     /// The error for what Lua has raised, with its layer, mod and place.
     #[cold]
     #[inline(never)]
     pub(crate) fn explain(&self, scopes: &Scopes, raised: Raised) -> Error {
+        if self.must_collect.take() {
+            scopes.vm.raw_stack().collect_garbage();
+        }
         // An allocation that fails in a Rust function is raised like any other error.
         if let Raised::Error(error, Some(trace)) = &raised
-            && error.is_caused_by(Cause::OutOfMemory)
+            && is_unclaimed_exhaustion(error)
             && let Some(Some(author)) =
                 trace.chunks.iter().find_map(|at| scopes.accounts.author(at))
             && let Some(stop) = self.supervisor().and_then(|it| it.out_of_memory(Some(&author)))
@@ -134,6 +152,8 @@ impl Blame {
             Raised::Stop(error) => error.into_stop(),
             Raised::Error(error, None) => error,
             Raised::Error(error, Some(trace)) => annotate(scopes, error, *trace),
+            // The code that was last seen may be an earlier listener, so a nested call makes no guess.
+            Raised::OutOfMemory if !scopes.vm.is_outermost() => out_of_memory(),
             Raised::OutOfMemory => self.blame_for_memory(None, out_of_memory()),
         }
     }
@@ -185,6 +205,11 @@ impl Blame {
         let Some(layer) = error.layer().filter(|_| is_open).map(str::to_owned) else {
             return error;
         };
+        if error.kind() == ErrorKind::Recursion
+            && let Some(culprit) = recursing_module(scopes, &layer)
+        {
+            return error.replace_layer(culprit.name()).with_fault(Author::from(&culprit).fault());
+        }
         let call = scopes.vm.failures().call();
         let explains = |misfit: &mut Misfit| misfit.call == call && misfit.above.contains(&layer);
         if let Some(Misfit { culprit, cause, .. }) = self.misfit.borrow_mut().take_if(explains) {
@@ -198,7 +223,14 @@ impl Blame {
 
     /// Decides the fault of an error that has ended a function of `author`. A mod answers for all
     /// that it leaves unhandled, except the failures of other mods.
-    pub(crate) fn charge(&self, scopes: &Scopes, error: Error, author: Author<'_>) -> Error {
+    pub(crate) fn charge(&self, scopes: &Scopes, mut error: Error, author: Author<'_>) -> Error {
+        if is_unclaimed_exhaustion(&error)
+            && let Some(account) = scopes.accounts.find(author.owner)
+        {
+            let layer = error.layer().map(str::to_owned);
+            error = self.blame_for_memory(Some(&account), error);
+            error = layer.iter().fold(error, |error, layer| error.in_layer(layer));
+        }
         let error = self.assign(scopes, error);
         let is_authors = match error.fault() {
             Fault::Script { module: None, owner } => {

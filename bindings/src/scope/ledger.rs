@@ -180,6 +180,8 @@ pub(crate) struct NativeMemory {
     /// Picks the copies that are entered. It moves by the golden ratio of its range, so that no
     /// loop keeps step with it.
     lot: Cell<u32>,
+    /// The bytes of the copies that were made while no confined code was running.
+    unpaid: Cell<usize>,
 }
 
 impl NativeMemory {
@@ -205,7 +207,18 @@ impl NativeMemory {
     pub(crate) fn copy_payer(&self, bytes: usize) -> Option<(Payer, usize)> {
         self.lot.set(self.lot.get().wrapping_add(0x9E37_79B9));
         let is_picked = (u64::from(self.lot.get()) * COPY_STRIDE as u64) >> 32 < bytes as u64;
-        Some((is_picked.then(|| self.payer())??, bytes.max(COPY_STRIDE)))
+        let bytes = is_picked.then_some(bytes.max(COPY_STRIDE))?;
+        let payer = self.payer();
+        if payer.is_none() {
+            self.unpaid.set(self.unpaid.get().saturating_add(bytes));
+        }
+        Some((payer?, bytes))
+    }
+
+    /// Whether the copies that nobody has paid for have passed `most` bytes. If so, their count
+    /// starts again.
+    pub(crate) fn take_unpaid(&self, most: usize) -> bool {
+        self.unpaid.get() > most && self.unpaid.take() > 0
     }
 }
 

@@ -11,6 +11,7 @@ mod blame;
 mod ledger;
 mod method;
 mod namespace;
+mod recursion;
 mod script;
 mod size;
 mod stand_ins;

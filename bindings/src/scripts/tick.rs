@@ -40,7 +40,7 @@ impl Scripts {
         time.advance(world, dt, &mut out);
         out.attempt(|| vm.check(world).and_then(|()| world.flush()));
         out.attempt(|| vm.check(world).and_then(|()| world.collect_if_due().map(drop)));
-        out.attempt(|| vm.check(world).map(|()| self.parts.mods.review_heap(world)));
+        out.attempt(|| self.parts.mods.review_memory(world));
         time.close_ended_tasks(world, &mut out);
         drop(tick);
         out.finish()

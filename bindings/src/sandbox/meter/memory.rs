@@ -23,24 +23,38 @@ impl Meter {
         stack: Option<Stack<'_>>,
     ) {
         self.heap.suspect(account);
+        self.binder.scopes().blame().collect_after_stop();
         let limit = self.options.memory;
         self.stop(account, &format!("passed the memory limit of {limit} bytes"), stack);
     }
 
-    /// Stops whoever has filled Lua's heap, and returns true, if their code is running. Otherwise
-    /// they are left for [`take_hoarder`](Self::take_hoarder).
-    pub(super) fn stop_hoarder(
+    /// Looks at the heap's size for a sample. Gives `None` if nothing was due, and otherwise whether
+    /// whoever has filled the heap is being stopped. If their own code is not on top, they are left
+    /// for a later sample, or for [`take_hoarder`](Self::take_hoarder).
+    pub(super) fn check_heap(
         &self,
         stack: Stack<'_>,
         innermost: &Rc<Account>,
         bytes: usize,
-    ) -> bool {
-        let culprit = self.heap.inspect(stack, Some(innermost), bytes);
+    ) -> Option<bool> {
+        let is_spared = self.heap.is_hoarder(Some(innermost)) && !self.is_on_top(stack, innermost);
+        let running = (!is_spared).then_some(innermost);
+        self.heap.is_due(stack, running, bytes).then_some(())?;
+        let culprit = self.heap.inspect(stack, running, bytes);
         stack.vm().hook().take_collected();
-        let running = culprit.and_then(|culprit| {
-            self.find_account(stack, |account| Rc::ptr_eq(&account, &culprit).then_some(account))
+        let culprit = culprit.filter(|culprit| self.is_on_top(stack, culprit));
+        Some(culprit.map(|culprit| self.stop_for_memory(&culprit, Some(stack))).is_some())
+    }
+
+    /// Whether only C functions and trusted scripts lie above an account's code. A stop in another
+    /// mod, or in Overlua's shared Lua, could cut a call of `Super` in two.
+    fn is_on_top(&self, stack: Stack<'_>, account: &Rc<Account>) -> bool {
+        let accounts = self.binder.scopes().accounts();
+        let found = stack.find_any_frame(0, |frame| match accounts.author(frame.chunk) {
+            Some(author) => author.map(|author| Rc::ptr_eq(&author, account)),
+            None => (frame.chunk != b"=[C]").then_some(false),
         });
-        running.map(|culprit| self.stop_for_memory(&culprit, Some(stack))).is_some()
+        found == Some(true)
     }
 
     /// The error for an allocation that has failed in the code of `suspect`, or of the confined code

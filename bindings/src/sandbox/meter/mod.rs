@@ -3,6 +3,7 @@
 //! Each sample is charged to every confined mod on the stack, so a mod also pays for the host's
 //! functions that it calls. A stopped mod stays stopped until the host's call ends.
 
+mod copies;
 mod memory;
 
 use std::cell::{Cell, RefCell, RefMut};
@@ -153,8 +154,20 @@ impl Meter {
         }
         if self.spending(account).stopped.replace(error).is_none() {
             self.allowance().count_stop(account);
+            self.refund_others(stack.unwrap_or_else(|| self.binder.vm().raw_stack()), account);
         }
         self.rethrow_stop(account);
+    }
+
+    /// Gives the other accounts on the stack a new budget, as they have been paying for `culprit`.
+    fn refund_others(&self, stack: Stack<'_>, culprit: &Rc<Account>) {
+        self.find_account(stack, |account| {
+            if !Rc::ptr_eq(&account, culprit) {
+                let mut spending = self.spending(&account);
+                (spending.steps, spending.since) = (0, None);
+            }
+            None::<()>
+        });
     }
 
     /// Charges `steps` to each confined account on the stack. Gives the first that is over a limit,
@@ -206,13 +219,7 @@ impl Meter {
             |account: &Account| self.is_confined(account) && self.spending(account).streak > enough;
         let culprit = self.find_account(stack, |account| has_stayed(&account).then_some(account));
         let culprit = culprit.unwrap_or(spender);
-        self.find_account(stack, |account| {
-            if !Rc::ptr_eq(&account, &culprit) {
-                let mut spending = self.spending(&account);
-                (spending.steps, spending.since) = (0, None);
-            }
-            None::<()>
-        });
+        self.refund_others(stack, &culprit);
         let cause = if is_late {
             format!("ran for more than {:?} in one call", self.options.time)
         } else if budget < self.options.instructions {
@@ -319,12 +326,12 @@ impl Sampler for Meter {
             self.stop(&innermost, "nested its calls too deeply", Some(stack));
             return true;
         }
-        let was_full = self.heap.is_due(stack, Some(&innermost), bytes);
-        if was_full && self.stop_hoarder(stack, &innermost, bytes) {
+        let inspection = self.check_heap(stack, &innermost, bytes);
+        if inspection == Some(true) {
             return true;
         }
         let steps = steps.saturating_add((bytes / BYTES_PER_STEP) as u64);
-        let overrun = self.charge(stack, steps, has_collected || was_full);
+        let overrun = self.charge(stack, steps, has_collected || inspection.is_some());
         overrun
             .map(|(spender, is_late, streak)| self.stop_culprit(stack, spender, is_late, streak))
             .is_some()

@@ -215,3 +215,26 @@ fn what_others_keep_in_the_same_list_does_not_count() {
         game.world.get_mut(bell).unwrap().names.truncate(400);
     }
 }
+
+#[test]
+fn a_mod_that_hoards_its_arguments_is_unloaded() {
+    let mut game = native();
+    game.exec(
+        "local kept = {} bell.on_chord:Add(nil, function(_, chord) kept[#kept + 1] = chord end)",
+    );
+    let listen = |body: &str| {
+        format!("local kept = {{}} bell.on_chord:Add(nil, function(_, chord) {body} end)")
+    };
+    game.run("last", &listen("kept[1] = chord")).unwrap();
+    game.run("all", &listen("kept[#kept + 1] = chord")).unwrap();
+    let bell = bell(&mut game);
+    let event = game.world.get(bell).unwrap().on_chord.clone();
+    let warned = warnings(|| {
+        for _ in 0..40 {
+            event.broadcast(&mut game.world, (vec![vec![0; 2500]],)).unwrap();
+            play(&mut game, 1);
+        }
+    });
+    assert_eq!(names(&game.scripts.mods()), ["last", "tidy"]);
+    assert!(warned.len() == 1 && warned[0].contains("`all` is unloaded"), "{warned:?}");
+}

@@ -2,6 +2,7 @@
 
 mod allowance;
 mod blame;
+mod careless;
 mod carrying_on;
 mod files;
 mod host_hooks;
@@ -38,6 +39,8 @@ struct Bell {
     counts: BTreeMap<String, i32>,
     #[property]
     motto: String,
+    #[property]
+    on_chord: Event<(Vec<Vec<i32>>,)>,
 }
 
 #[derive(Clone, Reflect)]

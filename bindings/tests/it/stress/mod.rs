@@ -8,7 +8,7 @@ mod sequences;
 mod zoo;
 
 /// `quick`, times the factor in the environment.
-fn rounds(quick: u64) -> u64 {
+pub fn rounds(quick: u64) -> u64 {
     let factor =
         std::env::var("OVERLUA_STRESS").map_or(1.0, |factor| factor.parse::<f64>().unwrap());
     (quick as f64 * factor).ceil() as u64
