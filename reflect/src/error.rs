@@ -202,6 +202,8 @@ impl Error {
 pub enum Cause {
     /// One of Lua's allocations has failed.
     OutOfMemory,
+    /// Lua's stack has overflowed.
+    StackOverflow,
     /// A value that is required is nil.
     MissingValue,
     /// Lua text stops in the middle of an expression or a statement.

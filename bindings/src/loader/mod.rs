@@ -235,7 +235,18 @@ impl Loader {
 
     fn compile_file(&self, module: &Module, text: &[u8]) -> Result<Function> {
         let scope = module.script().scope().ok_or_else(unloaded)?;
-        let compiled = scope.compile(self.binder.vm(), &module.script().chunk(), text);
+        let compile = |text: &[u8]| scope.compile(self.binder.vm(), &module.script().chunk(), text);
+        let is_overridable = |name: &[u8]| {
+            let mut functions =
+                self.binder.registry().classes().flat_map(|class| class.functions());
+            functions
+                .any(|function| function.is_overridable() && function.name().as_bytes() == name)
+        };
+        // Syntax errors are then about what was written, and the rewrite sees only valid text.
+        let compiled = compile(text).and_then(|plain| {
+            crate::vm::backend::keep_self_calls(text, is_overridable)
+                .map_or(Ok(plain), |text| compile(&text))
+        });
         compiled.map_err(|error| error.in_layer(module.name()))
     }
 

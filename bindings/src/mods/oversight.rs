@@ -90,10 +90,13 @@ impl Mods {
         Layers::of(world).readmit(world, None, module.clone())
     }
 
-    /// Suspends or resumes a module, and every layer that has it in it. No hook runs.
+    /// Suspends or resumes a module, and every layer that has it in it.
     fn set_suspended(&self, world: &mut World, name: &str, is_suspended: bool) {
         let named = self.binder.modules().into_iter().filter(|module| module.name() == name);
         named.for_each(|module| module.set_suspended(is_suspended));
+        if let Err(error) = Layers::of(world).finish_refresh(world) {
+            self.binder.vm().warn(error.message().to_owned());
+        }
         for placement in placements(world, true) {
             if placement.module.lineage().any(|module| module.name() == name) {
                 let is_held = placement.module.lineage().any(|link| link.script().is_suspended());

@@ -358,6 +358,7 @@ impl Blame {
 }
 
 fn annotate(scopes: &Scopes, error: Error, trace: Trace) -> Error {
+    let is_overflow = error.traceback().is_none() && error.is_caused_by(Cause::StackOverflow);
     let mut error = relocate(error, trace.place.as_deref());
     let author = trace.chunks.iter().find_map(|chunk| scopes.accounts.author(chunk)).flatten();
     if let Some(name) = author.as_ref().and_then(|account| account.name())
@@ -376,9 +377,22 @@ fn annotate(scopes: &Scopes, error: Error, trace: Trace) -> Error {
     let chunks = trace.chunks.iter().filter(|chunk| !is_own_chunk(chunk));
     let mut scripts = chunks.filter_map(|chunk| scopes.scripts.by_chunk(chunk));
     if let Some(layer) = scripts.find(|script| script.is_layer()) {
+        if is_overflow {
+            error = explain_overflow(trace.place.as_deref().unwrap_or(layer.path()));
+        }
         error = error.in_layer(layer.name());
     }
     error.with_traceback(trace.traceback)
+}
+
+/// The error for an overflow of Lua's stack within a layer. Lua's own may have no place, or that of
+/// one of Overlua's wrappers.
+fn explain_overflow(place: &str) -> Error {
+    let message = format!(
+        "{place}: stack overflow; an override that calls its own function, as in `self:f()`, \
+         probably means `M.Super.f(self)`"
+    );
+    Error::new(ErrorKind::Recursion, message).showing_place(place)
 }
 
 /// Whether Lua itself has raised an error, which has not passed through Rust since.

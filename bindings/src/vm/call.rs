@@ -100,9 +100,13 @@ unsafe extern "C-unwind" fn note_trace(state: *mut lua_State) -> c_int {
         let stack = Stack::new(from_upvalue::<Vm>(state, 1), state);
         let table_text = has_text.then(|| stack.text(stack.top())).flatten();
         // Without memory for a traceback the error goes on as it is. LuaJIT would replace it.
-        let pushed =
-            stack.protect(0, |state| ffi::luaL_traceback(state, state, std::ptr::null(), 2));
-        let traceback = pushed.ok().and_then(|()| stack.text(stack.top()));
+        let traceback = if stack.is_very_deep() {
+            Some(stack.short_traceback())
+        } else {
+            let pushed =
+                stack.protect(0, |state| ffi::luaL_traceback(state, state, std::ptr::null(), 2));
+            pushed.ok().and_then(|()| stack.text(stack.top()))
+        };
         stack.vm().failures.set_trace(traceback.map(|text| Trace::new(stack, &text, table_text)));
         ffi::lua_settop(state, 1);
     }

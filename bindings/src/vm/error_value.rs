@@ -127,7 +127,7 @@ pub(super) fn from_text(text: &str) -> Error {
             Error::new(ErrorKind::Recursion, format!("stack overflow: {text}"))
         }
         cause if cause.trim_start_matches("C ").starts_with("stack overflow") => {
-            with_place(ErrorKind::Recursion, text)
+            with_place(ErrorKind::Recursion, text).because(Cause::StackOverflow)
         }
         _ => with_place(ErrorKind::Script, text),
     }

@@ -159,6 +159,13 @@ impl<P: Part> Stack<'_, P> {
         unsafe { ffi::lua_getstack(self.state(), MOST_LEVELS, &mut std::mem::zeroed()) != 0 }
     }
 
+    /// Whether the stack is too deep for Lua's own traceback, which walks all of it some sixty times.
+    pub(super) fn is_very_deep(self) -> bool {
+        const DEEP: c_int = 2000;
+        // SAFETY: a zeroed record is valid, and the call does not raise.
+        unsafe { ffi::lua_getstack(self.state(), DEEP, &mut std::mem::zeroed()) != 0 }
+    }
+
     /// The file and line of the calling script function.
     pub(crate) fn calling_place(self) -> Option<String> {
         self.find_frame(|frame| Some(frame.place()))

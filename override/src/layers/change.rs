@@ -309,6 +309,7 @@ impl<'a> Run<'a> {
     /// Swaps the tables, and returns the edit that would swap them back.
     fn commit(&self, world: &World, edit: Option<&Edit>) -> Option<Edit> {
         let Some(edit) = edit else {
+            self.layers.is_stale.set(false);
             self.tables(world, None).iter().for_each(|table| self.follow_sources(table));
             return None;
         };
@@ -377,8 +378,15 @@ impl Layers {
     /// objects only if a source joins or leaves them.
     pub fn refresh(&self, world: &mut World) -> Result<()> {
         let mut run = Run::new(self);
+        self.is_stale.set(true);
         run.change(world, None, None);
         run.finish()
+    }
+
+    /// Completes the refresh whose leave hooks are running, if there is one. This must come before
+    /// [`adjust`](Self::adjust) from such a hook, which would follow the new parents with no hook.
+    pub fn finish_refresh(&self, world: &mut World) -> Result<()> {
+        if self.is_stale.get() { self.refresh(world) } else { Ok(()) }
     }
 }
 

@@ -201,8 +201,9 @@ impl Layer {
         layers.readmit(world, None, source)
     }
 
-    fn set_suspended(&self, world: &World, suspended: bool) -> Result<()> {
+    fn set_suspended(&self, world: &mut World, suspended: bool) -> Result<()> {
         self.check_world(world)?;
+        let refreshed = Layers::of(world).finish_refresh(world);
         if let Target::Object(object) = self.target {
             world.object(object)?;
         }
@@ -211,7 +212,7 @@ impl Layer {
             return Err(Error::new(ErrorKind::Invalid, message));
         };
         layers.adjust(world, self.target, self.kind, self.source, |to| to.suspended = suspended);
-        Ok(())
+        refreshed
     }
 
     fn check_world(&self, world: &World) -> Result<()> {

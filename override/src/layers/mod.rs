@@ -104,6 +104,8 @@ pub struct Layers {
     sweep_at: Cell<usize>,
     /// Sources that are leaving a class right now, and so must not enter its new objects.
     pub(crate) departing: RefCell<Vec<(usize, SourceId)>>,
+    /// Whether sources have changed their parents, and a refresh has yet to rebuild the tables.
+    is_stale: Cell<bool>,
     counter: Cell<u64>,
     watcher: RefCell<Option<Weak<dyn Watcher>>>,
 }
@@ -121,6 +123,7 @@ impl Layers {
                 tables: RefCell::default(),
                 sweep_at: Cell::new(FEWEST_KEPT_TABLES),
                 departing: RefCell::default(),
+                is_stale: Cell::new(false),
                 counter: Cell::new(0),
                 watcher: RefCell::new(None),
             });

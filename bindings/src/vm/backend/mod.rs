@@ -14,12 +14,16 @@ cfg_select! {
     }
 }
 
+mod self_calls;
 #[cfg(any(feature = "luajit", test))]
 mod tail_calls;
+mod tokens;
 
 use mlua::chunk::ChunkMode;
 use mlua::{Function, Lua, LuaOptions, StdLib, Table, Value, ffi};
 use overlua_reflect::Result;
+
+pub(crate) use self_calls::keep_self_calls;
 
 use super::OrError;
 

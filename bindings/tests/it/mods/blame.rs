@@ -153,6 +153,21 @@ fn listeners_timers_and_tasks_are_timed() {
 }
 
 #[test]
+fn an_override_that_calls_itself_overflows_with_a_place_and_a_hint() {
+    let mut game = Game::new();
+    // Large frames fill the stack sooner.
+    let locals = format!("local {}_", "_, ".repeat(150));
+    game.write("p", &module(&format!("function M:armor() {locals} return self:armor() end")));
+    let layer = game.patch::<Actor>("p");
+    says(game.armor(), &["p.lua:2: stack overflow", "`M.Super.f(self)`"]);
+    layer.restore(&mut game.world).unwrap();
+    game.add_armor("a", &format!("{locals} return self:armor() + 1"));
+    game.load_all();
+    let error = game.fails("actor:armor()", &["a:patch.lua:1: stack overflow", "Super"]);
+    assert_eq!((error.kind(), error.mod_name()), (overlua::ErrorKind::Recursion, Some("a")));
+}
+
+#[test]
 fn a_layer_leaves_even_if_its_deinitialize_spawns_its_class() {
     let splits = module("function M:Deinitialize() Spawn(Native.Actor) Spawn(Native.Actor) end");
     let mut game = Game::new();

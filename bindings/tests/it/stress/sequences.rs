@@ -1,4 +1,4 @@
-//! Random sequences of changes, also from inside overrides, against the model.
+//! Random sequences of changes, also from inside overrides and hooks, against the model.
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
@@ -9,7 +9,7 @@ use fastrand::Rng;
 use overlua::MemorySource;
 use overlua::prelude::*;
 
-use super::model::{CLASSES, MODULES, Model, Module, On, Place};
+use super::model::{self, CLASSES, MODULES, Model, Module, On, Place};
 use crate::host::{Actor, ActorFunctions, Host};
 
 const STEPS: usize = 60;
@@ -25,6 +25,8 @@ struct Run {
     entered: RefCell<BTreeSet<(u64, usize)>>,
     /// The module whose next `trail` makes a change before it calls `Super`.
     armed: Cell<Option<usize>>,
+    /// How many more changes `Deinitialize` hooks may make in this step.
+    crowd: Cell<usize>,
 }
 
 #[derive(Class)]
@@ -34,12 +36,19 @@ struct Driver;
 impl Driver {
     #[function]
     fn hook(world: &mut World, object: Handle, module: usize, enters: bool) -> Result<()> {
-        let (mut entered, pair) =
-            (world.resource::<Rc<Run>>()?.entered.borrow_mut(), (object.id(), module));
+        let run = world.resource::<Rc<Run>>()?.clone();
+        let pair = (object.id(), module);
+        let mut entered = run.entered.borrow_mut();
         assert!(
             if enters { entered.insert(pair) } else { entered.remove(&pair) },
             "a hook ran twice"
         );
+        drop(entered);
+        while !enters && run.crowd.get() > 0 && run.pick(3) > 0 {
+            run.crowd.set(run.crowd.get() - 1);
+            // A spawn, a bind, a patch, or a restore or suspension.
+            run.make_change(world, run.pick(10), true);
+        }
         Ok(())
     }
 
@@ -91,9 +100,13 @@ impl Run {
     }
 
     fn change(&self, world: &mut World, in_call: bool) {
+        self.make_change(world, self.pick(12), in_call);
+    }
+
+    fn make_change(&self, world: &mut World, kind: usize, in_call: bool) {
         let (scripts, module) = (Scripts::of(world).unwrap(), self.pick(MODULES));
         let name = format!("m{module}");
-        match (self.pick(12), self.live_object()) {
+        match (kind, self.live_object()) {
             (0 | 1, _) | (_, None) => self.spawn(world, Some(module).filter(|_| self.pick(2) == 0)),
             (2..=6, Some(object)) => {
                 let on = [On::Class(self.pick(3)), On::Object(object)][self.pick(2)];
@@ -150,18 +163,24 @@ impl Run {
         let count = self.layers.borrow().len();
         let index = count.saturating_sub(1 + self.pick(8));
         let Some(Some(layer)) = self.layers.borrow().get(index).cloned() else { return };
-        let mut expected = self.model.borrow().layers[index];
+        let expected = self.model.borrow().layers[index];
         assert_eq!(layer.is_installed(world), expected.installed);
         if self.pick(2) == 0 {
             layer.restore(world).unwrap();
-            expected.installed = false;
-        } else {
-            expected.suspended = self.pick(2) == 0;
-            let outcome =
-                if expected.suspended { layer.suspend(world) } else { layer.resume(world) };
-            assert_eq!(outcome.is_ok(), expected.installed);
+            // That also takes off the same layer, if a hook has put it back meanwhile.
+            let is_same = |other: &&mut model::Layer| {
+                (other.on, other.module, other.priority.is_some())
+                    == (expected.on, expected.module, expected.priority.is_some())
+            };
+            let mut model = self.model.borrow_mut();
+            let same = model.layers.iter_mut().filter(|_| expected.installed).filter(is_same);
+            return same.for_each(|other| other.installed = false);
         }
-        self.model.borrow_mut().layers[index] = expected;
+        let suspended = self.pick(2) == 0;
+        let outcome = if suspended { layer.suspend(world) } else { layer.resume(world) };
+        let expected = &mut self.model.borrow_mut().layers[index];
+        assert_eq!(outcome.is_ok(), expected.installed);
+        expected.suspended = suspended;
     }
 
     /// Calls `trail`, and has one of its layers make a change on the way down.
@@ -201,7 +220,8 @@ impl Run {
     }
 }
 
-fn play(seed: u64) {
+/// `crowd` is how many changes the hooks of leaving layers may make in each step.
+fn play(seed: u64, crowd: usize) {
     let mut host = Host::with(|registry| registry.register::<Driver>().map(drop), &[]);
     let run = Rc::new(Run {
         rng: RefCell::new(Rng::with_seed(seed)),
@@ -211,11 +231,13 @@ fn play(seed: u64) {
         layers: RefCell::default(),
         entered: RefCell::default(),
         armed: Cell::new(None),
+        crowd: Cell::new(0),
     });
     (0..MODULES).for_each(|module| run.rewrite(module, false));
     host.world.insert_resource(run.clone());
     for _ in 0..STEPS {
-        match run.live_object().filter(|_| run.pick(3) == 0) {
+        run.crowd.set(crowd);
+        match run.live_object().filter(|_| crowd == 0 && run.pick(3) == 0) {
             Some(object) => run.change_within_a_call(&mut host, object),
             None => run.change(&mut host.world, false),
         }
@@ -226,6 +248,13 @@ fn play(seed: u64) {
 #[test]
 fn random_changes_give_the_order_and_the_hooks_of_the_model() {
     for seed in 0..super::rounds(60) {
-        assert!(std::panic::catch_unwind(|| play(seed)).is_ok(), "seed {seed}");
+        assert!(std::panic::catch_unwind(|| play(seed, 0)).is_ok(), "seed {seed}");
+    }
+}
+
+#[test]
+fn so_do_changes_that_hooks_make_while_a_layer_is_leaving() {
+    for seed in 0..super::rounds(30) {
+        assert!(std::panic::catch_unwind(|| play(seed, 4)).is_ok(), "seed {seed}");
     }
 }
