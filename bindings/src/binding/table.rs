@@ -35,7 +35,8 @@ pub(super) fn install_members(binder: &Binder, module: &Rc<Module>) -> Result<()
         _ = module.provided.set(vm.anchor(provided)?);
         _ = module.links.set(links);
     }
-    if let (None, Some(provided)) = (vm.metatable(&table)?, module.provided.get()) {
+    let own = binder.scopes().stand_ins().visible_metatable(vm, &table)?;
+    if let (None, Some(provided)) = (own, module.provided.get()) {
         inherit(vm, module)?;
         let weak = Rc::downgrade(module);
         let assign =

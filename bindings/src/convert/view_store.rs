@@ -68,6 +68,11 @@ impl ViewStore {
         self.tables.get().expect("`install` runs before any value crosses")
     }
 
+    /// The metatable of every view.
+    pub(crate) fn metatable(&self) -> &Anchor {
+        &self.tables().metatable
+    }
+
     /// The metatable of lists that cross as plain tables.
     pub(crate) fn plain_list_metatable(&self) -> &Anchor {
         &self.tables().plain_list

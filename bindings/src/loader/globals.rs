@@ -6,14 +6,18 @@ use mlua::{Function, Value};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
+use super::package::{self, Entries};
 use super::{LIBRARY_NAME, Loader, circle};
 use crate::binding::find_dynamic_members;
 use crate::calls::{Call, define};
 use crate::scope::{Scope, unloaded};
+use crate::source::dotted;
+use crate::vm::Part;
 
 /// Defines `require` and `Class` in a scope's globals.
 pub(crate) fn define_globals(loader: &Rc<Loader>, scope: &Rc<Scope>) -> Result<()> {
     let converter = loader.binder.converter();
+    package::open(loader.binder.vm(), scope)?;
     let fallback = scope.globals().raw_get::<Option<Function>>("require").ok().flatten();
     let (this, weak) = (loader.clone(), Rc::downgrade(scope));
     define(converter, scope.globals(), "require", move |call, world| {
@@ -31,17 +35,44 @@ fn require(
     call: &Call<'_>,
     world: &mut World,
 ) -> Result<()> {
-    let name: String = call.argument(0, "require: the module", world)?;
+    let spelling: String = call.argument(0, "require: the module", world)?;
+    let name = dotted(&spelling);
+    let entries = Entries::of(scope, &name).ok_or_else(unloaded)?.spelled(&spelling);
+    if let Some(value) = entries.given()? {
+        return call.give_value(value);
+    }
+    if entries.is_cleared()? {
+        entries.clear()?;
+        loader.forget_cleared(scope, &name)?;
+    }
+    if let Some(Value::Function(load)) = entries.preload()? {
+        let mut results = call.converter().call(world, &load, (spelling.as_str(), ":preload:"))?;
+        let value = match results.pop_front() {
+            None | Some(Value::Nil) => entries.loaded()?.unwrap_or(Value::Boolean(true)),
+            Some(value) => value,
+        };
+        entries.keep(&value)?;
+        return call.give_value(value);
+    }
     let missing = match loader.try_require(world, scope, &name)? {
-        Ok(module) => return call.give_value(module.value_for(scope)?),
+        Ok(module) => {
+            let value = module.value_for(scope)?;
+            if module.script().is_of(scope) {
+                entries.show(&value)?;
+            }
+            return call.give_value(value);
+        }
         Err(missing) => missing,
     };
+    if let Some(value) = entries.loaded()? {
+        return call.give_value(value);
+    }
     // Lua's `require` tells that it has found nothing only in the text of its error.
     let has_found_nothing =
-        |error: &Error| error.message().contains(&format!("module '{name}' not found"));
+        |error: &Error| error.message().contains(&format!("module '{spelling}' not found"));
     let is_library = name == LIBRARY_NAME;
     let fallback = fallback.filter(|_| !is_library || scope.name().is_none());
-    match fallback.map(|require| call.converter().call(world, require, name.as_str())) {
+    match fallback.map(|require| call.converter().call(world, require, spelling.as_str())) {
         Some(Ok(mut values)) => call.give_value(values.pop_front().unwrap_or(Value::Nil)),
         Some(Err(error)) if !has_found_nothing(&error) => Err(error),
         _ if is_library => call.give_value(loader.library().of(call.converter(), scope)?),
@@ -63,7 +94,7 @@ fn class(loader: &Loader, call: &Call<'_>, world: &mut World) -> Result<()> {
     if call.scopes().calling().name().is_some_and(|caller| !scope.trusts(caller)) {
         return Err(invalid("`Class()` starts a module, so it belongs in that module's own file"));
     }
-    let parent = parent.map(|name| loader.require(world, &scope, &name)).transpose()?;
+    let parent = parent.map(|name| loader.require(world, &scope, &dotted(&name))).transpose()?;
     if let Some(parent) = &parent {
         let above: Vec<_> = parent.lineage().take_while(|link| link.id() != module.id()).collect();
         if above.len() < parent.lineage().count() {

@@ -4,6 +4,7 @@
 mod globals;
 mod library;
 mod namespaces;
+mod package;
 mod reload;
 mod texts;
 
@@ -23,6 +24,7 @@ pub(crate) use namespaces::Namespaces;
 pub(crate) use reload::reload;
 pub(crate) use reload::reload_named;
 
+use self::package::Entries;
 use self::texts::TextPatches;
 use crate::binding::{Binder, Module, find_dynamic_members};
 use crate::scope::{Origin, Scope, Started, Transaction, unloaded};
@@ -159,7 +161,26 @@ impl Loader {
             }
         };
         self.namespaces.insert(&scope, name, module.clone());
+        // Without memory for the entry the module has loaded all the same, and `require` tries again.
+        _ = package::show(&module);
         Ok(Ok(module))
+    }
+
+    /// Forgets a module that a script has removed from `package.loaded`, so that its file runs again.
+    fn forget_cleared(&self, scope: &Rc<Scope>, name: &str) -> Result<()> {
+        let (scope, name) = self.binder.scopes().resolve(scope, name)?;
+        let Some(module) = self.namespaces.get(&scope, name) else { return Ok(()) };
+        if module.script().is_layer() {
+            package::show(&module)?;
+            let message = format!(
+                "`{}` has been laid over objects, so removing it from `package.loaded` cannot run \
+                 its file again; have the host reload it",
+                module.name()
+            );
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        self.namespaces.remove(&module);
+        Ok(())
     }
 
     fn refuse_circle(&self, name: &str) -> Result<()> {
@@ -229,6 +250,7 @@ impl Loader {
         for link in module.lineage().filter(|link| link.id() > first && !used.contains(&link.id()))
         {
             self.namespaces.remove(&link);
+            _ = package::hide(&link);
             subscriptions.end_since(first, |waiting| waiting.was(Started::WithScript(link.id())));
         }
     }
@@ -260,6 +282,8 @@ impl Loader {
     ) -> Result<()> {
         let scopes = self.binder.scopes();
         let file = self.compile_file(module, text)?;
+        let scope = module.script().scope().ok_or_else(unloaded)?;
+        let entries = Entries::of(&scope, module.name()).map(Entries::set_aside).transpose()?;
         scopes.scripts().claim_chunk(module.script());
         self.running.borrow_mut().push(RunningFile { module: module.clone(), old_table });
         let _guards = (EndRun(self), module.begin_run());
@@ -270,7 +294,11 @@ impl Loader {
                 let run = || self.binder.converter().call(world, &file, module.name());
                 let returned = scopes.subscriptions().within(Origin::File(module.id()), run);
                 let mut returned = returned.map_err(|error| error.in_layer(module.name()))?;
-                module.finish_run(returned.pop_front().unwrap_or(Value::Nil), text)
+                let value = match (returned.pop_front(), &entries) {
+                    (None | Some(Value::Nil), Some(entries)) => entries.own_entry()?,
+                    (value, _) => value,
+                };
+                module.finish_run(value.unwrap_or(Value::Nil), text)
             },
         )?;
         self.files_run.set(self.files_run.get() + 1);

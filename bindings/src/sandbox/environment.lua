@@ -5,14 +5,15 @@ local tools = ...
 local env, host, libraries, access = tools.env, tools.host, tools.libraries, tools.stand_ins
 ---@type fun(steps: number), (fun(error: any): boolean), fun(value: any): boolean
 local charge, must_stop, is_object = tools.charge, tools.must_stop, tools.is_object
-local stand_in, originals, stand_ins = access.stand_in, access.originals, access.stand_ins
+local standard, stand_in, originals = tools.standard, access.stand_in, access.originals
+local front, raw, diverted = standard.front, standard.raw, standard.diverted
 
 local globals = _G
 local collectgarbage, error, next, pcall = collectgarbage, error, next, pcall
 local load = tools.jit_load or load
-local rawget, rawlen, rawset, select, type = rawget, rawlen, rawset, select, type
-local getmetatable, setmetatable, xpcall = getmetatable, setmetatable, xpcall
-local concat, print = table.concat, env.print
+local rawequal, rawget, select, type, xpcall = rawequal, raw.rawget, select, type, xpcall
+local getmetatable = diverted.getmetatable
+local concat, find, print = table.concat, string.find, env.print
 
 local PRINT_STEPS = 1000
 
@@ -28,10 +29,31 @@ local WITHHELD = {
 for _, name in next, HARMLESS do
   env[name] = globals[name]
 end
+libraries.debug = { getinfo = tools.debug.getinfo, traceback = tools.debug.traceback }
 for name, library in next, libraries do
   env[name] = library
 end
 env._G = env
+env.next, env.rawget, env.rawlen = diverted.next, diverted.rawget, diverted.rawlen
+
+env.package = {
+  config = "/\n;\n?\n!\n-\n",
+  cpath = "",
+  path = "?.lua;?/init.lua",
+  loaded = { _G = env },
+  preload = {},
+}
+env.package.loaded.package = env.package
+for name, library in next, libraries do
+  env.package.loaded[name] = library
+end
+
+---@type overlua.Reader
+local reader = {
+  replacements = access.new_weak_keys(),
+  bind = tools.bind,
+  strings = tools.new_string_metatable(libraries.string),
+}
 
 ---Passes on the outcome of a protected call, unless it must not be caught.
 ---@param ok boolean
@@ -50,7 +72,7 @@ function env.pcall(...) return settle(pcall(...)) end
 ---@param handler function
 ---@param ... any
 function env.xpcall(body, handler, ...)
-  if type(handler) ~= "function" then return xpcall(body, handler) end
+  if type(handler) ~= "function" then return xpcall(body, handler, ...) end
   ---@param problem any
   local function guarded(problem)
     if must_stop(problem) then return problem end
@@ -94,130 +116,133 @@ function env.collectgarbage(option)
   error("sandboxed code cannot control the collector", 2)
 end
 
----The chunk's name is fixed, since that says whose code it is.
----@param chunk string|fun(): string?
----@param ... any a name and a mode, which are not used, and an environment
----@return function? chunk
+---@param read fun(): any
+---@return string? text
 ---@return string? problem
-function env.load(chunk, ...)
-  if type(chunk) == "function" then
-    local pieces = {}
-    repeat
-      local piece = chunk() or ""
-      pieces[#pieces + 1] = piece
-    until piece == ""
-    chunk = concat(pieces)
+local function read_all(read)
+  local pieces = {}
+  while true do
+    local piece = read()
+    if piece == nil or piece == "" then return concat(pieces) end
+    if type(piece) ~= "string" and type(piece) ~= "number" then
+      return nil, "reader function must return a string"
+    end
+    pieces[#pieces + 1] = piece
   end
-  if type(chunk) ~= "string" then error("bad argument #1 to 'load' (string expected)", 2) end
+end
+
+---The chunk's name is fixed, since that says whose code it is.
+---@param chunk any text, or a function that gives it in pieces
+---@param ... any a name, which is not used, a mode and an environment
+---@return function? chunk
+---@return any problem
+function env.load(chunk, ...)
+  local kind, _, mode = type(chunk), ...
+  if kind == "function" then
+    local ok, text, problem = settle(pcall(read_all, chunk))
+    if not ok then return nil, text end
+    if not text then return nil, problem end
+    chunk = text
+  elseif kind == "number" then
+    chunk = chunk .. ""
+  elseif kind ~= "string" then
+    error("bad argument #1 to 'load' (function expected, got " .. kind .. ")", 2)
+  end
+  if type(mode) == "string" and not find(mode, "t", 1, true) then
+    return nil, "attempt to load a text chunk (mode is '" .. mode .. "')"
+  end
   charge(#chunk)
   if select("#", ...) < 3 then return load(chunk, tools.chunk_name, "t", env) end
   return load(chunk, tools.chunk_name, "t", (select(3, ...)))
 end
 
----What `require` falls back on.
----@param name string
----@return table
-function env.require(name)
-  return libraries[name] or error("module '" .. name .. "' not found", 0)
-end
+---The metatables that this scope has set.
+---@type table<table, boolean>
+local own = access.new_weak_keys()
 
----The metatables that this scope has set, each with what it has asked to set.
----@type table<table, table>
-local own = setmetatable({}, { __mode = "k" })
----@type table<table, table>
-local likenesses = setmetatable({}, { __mode = "k" })
-local string_metatable = { __index = libraries.string }
-
----@param value any
+---@param ... any
 ---@return any
-function env.getmetatable(value)
-  if type(value) == "string" then return string_metatable end
-  return own[getmetatable(value)] or access.getmetatable(value)
+function env.getmetatable(...)
+  if select("#", ...) == 0 then error("bad argument #1 to 'getmetatable' (value expected)", 2) end
+  if type((...)) == "string" then return reader.strings end
+  local metatable = getmetatable(...)
+  if metatable == nil or own[metatable] and not originals[...] then return metatable end
+  if own[standard.raw_metatable((...))] then return metatable end
+  return (stand_in(metatable, reader))
 end
 
----A `__gc` that is added later has no effect, since Lua looks for it only here.
----@param value table
----@param metatable table?
----@return table
-function env.setmetatable(value, metatable)
-  if type(metatable) == "table" then
-    local asked = metatable
-    if originals[asked] then
-      metatable = likenesses[asked] or access.metatable_like(asked)
-      likenesses[asked] = metatable
-    end
-    if rawget(metatable, "__gc") ~= nil then error("sandboxed code cannot use `__gc`", 2) end
-    own[metatable] = asked
+-- A `__gc` that is added later has no effect, since Lua looks for it only here.
+env.setmetatable = front(diverted.setmetatable, function(...)
+  local value, metatable = ...
+  if type(metatable) ~= "table" then return ... end
+  if originals[metatable] then
+    metatable = access.metatable_like(metatable)
+  else
+    own[metatable] = true
   end
-  return (setmetatable(value, metatable))
-end
+  if rawget(metatable, "__gc") ~= nil then error("sandboxed code cannot use `__gc`", 3) end
+  return value, metatable
+end)
 
----@param value table
----@param ... any a key and a value
----@return table
-function env.rawset(value, ...)
-  if originals[value] or is_object(value) then
-    error("sandboxed code cannot `rawset` an object, or a table of the host or another mod", 2)
+env.rawset = front(diverted.rawset, function(...)
+  if originals[(...)] or is_object((...)) then
+    error("sandboxed code cannot `rawset` an object, or a table of the host or another mod", 3)
   end
-  return (rawset(value, ...))
-end
-
----@param value table
----@param key any
----@return any
-function env.rawget(value, key)
-    return (originals[value] and access.rawget or rawget)(value, key)
-end
-
----@param value table
----@param key any
----@return any key
----@return any value
-function env.next(value, key) return (originals[value] and access.next or next)(value, key) end
-
----@param value table|string
----@return integer
-function env.rawlen(value) return (rawlen(originals[value] or value)) end
+  return ...
+end)
 
 -- A host's global may hold a standard function or library under another name.
 local withheld = {}
+local is_replaced = access.is_replaced
 
 ---@param original any
 ---@param replacement any
 local function replace(original, replacement)
   if type(original) == "function" or type(original) == "table" then
-    stand_ins[original] = replacement or false
+    reader.replacements[original] = replacement or false
+    is_replaced[original] = is_replaced[original] or not rawequal(original, replacement)
   end
 end
 
-for _, name in next, WITHHELD do
-  local original = rawget(globals, name)
-  withheld[name] = true
-  replace(original, nil)
-  for _, member in next, type(original) == "table" and original or {} do
-    replace(member, nil)
+---@param source table the real globals, or those of the host's confined scripts
+local function replace_among(source)
+  for _, name in next, WITHHELD do
+    local original = rawget(source, name)
+    withheld[name] = true
+    replace(original, nil)
+    for _, member in next, type(original) == "table" and original or {} do
+      replace(member, nil)
+    end
   end
-end
-for name, library in next, libraries do
-  for key, original in next, rawget(globals, name) or {} do
-    replace(original, library[key])
+  for name, library in next, libraries do
+    local originals_of = rawget(source, name)
+    for key, original in next, type(originals_of) == "table" and originals_of or {} do
+      replace(original, library[key])
+    end
   end
+  for name, replacement in next, env do
+    replace(rawget(source, name), replacement)
+  end
+  replace(rawget(source, "require"), nil)
 end
-for name, replacement in next, env do
-  if name ~= "require" then replace(rawget(globals, name), replacement) end
+
+replace_among(globals)
+if host ~= globals and host ~= env then replace_among(host) end
+for name, original in next, raw do
+  replace(original, env[name])
 end
-replace(rawget(globals, "require"), nil)
-if host ~= env then replace(rawget(host, "require"), nil) end
 replace(host, env)
 
-setmetatable(env, {
-  ---@param name any
-  __index = function(_, name)
-    if withheld[name] then return nil end
-    local value = rawget(host, name)
-    if value == nil then value = rawget(globals, name) end
-    return stand_in(value)
-  end,
-})
+tools.sources = host == env and { globals } or { host, globals }
 
-return stand_in
+---@param name any
+---@return any
+function tools.inherited(name)
+  if withheld[name] then return nil end
+  local value = rawget(host, name)
+  if value == nil then value = rawget(globals, name) end
+  return (stand_in(value, reader))
+end
+
+---@param value any
+return function(value) return (stand_in(value, reader)) end, reader

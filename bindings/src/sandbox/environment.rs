@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::random::generator;
 use super::strings::metered_strings;
-use super::{Meter, Printed, Sandbox, Sink, guard_libraries};
+use super::{Meter, Printed, Sandbox, Sink, Standard, guard_libraries};
 use crate::binding::Binder;
 use crate::convert::ValueStack;
 use crate::loader::Loader;
@@ -23,8 +23,9 @@ const BATCH: u64 = 1024;
 pub(crate) struct Environments {
     binder: Rc<Binder>,
     meter: Rc<Meter>,
+    standard: Standard,
     sink: Sink,
-    /// By the index of an account, the string methods for code that has outlasted its scope.
+    /// By the index of an account, the metatable of strings for code that has outlasted its scope.
     string_methods: Rc<RefCell<FxHashMap<usize, Anchor>>>,
     has_limits: Cell<bool>,
 }
@@ -33,12 +34,14 @@ impl Environments {
     pub(crate) fn new(
         binder: &Rc<Binder>,
         loader: &Rc<Loader>,
+        standard: Standard,
         options: Sandbox,
         sink: Option<Sink>,
     ) -> Self {
         Self {
             binder: binder.clone(),
             meter: Meter::new(binder, loader, options),
+            standard,
             sink: sink.unwrap_or_else(|| Rc::new(|line: Printed<'_>| line.to_stdout())),
             string_methods: Rc::default(),
             has_limits: Cell::new(false),
@@ -59,15 +62,16 @@ impl Environments {
             self.start_limits()?;
             return vm.hook().unsampled(|| self.confine(scope, &account));
         }
-        let inherit = vm.table()?;
-        let host = self.binder.scopes().host().globals();
+        let lua = vm.lua();
         let fill = || {
-            inherit.raw_set("__index", host)?;
-            globals.raw_set("_G", globals)?;
-            globals.raw_set("require", host.raw_get::<Value>("require")?)?;
-            globals.set_metatable(Some(inherit))
+            let tools = lua.create_table()?;
+            tools.raw_set("env", globals)?;
+            tools.raw_set("host", self.binder.scopes().host().globals())?;
+            self.standard.lend(&tools)?;
+            run::<()>(&lua, "=[overlua]", include_str!("trusted.lua"), &tools)?;
+            run(&lua, "=[overlua]", include_str!("globals.lua"), &tools)
         };
-        fill().or_error()
+        vm.hook().unsampled(fill).or_error()
     }
 
     /// Puts the limits in force, unless they are. Until then scripts pay nothing for them.
@@ -113,16 +117,26 @@ impl Environments {
             tools.raw_set("patterns", self.patterns(&lua, &chunk)?)?;
             let name = scope.name().map_or("", |name| name);
             tools.raw_set("draw", generator(&lua, self.meter.options().seed, name)?)?;
+            tools.raw_set("memory", self.meter.options().memory as f64)?;
+            self.standard.lend(&tools)?;
             let (libraries, methods): (Table, Table) =
                 run(&lua, &chunk, include_str!("metered.lua"), &tools)?;
             tools.raw_set("libraries", &libraries)?;
-            let stand_ins: Table = run(&lua, &chunk, include_str!("stand_ins.lua"), &tools)?;
-            tools.raw_set("stand_ins", stand_ins)?;
-            let stand_in: Function = run(&lua, &chunk, include_str!("environment.lua"), &tools)?;
-            Ok((stand_in, libraries.raw_get::<Table>("string")?, methods))
+            let shared: Table = tools.raw_get("stand_ins")?;
+            let bind: Function = run(&lua, &chunk, include_str!("methods.lua"), &shared)?;
+            tools.raw_set("bind", bind)?;
+            let (stand_in, reader): (Function, Table) =
+                run(&lua, &chunk, include_str!("environment.lua"), &tools)?;
+            run::<()>(&lua, &chunk, include_str!("globals.lua"), &tools)?;
+            let fallback = lua.create_table_from([("__index", methods)])?;
+            Ok((stand_in, reader.raw_get::<Table>("strings")?, reader, fallback))
         };
-        let (stand_in, strings, methods) = mlua::Result::or_error(build())?;
-        scope.confine(Confinement { stand_in, strings: vm.anchor(strings)? });
+        let (stand_in, strings, reader, methods) = mlua::Result::or_error(build())?;
+        scope.confine(Confinement {
+            stand_in,
+            strings: vm.anchor(strings)?,
+            reader: vm.anchor(reader)?,
+        });
         let methods = vm.anchor(methods)?;
         self.string_methods.borrow_mut().entry(account.index()).or_insert(methods);
         Ok(())

@@ -1,10 +1,10 @@
 -- Replaces the standard functions that could swallow a panic, jump over Rust, load bytecode or
 -- bypass the host's output.
 
----@type table, fun(problem: any), (fun(): boolean, boolean), fun(text: string)?
-local globals, resume_panic, get_state, write = ...
+---@type table, fun(problem: any), (fun(): boolean, boolean), function?, fun(message: string)
+local globals, resume_panic, get_state, write, fail = ...
 
-local error, select, tostring, concat = error, select, tostring, table.concat
+local error, select, tostring, type, concat = error, select, tostring, type, table.concat
 
 ---Whether an error that has been caught must go on to Rust. It raises a panic of `mlua`'s again.
 ---@param problem any
@@ -25,20 +25,34 @@ local function settle(ok, ...)
   return ok, ...
 end
 
+---Raises Lua's error for a wrong argument, at the script's line and not at one of this file.
+---@param name string
+---@param position integer
+---@param expected string
+---@param ... any the arguments
+local function refuse(name, position, expected, ...)
+  local got = select("#", ...) < position and "no value" or type((select(position, ...)))
+  fail("bad argument #" .. position .. " to '" .. name .. "' (" .. expected .. " expected, got "
+    .. got .. ")")
+end
+
 ---@param library table?
 ---@param name string
-local function guard(library, name)
+---@param check fun(...: any)
+local function guard(library, name, check)
   local original = library and library[name]
   if library and original then
-    library[name] = function(...) return settle(original(...)) end
+    library[name] = function(...)
+      if type((...)) ~= "function" or name ~= "pcall" then check(...) end
+      return settle(original(...))
+    end
   end
 end
 
 -- A message handler must not replace a panic with a value of its own.
-local pcall, xpcall, type = globals.pcall, globals.xpcall, type
+local pcall, xpcall = globals.pcall, globals.xpcall
 if pcall and xpcall then
   globals.xpcall = function(body, handler, ...)
-    if type(handler) ~= "function" then return xpcall(body, handler, ...) end
     return xpcall(body, function(problem)
       local is_plain, panic = pcall(is_unwinding, problem)
       if not is_plain then return panic end
@@ -49,8 +63,8 @@ end
 
 -- Lua 5.5 lets a coroutine close itself, by a jump that no protected call stops. Rust has a frame
 -- in its way only under a call that cannot yield.
-local coroutines = globals.coroutine
-if _VERSION == "Lua 5.5" and coroutines and coroutines.close then
+local coroutines, closes_itself = globals.coroutine, _VERSION == "Lua 5.5"
+if closes_itself and coroutines and coroutines.close then
   local close, running, can_yield = coroutines.close, coroutines.running, coroutines.isyieldable
   coroutines.close = function(...)
     if (select("#", ...) == 0 or ... == running()) and not can_yield() then
@@ -60,10 +74,27 @@ if _VERSION == "Lua 5.5" and coroutines and coroutines.close then
   end
 end
 
-guard(globals, "pcall")
-guard(globals, "xpcall")
-guard(globals.coroutine, "resume")
-guard(globals.coroutine, "close")
+local status = coroutines and coroutines.status
+
+guard(globals, "pcall", function(...)
+  if select("#", ...) == 0 then fail("bad argument #1 to 'pcall' (value expected)") end
+end)
+guard(globals, "xpcall", function(...)
+  if select("#", ...) < 2 or type((select(2, ...))) ~= "function" then
+    refuse("xpcall", 2, "function", ...)
+  end
+end)
+guard(coroutines, "resume", function(...)
+  if type((...)) ~= "thread" then refuse("resume", 1, "thread", ...) end
+end)
+guard(coroutines, "close", function(...)
+  if closes_itself and select("#", ...) == 0 then return end
+  if type((...)) ~= "thread" then refuse("close", 1, "thread", ...) end
+  local now = status((...))
+  if now == "normal" or now == "running" and not closes_itself then
+    fail("cannot close a " .. now .. " coroutine")
+  end
+end)
 
 -- Lua does not verify bytecode, so loading it could corrupt memory.
 local load, loadfile = globals.load, globals.loadfile

@@ -66,5 +66,9 @@ pub(crate) fn guard_libraries(
             Ok(())
         })
     });
-    vm.run_own(include_str!("libraries.lua"), (globals, resume_panic, state, write.transpose()?))
+    let fail: Value = vm.standard_tools()?.raw_get("fail").or_error()?;
+    vm.run_own(
+        include_str!("libraries.lua"),
+        (globals, resume_panic, state, write.transpose()?, fail),
+    )
 }

@@ -1,19 +1,26 @@
 -- One scope's copies of the standard libraries, in which long calls are charged before they run.
 
 local tools = ...
----@type fun(steps: number, bytes: number?), fun(seed: number?): integer, number
+---@type fun(steps: number, bytes: number?), fun(seed: number?, second: integer?): integer, number
 local charge, draw = tools.charge, tools.draw
 
 local error, next, select, tonumber, type = error, next, select, tonumber, type
 local getmetatable, setmetatable = getmetatable, setmetatable
-local floor, log, rep = math.floor, math.log, string.rep
+local floor, log, to_integer = math.floor, math.log, math.tointeger
 
 local is_jit, originals = tools.jit_load ~= nil, tools.originals
 local newproxy, rawlen = tools.newproxy, rawlen
+---Most functions here give the arguments for a standard one, which `front` then calls.
+---@type fun(original: function, prepare: function): function
+local front = tools.standard.front
 
 local BATCH = 1024
 local LARGE_STRING = 16384
 local LONGEST_NUMBER = 24
+---No Lua's stack has room for more values.
+local MOST_RESULTS = 1000000
+---To ask for a longer string is a mistake that a script may catch, and not a use of memory.
+local LONGEST_STRING = math.max(2 ^ 31 - 1, tools.memory)
 ---How many items of a plain list the library shifts for the price of one instruction.
 local SHIFTS_PER_STEP = 8
 
@@ -77,21 +84,19 @@ end
 ---@return integer
 local function size_of(text) return type(text) == "string" and #text or LONGEST_NUMBER end
 
----@param text string
----@param count integer
----@param separator string?
----@return string
-function strings.rep(text, count, separator)
+strings.rep = front(string.rep, function(...)
+  local text, count, separator = ...
+  if type(text) ~= "string" and type(text) ~= "number" then return ... end
   local times = amount(count, 0)
+  if times % 1 ~= 0 and not is_jit then return ... end
   local size = size_of(text) + size_of(separator or "")
+  if times * size > LONGEST_STRING then error("resulting string too large", 3) end
   if times * size > LARGE_STRING then charge(0, times * size) end
   spend(times / 4)
-  return (rep(text, count, separator))
-end
+  return ...
+end)
 
 local tables = copy(table)
-local concat, insert, move, remove = table.concat, table.insert, table.move, table.remove
-local sort, unpack = table.sort, table.unpack
 
 ---Refuses a read-only stand-in on LuaJIT, where a raw write would change the stand-in itself.
 ---@param list any
@@ -113,93 +118,94 @@ local function shifted(list, position)
   return fixed
 end
 
----@param list any[]
----@param ... any a value, or a position and a value
-function tables.insert(list, ...)
-  if is_jit then check_writable(list) end
-  if select("#", ...) == 2 then list = shifted(list, (...)) end
-  insert(list, ...)
-end
+tables.insert = front(table.insert, function(...)
+  if is_jit then check_writable((...)) end
+  if select("#", ...) ~= 3 then return ... end
+  local list, position, value = ...
+  return shifted(list, position), position, value
+end)
 
----@param list any[]
----@param position integer?
----@return any
-function tables.remove(list, position)
+tables.remove = front(table.remove, function(...)
+  local list, position = ...
   if is_jit then check_writable(list) end
-  if position ~= nil then list = shifted(list, position) end
-  return (remove(list, position))
-end
+  if position == nil then return ... end
+  return shifted(list, position), position
+end)
 
----@param list any[]
----@param separator string?
----@param first integer?
----@param last integer?
----@return string
-function tables.concat(list, separator, first, last)
+tables.concat = front(table.concat, function(...)
+  local list, separator, first, last = ...
+  if list == nil then return ... end
   local fixed, length = measured(list)
   spend(amount(last, length) - amount(first, 1))
-  return (concat(fixed, separator, first, last))
-end
+  return fixed, separator, first, last
+end)
 
----@param list any[]
----@param first integer?
----@param last integer?
----@return any ...
-function tables.unpack(list, first, last)
-  local fixed, length = measured(list)
-  spend(amount(last, length) - amount(first, 1))
-  return unpack(fixed, first, last)
-end
+tables.unpack = front(table.unpack, function(...)
+  local list, first, last = ...
+  if list == nil then return ... end
+  local length = 0
+  if last == nil or is_jit and originals[list] then list, length = measured(list) end
+  local count = amount(last, length) - amount(first, 1)
+  if count < MOST_RESULTS then spend(count) end
+  return list, first, last
+end)
 
----@param list any[]
----@param first integer
----@param last integer
----@param ... any the place and the list to move to
----@return any[]
-function tables.move(list, first, last, ...)
-  local target = select(2, ...) or list
-  local is_plain = getmetatable(list) == nil and getmetatable(target) == nil
+tables.move = front(table.move, function(...)
+  local list, first, last, to, target = ...
+  local is_plain = getmetatable(list) == nil and getmetatable(target or list) == nil
   spend((amount(last, 0) - amount(first, 0)) / (is_plain and SHIFTS_PER_STEP or 1))
-  check_writable(target)
-  if is_jit and originals[list] then list = measured(list) end
-  return (move(list, first, last, ...))
-end
+  check_writable(target or list)
+  if is_jit and originals[list] then return measured(list), first, last, to, target end
+  return ...
+end)
 
----@param list any[]
----@param less (fun(a: any, b: any): boolean)?
-function tables.sort(list, less)
+tables.sort = front(table.sort, function(...)
+  local list, less = ...
+  if list == nil then return ... end
   check_writable(list)
   local fixed, length = measured(list)
   if length > 1 then spend(length * log(length, 2)) end
-  sort(fixed, less)
-end
+  return fixed, less
+end)
 
 local maths = copy(math)
 
+---@param name string
+---@param value any
+---@param position integer
+---@return number
+local function number_argument(name, value, position)
+  return tonumber(value) or tools.standard.fail("bad argument #" .. position .. " to '" .. name
+    .. "' (number expected, got " .. type(value) .. ")")
+end
+
+---@param name string
 ---@param value any
 ---@param position integer
 ---@return integer
-local function bound(value, position)
-  local number = tonumber(value)
-  if not number or number % 1 ~= 0 then
-    error("bad argument #" .. position .. " to 'random' (an integer is expected)", 3)
-  end
-  return floor(number)
+local function integer_argument(name, value, position)
+  local number = number_argument(name, value, position)
+  return to_integer and to_integer(number) or not to_integer and number % 1 == 0 and number
+    or tools.standard.fail("bad argument #" .. position .. " to '" .. name
+      .. "' (number has no integer representation)")
 end
 
----@param low integer?
----@param high integer?
+---@param ... integer nothing, the greatest result, or the least and the greatest
 ---@return number
-function maths.random(low, high)
+function maths.random(...)
+  local count, low, high = select("#", ...), ...
   local bits, fraction = draw()
-  if low == nil and high == nil then return fraction end
-  if low == 0 and high == nil then return bits end
-  if high == nil then
-    low, high = 1, bound(low, 1)
+  if count == 0 then return fraction end
+  if count > 2 then error("wrong number of arguments", 2) end
+  low = integer_argument("random", low, 1)
+  if count == 2 then
+    high = integer_argument("random", high, 2)
+  elseif low == 0 then
+    return bits
   else
-    low, high = bound(low, 1), bound(high, 2)
+    low, high = 1, low
   end
-  if low > high then error("bad argument to 'random' (interval is empty)", 2) end
+  if low > high then error("bad argument #1 to 'random' (interval is empty)", 2) end
   local span = high - low + 1
   if span > 0 and span < 2 ^ 32 then return low + floor(fraction * span) end
   if span > 0 then return low + bits % span end
@@ -210,8 +216,18 @@ function maths.random(low, high)
   return bits
 end
 
----@param seed number?
-function maths.randomseed(seed) draw(tonumber(seed)) end
+---Without arguments, the seed comes from the scope's own sequence, so that a replay is the same.
+---@param ... number the two parts of the seed, which are optional
+---@return number first
+---@return integer second
+function maths.randomseed(...)
+  local first, second = ...
+  if select("#", ...) == 0 then first = floor(select(2, draw()) * 2 ^ 53) end
+  first = number_argument("randomseed", first, 1)
+  second = second == nil and 0 or integer_argument("randomseed", second, 2)
+  draw(first, second)
+  return to_integer and to_integer(first) or first, second
+end
 
 local system = os or {}
 

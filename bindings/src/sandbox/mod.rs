@@ -9,6 +9,7 @@ mod meter;
 mod options;
 mod pattern;
 mod random;
+mod standard;
 mod strings;
 
 pub(crate) use environment::Environments;
@@ -16,3 +17,4 @@ pub use libraries::Printed;
 pub(crate) use libraries::{Sink, guard_libraries};
 pub(crate) use meter::Meter;
 pub use options::Sandbox;
+pub(crate) use standard::Standard;

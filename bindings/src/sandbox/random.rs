@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use mlua::{Function, Lua};
+use mlua::{Function, Lua, Value};
 
-/// `draw(seed)` gives 64 random bits as an integer and as a fraction, after seeding if asked to.
+/// `draw(seed, second)` gives 64 random bits as an integer and as a fraction, after seeding if asked to.
 ///
 /// This is SplitMix64. Replays depend on its numbers, so they must be the same in every version.
 pub(super) fn generator(lua: &Lua, seed: u64, name: &str) -> mlua::Result<Function> {
@@ -14,8 +14,18 @@ pub(super) fn generator(lua: &Lua, seed: u64, name: &str) -> mlua::Result<Functi
         bits ^ (bits >> 31)
     }
     let state = Cell::new(name.bytes().fold(mix(seed), |state, byte| mix(state ^ u64::from(byte))));
-    lua.create_function(move |_, seed: Option<f64>| {
-        let start = seed.map_or(state.get(), |seed| mix(seed.to_bits()));
+    lua.create_function(move |_, (seed, second): (Value, Option<f64>)| {
+        // What a float cannot hold of a large integer still counts. `mix` leaves zero as it is.
+        let seed = match seed {
+            Value::Integer(seed) => {
+                Some((seed as f64, seed.wrapping_sub(seed as f64 as i64) as u64))
+            }
+            Value::Number(seed) => Some((seed, 0)),
+            _ => None,
+        };
+        let second = mix(mix(second.unwrap_or(0.0).to_bits()));
+        let start =
+            seed.map_or(state.get(), |(seed, rest)| mix(seed.to_bits() ^ mix(rest) ^ second));
         state.set(start.wrapping_add(0x9e37_79b9_7f4a_7c15));
         let bits = mix(state.get());
         Ok((bits as i64, (bits >> 11) as f64 / (1_u64 << 53) as f64))

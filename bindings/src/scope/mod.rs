@@ -32,7 +32,7 @@ pub(crate) use allowance::{Allowance, Turn};
 pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
 pub(crate) use ledger::{Holder, Holding, Ledger, NativeLimit, NativeMemory};
 pub(crate) use method::{Callback, Method, MethodLookup};
-pub(crate) use namespace::{Confinement, Scope, unloaded};
+pub(crate) use namespace::{Confinement, Package, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};
 pub(crate) use size::Detail;
 pub(crate) use stand_ins::StandIns;

@@ -21,6 +21,7 @@ pub(crate) struct Scope {
     /// The mods whose modules it may use.
     dependencies: Vec<String>,
     confinement: OnceCell<Confinement>,
+    package: OnceCell<Package>,
     /// What its scripts get from `require("overlua")`.
     library: OnceCell<Table>,
     /// Whether its mod is being unloaded, or has been.
@@ -33,8 +34,20 @@ pub(crate) struct Scope {
 pub(crate) struct Confinement {
     /// Gives the read-only stand-in for a value of another scope.
     pub(crate) stand_in: Function,
-    /// The scope's own `string` library.
+    /// What its scripts know as the metatable of strings.
     pub(crate) strings: Anchor,
+    /// What stand-ins need to know of the scope that reads them.
+    pub(crate) reader: Anchor,
+}
+
+/// The tables of a scope's `package`.
+pub(crate) struct Package {
+    pub(crate) loaded: Table,
+    /// The entries of `loaded` that no script has made.
+    pub(crate) known: Table,
+    pub(crate) preload: Table,
+    /// What `preload` had before any script ran.
+    pub(crate) first_preload: Table,
 }
 
 /// The error for using code whose module or scope is gone.
@@ -55,6 +68,7 @@ impl Scope {
             globals,
             dependencies,
             confinement: OnceCell::new(),
+            package: OnceCell::new(),
             library: OnceCell::new(),
             is_leaving: Cell::new(false),
             borrowed_layers: RefCell::default(),
@@ -97,6 +111,14 @@ impl Scope {
 
     pub(crate) fn confine(&self, confinement: Confinement) {
         _ = self.confinement.set(confinement);
+    }
+
+    pub(crate) fn package(&self) -> Option<&Package> {
+        self.package.get()
+    }
+
+    pub(crate) fn set_package(&self, package: Package) {
+        _ = self.package.set(package);
     }
 
     /// What its scripts get from `require("overlua")`, which `make` makes the first time.

@@ -14,12 +14,29 @@ use crate::vm::{Anchor, OrError, Stack, Vm};
 #[derive(Default)]
 pub(crate) struct StandIns {
     originals: OnceCell<Anchor>,
+    shared: OnceCell<Anchor>,
+    hidden_metatable: OnceCell<Table>,
 }
 
 impl StandIns {
     /// The table from each stand-in to the table behind it, with weak keys.
     pub(crate) fn originals(&self, vm: &Vm) -> Result<Table> {
         vm.weak_table(&self.originals, "k")
+    }
+
+    /// The tables that their scopes have shared, as weak keys. They get no stand-in.
+    pub(crate) fn shared(&self, vm: &Vm) -> Result<Table> {
+        vm.weak_table(&self.shared, "k")
+    }
+
+    /// Names the metatable that LuaJIT needs on a plain table to compare it with its stand-in.
+    pub(crate) fn set_hidden_metatable(&self, metatable: Table) {
+        _ = self.hidden_metatable.set(metatable);
+    }
+
+    /// The metatable that a script has given a table.
+    pub(crate) fn visible_metatable(&self, vm: &Vm, table: &Table) -> Result<Option<Table>> {
+        Ok(vm.metatable(table)?.filter(|found| self.hidden_metatable.get() != Some(found)))
     }
 
     /// Another scope's value as the scripts of `to` get it: read-only, if those are confined.

@@ -14,7 +14,7 @@ use crate::exports::Exported;
 use crate::globals::Globals;
 use crate::loader::{self, Loader};
 use crate::mods::Mods;
-use crate::sandbox::{Environments, guard_libraries};
+use crate::sandbox::{Environments, Standard, guard_libraries};
 use crate::scope::{Scope, Scopes, Timing};
 use crate::time::Time;
 use crate::views::Views;
@@ -65,8 +65,15 @@ impl Parts {
         let loader = Loader::new(binder);
         Globals::new(binder.clone(), loader.clone(), views.clone(), exported.clone())
             .install(globals)?;
-        let environments =
-            Environments::new(binder, &loader, builder.sandbox.clone(), builder.sink.clone());
+        Standard::add_share(loader.library());
+        let standard = Standard::install(converter, globals)?;
+        let environments = Environments::new(
+            binder,
+            &loader,
+            standard,
+            builder.sandbox.clone(),
+            builder.sink.clone(),
+        );
         let host = binder.scopes().host();
         if builder.sandbox.confines_host() {
             binder.scopes().admit(host);

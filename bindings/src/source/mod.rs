@@ -17,7 +17,7 @@ pub(crate) use find::search;
 pub(crate) use find::{find, read};
 pub(crate) use folder::Folder;
 pub use memory::MemorySource;
-pub(crate) use name::{check_module_name, module_name_of};
+pub(crate) use name::{check_module_name, dotted, module_name_of};
 
 /// A root of scripts, such as an archive or files embedded in the program.
 ///

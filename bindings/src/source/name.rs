@@ -13,6 +13,11 @@ pub(crate) fn check_module_name(name: &str) -> Result<()> {
     Err(Error::new(ErrorKind::Invalid, format!("{shown:?} is not a module name: {fault}")))
 }
 
+/// A name as `require` and `Class` take it, where a slash stands for a dot.
+pub(crate) fn dotted(name: &str) -> String {
+    name.replace('/', ".")
+}
+
 fn fault_in(name: &str) -> Option<String> {
     Some(if name.is_empty() {
         "it is empty".into()

@@ -46,6 +46,9 @@ impl Views {
         let (pairs, adapt_move, plain_list): (Function, Function, Table) =
             vm.run_own(include_str!("views.lua"), builtin(converter, access::keys)?)?;
         metatable.raw_set("__pairs", pairs).or_error()?;
+        let next: Function =
+            vm.run_own(include_str!("next.lua"), builtin(converter, access::keys)?)?;
+        metatable.raw_set("__next", next).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metamethods::install(&views, converter, &metatable)?;
         operators::install(&views, converter, &metatable)?;

@@ -5,14 +5,14 @@
 local library = (...).coroutine
 
 local error, next, pcall, type = error, next, pcall, type
-local running = library and library.running
+local running, status = library and library.running, library and library.status
 
 -- As many steps as a new coroutine can run before its first sample.
 local UNSEEN_STEPS = 1000
 
----Both are nil until there are limits.
----@type fun(thread: thread)?, fun(steps: number)?
-local watch, charge
+---These are nil until there are limits.
+---@type fun(thread: thread)?, fun(steps: number)?, (fun(thread: thread): boolean)?
+local watch, charge, is_unhooked
 
 ---@type table<thread, boolean>
 local unwatched = setmetatable({}, { __mode = "k" })
@@ -36,20 +36,34 @@ for _, name in next, library and { "create", "wrap" } or {} do
     return original(function(...)
       if watch then
         watch((running()))
-        -- A coroutine that a stop had killed would close its variables with no hook.
-        return finish(pcall(body, ...))
+        -- `wrap` closes the variables at an error, which after a stop would be with no hook.
+        if name == "wrap" then return finish(pcall(body, ...)) end
+      else
+        unwatched[running()] = true
       end
-      unwatched[running()] = true
       return body(...)
     end)
+  end
+end
+
+local close = library and library.close
+if close then
+  ---Nothing could interrupt the `__close` of a coroutine that a stop has killed, so none runs.
+  ---@param ... any
+  library.close = function(...)
+    if is_unhooked and is_unhooked((...)) and status((...)) == "dead" then
+      return false, "the script has passed a limit"
+    end
+    return close(...)
   end
 end
 
 ---Puts the limits in force.
 ---@param watch_thread fun(thread: thread)
 ---@param charge_steps fun(steps: number)
-return function(watch_thread, charge_steps)
-  watch, charge = watch_thread, charge_steps
+---@param has_no_hook fun(thread: thread): boolean
+return function(watch_thread, charge_steps, has_no_hook)
+  watch, charge, is_unhooked = watch_thread, charge_steps, has_no_hook
   for thread in next, unwatched do
     watch_thread(thread)
     unwatched[thread] = nil

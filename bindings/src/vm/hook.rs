@@ -6,8 +6,8 @@
 //! host's becomes a guest, which Overlua's hook calls for the events that it has asked for.
 //!
 //! Lua runs no hook inside a hook, and that lasts until a protected call catches the hook's error.
-//! So confined code must not run between the two: `xpcall` skips its handler for a stop, and the
-//! body of every coroutine is a protected call.
+//! So confined code must not run between the two: `xpcall` skips its handler for a stop, the body of
+//! a wrapped coroutine is a protected call, and `coroutine.close` leaves alone one that has died so.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{c_int, c_void};
@@ -16,7 +16,7 @@ use std::rc::Weak;
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, LightUserData, Table};
 use overlua_reflect::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stack::with_c_api;
 use super::{OrError, Part, Restore, Stack, Vm, backend, contain, from_upvalue};
@@ -69,6 +69,8 @@ pub(crate) struct DebugHook {
     /// By the address of their thread. A thread without an entry has the main thread's.
     guests: RefCell<FxHashMap<usize, Option<Guest>>>,
     main_thread: Cell<usize>,
+    /// The addresses of the threads on which the hook may have raised an error, and has not run since.
+    unhooked: RefCell<FxHashSet<usize>>,
     /// The function from `coroutines.lua`.
     reach_coroutines: OnceCell<Function>,
 }
@@ -85,11 +87,12 @@ impl DebugHook {
         _ = self.sampler.set(sampler);
         let sentinel = vm.table()?;
         let owner = LightUserData(std::ptr::from_ref(vm).cast_mut().cast());
-        // SAFETY: both functions have the `Vm` as their upvalue. The state owns that, so the key
+        // SAFETY: these functions have the `Vm` as their upvalue. The state owns that, so the key
         // leads to it for as long as any hook is set. The stack has the two values, and room.
         unsafe {
             sentinel.raw_set("__gc", vm.c_closure(cycle_ended, [vm.as_upvalue()])?).or_error()?;
             let watch = vm.c_closure(watch_thread, [vm.as_upvalue()])?;
+            let is_unhooked = vm.c_closure(is_unhooked, [vm.as_upvalue()])?;
             with_c_api::<(), _>(&vm.lua(), (sentinel, owner), |state| {
                 ffi::lua_rawsetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
                 ffi::lua_newuserdata(state, 0);
@@ -104,7 +107,9 @@ impl DebugHook {
                 self.is_taken.set(true);
             })?;
             match self.reach_coroutines.get() {
-                Some(reach) => reach.call((watch, self.charge_function(vm)?)).or_error(),
+                Some(reach) => {
+                    reach.call((watch, self.charge_function(vm)?, is_unhooked)).or_error()
+                }
                 None => Ok(()),
             }
         }
@@ -170,6 +175,16 @@ impl DebugHook {
             let mask = guest.map_or(0, |guest| guest.mask) | ffi::LUA_MASKCOUNT;
             let count = guest.filter(Guest::counts).map_or(count, |guest| count.min(guest.count));
             ffi::lua_sethook(state, Some(HOOK), mask, count);
+        }
+    }
+
+    /// Notes whether an error from the hook may be on its way through a thread.
+    fn set_unhooked(&self, state: *mut lua_State, is_unhooked: bool) {
+        let mut unhooked = self.unhooked.borrow_mut();
+        if is_unhooked {
+            unhooked.insert(state.addr());
+        } else if !unhooked.is_empty() {
+            unhooked.remove(&state.addr());
         }
     }
 
@@ -260,6 +275,7 @@ unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Deb
         ffi::lua_rawgetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
         let vm = &*ffi::lua_touserdata(state, -1).cast::<Vm>();
         ffi::lua_pop(state, 1);
+        vm.hook.set_unhooked(state, false);
         let mut is_guests = true;
         if (*record).event == ffi::LUA_HOOKCOUNT {
             let ran = ffi::lua_gethookcount(state);
@@ -270,6 +286,7 @@ unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Deb
                 if is_in_guard(Stack::new(vm, state)) {
                     return;
                 }
+                vm.hook.set_unhooked(state, true);
                 raise_stop(state);
             }
             if ran != INTERVAL {
@@ -277,7 +294,9 @@ unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Deb
             }
         }
         if let Some(guest) = vm.hook.guest(state).filter(|_| is_guests) {
+            vm.hook.set_unhooked(state, true);
             (guest.function)(state, record);
+            vm.hook.set_unhooked(state, false);
             vm.hook.reclaim(state);
         }
     }
@@ -301,10 +320,23 @@ unsafe extern "C-unwind" fn watch_thread(state: *mut lua_State) -> c_int {
     unsafe {
         let thread = ffi::lua_tothread(state, 1);
         if !thread.is_null() {
-            from_upvalue::<Vm>(state, 1).hook.take(thread, INTERVAL);
+            let hook = &from_upvalue::<Vm>(state, 1).hook;
+            hook.set_unhooked(thread, false);
+            hook.take(thread, INTERVAL);
         }
     }
     0
+}
+
+/// `is_unhooked(thread)` says whether Lua may run no more hooks on a coroutine.
+unsafe extern "C-unwind" fn is_unhooked(state: *mut lua_State) -> c_int {
+    // SAFETY: the upvalue is the `Vm`, the first index is acceptable, and a C function has room.
+    unsafe {
+        let thread = ffi::lua_tothread(state, 1).addr();
+        let is_unhooked = from_upvalue::<Vm>(state, 1).hook.unhooked.borrow().contains(&thread);
+        ffi::lua_pushboolean(state, is_unhooked.into());
+    }
+    1
 }
 
 /// The finalizer of a value that always comes back. A few instructions can fill the heap, so the

@@ -22,6 +22,7 @@ mod raised_tables;
 pub(crate) mod raw;
 mod revived;
 mod stack;
+mod standard;
 mod string_methods;
 mod values;
 

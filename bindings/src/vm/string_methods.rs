@@ -9,8 +9,8 @@ use overlua_reflect::Result;
 
 use super::{AnchorIndex, OrError, Part, Stack, Vm, contain, from_upvalue, raw};
 
-/// Replaces the `__index` of strings. `methods` gives the anchored table in which the calling code
-/// finds its string methods, or `None` for the `__index` that strings have now.
+/// Replaces the `__index` of strings. `methods` gives the anchored table whose `__index` serves the
+/// calling code, or `None` for the `__index` that strings have now.
 pub(crate) fn redirect_string_methods<F>(vm: &Vm, methods: F) -> Result<()>
 where
     F: Fn(Stack<'_>) -> Option<AnchorIndex> + 'static,
@@ -36,7 +36,11 @@ where
         let methods = &*raw::pointer_upvalue(state, 3).cast::<F>();
         let stack = Stack::new(from_upvalue::<Vm>(state, 1), state);
         match contain(|| methods(stack)).flatten() {
-            Some(index) => _ = ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, index.into()),
+            Some(index) => {
+                ffi::lua_rawgeti(state, ffi::LUA_REGISTRYINDEX, index.into());
+                ffi::lua_getfield(state, -1, c"__index".as_ptr());
+                ffi::lua_replace(state, -2);
+            }
             None => ffi::lua_pushvalue(state, ffi::lua_upvalueindex(2)),
         }
         ffi::lua_insert(state, 1);

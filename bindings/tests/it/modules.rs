@@ -80,8 +80,8 @@ fn require_finds_the_standard_libraries_and_preloads_but_searches_no_path() {
     host.scripts.set_global(&mut host.world, "folder", folder.path().to_str().unwrap()).unwrap();
     host.exec(
         "package.path, package.preload.own = folder .. '/?.lua', function() return 7 end
-         assert(require 'own' == 7 and require 'table' == table and debug == nil)
-         assert(not pcall(require, 'stray') and not pcall(require, 'debug'))",
+         assert(require 'own' == 7 and require 'table' == table and require 'debug' == debug)
+         assert(not pcall(require, 'stray') and debug.sethook == nil)",
     );
 }
 

@@ -78,6 +78,7 @@ impl Links {
             let is_fallback = project.files[file].outline.survey.fallbacks.contains(&span.start);
             let found = match mention.role {
                 Role::Required => project.resolve_required(scope, name),
+                Role::Parent => project.resolve(scope, &crate::source::dotted(name)),
                 _ => project.resolve(scope, name),
             };
             match (found, mention.role) {

@@ -128,7 +128,7 @@ impl Project {
             None
         });
         let provided = outline.iter().flat_map(|outline| &outline.survey.provided);
-        self.provided.extend(provided.map(|name| (scope, name.replace('/', "."))));
+        self.provided.extend(provided.map(|name| (scope, source::dotted(name))));
         self.files.push(File {
             scope,
             name,
@@ -152,7 +152,7 @@ impl Project {
 
     /// Like [`resolve`](Self::resolve), for `require`, which takes slashes for dots.
     pub(super) fn resolve_required(&mut self, from: usize, name: &str) -> Result<usize> {
-        self.resolve(from, &name.replace('/', "."))
+        self.resolve(from, &source::dotted(name))
     }
 
     fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {

@@ -150,6 +150,12 @@ local overlua = {}
 ---@param value any A value of the error type, or a string if that type can be made from one.
 function overlua.Fail(value) end
 
+---Lets other scopes have this table itself, to change or to use as a key, and not a stand-in.
+---@generic T: table
+---@param value T
+---@return T
+function overlua.Share(value) end
+
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
 ---@param parent? string The module that this one derives from.
 ---@return any

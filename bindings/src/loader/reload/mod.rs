@@ -93,6 +93,7 @@ pub(crate) fn reload(
     scopes.subscriptions().end_all(|waiting| {
         waiting.id() < first && matches!(waiting.origin(), Origin::File(id) if reload.has(id))
     });
+    batch.iter().for_each(|(_, module)| _ = super::package::show(module));
     Ok(())
 }
 

@@ -23,10 +23,12 @@ fn a_mod_has_no_way_to_files_processes_or_bytecode() {
         bytecode = string.dump(function() end)",
     );
     let text = "
-        for _, name in ipairs{ 'io', 'debug', 'package', 'dofile', 'loadfile' } do
+        for _, name in ipairs{ 'io', 'dofile', 'loadfile' } do
             assert(_G[name] == nil and not pcall(require, name), name)
             assert(load('return ' .. name)() == nil, name)
         end
+        for name in pairs(debug) do assert(name == 'getinfo' or name == 'traceback') end
+        assert(not (package.loadlib or package.searchers or package.loaded.io or package.loaded.os.exit))
         assert(not (os.execute or os.exit or os.getenv or os.remove or require('os').execute))
         assert(os.time() > 0 and string.dump == nil and ('').dump == nil)
         assert(not (tools.open or tools.out or tools.os.execute or tools.need))

@@ -31,6 +31,7 @@ local constants = {
   Native, Native.Zoo, Native.Goblin, Spawn, IsValid, Class, require, Timer, Task, Copy, ToTable,
   Native.Fed, Native.Crate, Native.Cart, Native.worth, Native.mint, Native.apply, shared,
   Native.gate, require("overlua").Fail,
+  require("overlua").Share, debug.traceback, debug.getinfo, rawget, getmetatable, error,
   Timer.Start, Task.Start, Task.Wait, Task.WaitFor, require "layer",
 }
 constants[#constants + 1] = constants[#constants].Super
@@ -111,6 +112,9 @@ local actions = {
   function() return tostring(any()), #any() end,
   function() return any() == any(), any() + any() end,
   function() return any() .. any() end,
+  function() return any() <= any(), -any() end,
+  function() return next(any(), any()) end,
+  function() package.loaded[name()] = any() end,
   function()
     local count = 0
     for key, item in pairs(any()) do
