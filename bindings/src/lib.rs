@@ -52,7 +52,7 @@
 //! | Decide when objects end | [`Lifetime`], [`Shared`], [`Root`] |
 //! | Notify, or wait | [`Event`], [`Delegate`], [`Latent`], [`Scripts::tick`] |
 //! | Export what is not a class | [`Exports`], [`OpaqueType`], [`Glue`], [`Userdata`] |
-//! | Load mods | [`Scripts::load_mods`], [`Sandbox`] |
+//! | Load mods | [`Scripts::load_mods`], [`ModSet`], [`Sandbox`] |
 //! | Build a tool | [`Registry`], [`ClassInfo`], [`Value`], [`World::call`] |
 //!
 //! The repository's `docs` folder has a tutorial, guides and the reference for the Lua side.
@@ -65,6 +65,7 @@
 //! | `glam` | `glam`'s vectors and quaternions as reflected types. |
 //! | `portable` | Only Lua's C API, for a Lua whose structures Overlua does not know. It is slower. |
 //! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
+//! | `zip` | Mods in zips. |
 //! | `cli` | The `cli` module: commands for script authors, in a host's own binary. |
 //!
 //! # Stability
@@ -102,7 +103,7 @@ pub use console::{Completions, Console};
 pub use exports::Glue;
 pub use hotfix::{Hotfix, Hotfixes, HotfixesBuilder};
 pub use mlua;
-pub use mods::{ModFailure, ModInfo, ModReport};
+pub use mods::{ModFailure, ModInfo, ModReport, ModSet, ModSetting};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
 #[doc(hidden)]
 pub use overlua_reflect::__private;

@@ -5,19 +5,15 @@ use std::{fs, io};
 
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
+use rustc_hash::FxHashMap;
 
-use super::ModFailure;
-use super::manifest::{MANIFEST_FILE, Manifest};
-use crate::source::{self, Folder, Source};
-
-/// A mod's folder with its manifest. Nothing of it has run.
-pub(crate) struct Package {
-    pub(crate) manifest: Manifest,
-    pub(crate) folder: PathBuf,
-}
+use super::manifest::MANIFEST_FILE;
+use super::package::{Kind, is_zip};
+use super::{ModFailure, Package};
+use crate::source::{Folder, Source};
 
 /// What a directory of mods holds. Each list is sorted by path.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Discovery {
     pub(crate) packages: Vec<Package>,
     /// The folders that look like mods, but whose manifests cannot be read.
@@ -27,19 +23,8 @@ pub(crate) struct Discovery {
 }
 
 impl Package {
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(MANIFEST_FILE).display().to_string();
-        let bytes = source::read(&Folder::confined(folder), MANIFEST_FILE)?;
-        let bytes = bytes.ok_or_else(|| {
-            let hint = misplaced_manifest(folder).map(|hint| format!("; {hint}"));
-            let message = format!("{path} is missing{}", hint.unwrap_or_default());
-            Error::new(ErrorKind::NotFound, message)
-        })?;
-        Ok(Self { manifest: Manifest::parse(&bytes, &path)?, folder: folder.into() })
-    }
-
-    /// Reads the mods in the folders of `directory`. A folder with no script and nothing like a
-    /// manifest is nobody's mod, and is passed over, as is a file such as a readme.
+    /// Reads the mods in the folders and zips of `directory`. A folder with no script and nothing
+    /// like a manifest is nobody's mod, and is passed over, as is a file such as a readme.
     pub(crate) fn discover(directory: &Path) -> Result<Discovery> {
         let entries = entries_of(directory).map_err(|error| {
             let message = format!("cannot read the mods in {}: {error}", directory.display());
@@ -60,17 +45,39 @@ impl Package {
                     Err(_) if !looks_like_a_mod(&entry) => {}
                     Err(error) => found.unread.push(ModFailure::new(None, entry, error)),
                 }
+            } else if cfg!(feature = "zip") && is_zip(&entry) && entry.exists() {
+                match Self::read(&entry) {
+                    Ok(package) => found.packages.push(package),
+                    Err(error) => found.unread.push(ModFailure::new(None, entry, error)),
+                }
             } else if let Some(cause) = why_skipped(&entry) {
                 let error = Error::new(ErrorKind::Invalid, format!("{} {cause}", entry.display()));
                 found.skipped.push(ModFailure::new(None, entry, error));
             }
         }
+        found.prefer_folders();
         Ok(found)
     }
+}
 
-    /// The root of its scripts.
-    pub(crate) fn source(&self) -> Folder {
-        Folder::confined(&self.folder)
+impl Discovery {
+    /// Skips each zip whose mod is also there as a folder, as it is while its author works on it.
+    fn prefer_folders(&mut self) {
+        let folders = self.packages.iter().filter(|package| package.kind == Kind::Folder);
+        let folders: FxHashMap<String, PathBuf> =
+            folders.map(|found| (found.manifest.name.to_string(), found.folder.clone())).collect();
+        self.packages.retain(|Package { manifest, folder: zip, kind, .. }| {
+            let name = manifest.name.as_str();
+            let Some(folder) = folders.get(name).filter(|_| *kind != Kind::Folder) else {
+                return true;
+            };
+            let message =
+                format!("{} gives way to the same mod in {}", zip.display(), folder.display());
+            let error = Error::new(ErrorKind::Invalid, message);
+            self.skipped.push(ModFailure::new(Some(name), zip.clone(), error));
+            false
+        });
+        self.skipped.sort_by(|a, b| a.folder().cmp(b.folder()));
     }
 }
 
@@ -85,7 +92,7 @@ fn looks_like_a_mod(folder: &Path) -> bool {
 }
 
 /// What was probably meant as the manifest of a folder that has none, with the cure.
-fn misplaced_manifest(folder: &Path) -> Option<String> {
+pub(super) fn misplaced_manifest(folder: &Path) -> Option<String> {
     let entries = entries_of(folder).ok()?;
     let misnamed = entries.iter().find(|entry| is_like_a_manifest(entry)).map(|entry| {
         match broken_link(entry) {
@@ -110,7 +117,11 @@ fn why_skipped(path: &Path) -> Option<String> {
     } else if name.ends_with(".lua") && !name.ends_with(".d.lua") {
         "is a loose script; put it in a folder with a mod.json that names it"
     } else if ARCHIVES.iter().any(|ending| name.ends_with(ending)) {
-        "is an archive; unpack it"
+        if cfg!(feature = "zip") {
+            "is an archive, but no zip; pack the mod as a zip"
+        } else {
+            "is an archive; unpack it"
+        }
     } else {
         return broken_link(path);
     };

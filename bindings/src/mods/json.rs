@@ -81,6 +81,11 @@ impl<'a> Node<'a> {
         self.json.as_ptr().addr() - self.document.text.as_ptr().addr()
     }
 
+    /// Its JSON, as written.
+    pub(super) fn text(self) -> &'a str {
+        self.json
+    }
+
     pub(super) fn is_null(self) -> bool {
         self.json == "null"
     }

@@ -1,6 +1,6 @@
 //! Loading and unloading.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -11,10 +11,11 @@ use overlua_reflect::{Error, Result, World};
 use rustc_hash::FxHashSet;
 
 use super::conflicts::warn_of_shared_helpers;
+use super::library::Hooks;
 use super::order::{dependency_failed, plan};
 use super::placement::{self, take_layers};
 use super::relations::named_by;
-use super::{Discovery, Mod, ModFailure, ModInfo, ModReport, Mods, Package};
+use super::{Discovery, Mod, ModFailure, ModInfo, ModReport, ModSet, Mods, Package};
 use crate::binding::{attach, check_against};
 use crate::loader::define_globals;
 use crate::scope::{Origin, Scope, Transaction, name_mod};
@@ -23,21 +24,29 @@ use crate::vm::Part;
 impl Mods {
     /// Loads the mod in each folder of `directory`.
     pub(crate) fn load_all(&self, world: &mut World, directory: &Path) -> Result<ModReport> {
-        let Discovery { packages, unread, skipped } = Package::discover(directory)?;
+        self.load_found(world, &Package::discover(directory)?)
+    }
+
+    pub(crate) fn load_set(&self, world: &mut World, set: &ModSet) -> Result<ModReport> {
+        self.load_found(world, &set.found)
+    }
+
+    fn load_found(&self, world: &mut World, found: &Discovery) -> Result<ModReport> {
+        let Discovery { packages, unread, skipped } = found;
         let mut report = self.load_packages(world, packages)?;
         skipped.iter().for_each(|stray| self.binder.vm().warn(stray.to_string()));
-        report.skipped = skipped;
-        report.failed.extend(unread);
+        report.skipped.clone_from(skipped);
+        report.failed.extend_from_slice(unread);
         report.failed.sort_by(|a, b| a.folder().cmp(b.folder()));
         Ok(report)
     }
 
     pub(crate) fn load_one(&self, world: &mut World, folder: &Path) -> Result<ModInfo> {
-        let packages = vec![Package::read(folder)?];
+        let packages = &[Package::read(folder)?];
         Ok(self.load_packages(world, packages)?.into_result()?.remove(0))
     }
 
-    fn load_packages(&self, world: &mut World, new: Vec<Package>) -> Result<ModReport> {
+    fn load_packages(&self, world: &mut World, new: &[Package]) -> Result<ModReport> {
         self.binder.vm().check(world)?;
         let _change = self.begin_change()?;
         let loaded = self.all();
@@ -46,7 +55,7 @@ impl Mods {
             &Vec::from_iter(new.iter().map(|package| &package.manifest)),
         );
         plan.warnings.iter().for_each(|(_, warning)| self.binder.vm().warn(warning.to_string()));
-        let failure = |Package { manifest, folder }: &Package, error| {
+        let failure = |Package { manifest, folder, .. }: &Package, error| {
             ModFailure::new(Some(manifest.name.as_str()), folder.clone(), error)
         };
         let failed = plan.failures.into_iter().map(|(index, error)| failure(&new[index], error));
@@ -78,7 +87,8 @@ impl Mods {
         Transaction::begin(scopes).run(scopes, world, |world, transaction| {
             transaction.on_failure(|world| self.remove_mod(world, &mod_));
             self.run_files(world, &mod_)?;
-            self.apply_patches(world, &mod_)
+            self.apply_patches(world, &mod_)?;
+            self.start(world, &mod_)
         })?;
         Ok(mod_)
     }
@@ -95,11 +105,10 @@ impl Mods {
     pub(super) fn open_mod(&self, package: &Package) -> Result<Rc<Mod>> {
         let name = package.manifest.name.as_str();
         let open = || {
-            let dependencies =
-                package.manifest.depends.iter().map(|(name, _)| name.as_str().into());
+            let dependencies = package.manifest.uses().map(|name| name.as_str().into());
             let scope = Scope::new(
                 Some(name.into()),
-                vec![Rc::new(package.source())],
+                vec![package.source()],
                 self.binder.vm().table()?,
                 dependencies.collect(),
             );
@@ -110,7 +119,10 @@ impl Mods {
         Ok(Rc::new(Mod {
             scope: open().map_err(|error| name_mod(error, name))?,
             manifest: package.manifest.clone(),
-            folder: package.folder.clone(),
+            package: package.clone(),
+            settings: package.manifest.settings.clone().into(),
+            settings_cache: OnceCell::new(),
+            hooks: Hooks::default(),
             patches: RefCell::default(),
         }))
     }
@@ -157,7 +169,11 @@ impl Mods {
         let _change = self.begin_change()?;
         let mods = self.with_dependents(name)?;
         let unloaded = mods.iter().map(|mod_| self.info(mod_)).collect();
-        let failures = mods.iter().rev().filter_map(|mod_| self.remove_mod(world, mod_).err());
+        let failures = mods.iter().rev().flat_map(|mod_| {
+            let mut failures = self.announce_unload(world, mod_);
+            failures.extend(self.remove_mod(world, mod_).err());
+            failures
+        });
         let outcome = Error::gather(failures.collect());
         if self.binder.vm().check(world).is_ok() && self.have_ordered_others(&mods) {
             self.restack(world);

@@ -10,6 +10,7 @@ use overlua_reflect::{Error, ErrorKind, Result};
 use semver::{Version, VersionReq};
 
 use super::json::{Document, Entry, Node};
+use super::settings::Settings;
 use crate::source::{check_module_name, decode_text};
 
 /// The manifest's name within a mod's folder.
@@ -24,15 +25,18 @@ const FORMAT: u64 = 1;
 
 const MAX_NAME_LENGTH: usize = 100;
 
-const KEYS: [&str; 15] = [
+const KEYS: [&str; 18] = [
     "name",
     "version",
     "depends",
+    "optional",
+    "conflicts",
     "after",
     "before",
     "priority",
     "main",
     "patches",
+    "settings",
     "title",
     "description",
     "author",
@@ -49,6 +53,8 @@ pub(crate) struct Manifest {
     pub(crate) version: Version,
     pub(crate) about: About,
     pub(crate) depends: Vec<(Name, VersionReq)>,
+    pub(crate) optional: Vec<(Name, VersionReq)>,
+    pub(crate) conflicts: Vec<(Name, VersionReq)>,
     pub(crate) after: Vec<Name>,
     pub(crate) before: Vec<Name>,
     pub(crate) priority: i32,
@@ -56,6 +62,8 @@ pub(crate) struct Manifest {
     pub(crate) main: Option<Name>,
     /// Classes, each with the module that patches it.
     pub(crate) patches: Vec<(Name, Name)>,
+    /// With the values that the host has set before the mod loads.
+    pub(crate) settings: Settings,
     document: Document,
 }
 
@@ -67,6 +75,8 @@ pub(crate) struct About {
     pub(crate) author: Option<String>,
     pub(crate) homepage: Option<String>,
     pub(crate) license: Option<String>,
+    /// As JSON.
+    pub(crate) extra: Option<String>,
 }
 
 /// The name of a mod, class or module, with the place where the manifest gives it.
@@ -112,10 +122,11 @@ impl Manifest {
         let text = |key: &str| {
             field(key).map(|node| node.get(&format!("`{key}`"), "a string")).transpose()
         };
+        let ranges = |key| sorted(collection(key).map(|node| ranges(node, key)), |(name, _)| name);
         // First, because a newer format explains any key that is not known.
         field("format").map(check_format).transpose()?;
         entries.iter().try_for_each(check_key)?;
-        Ok(Self {
+        let manifest = Self {
             name: mod_name(required("name")?, "`name`")?,
             version: version(required("version")?)?,
             about: About {
@@ -124,8 +135,12 @@ impl Manifest {
                 author: field("author").map(author).transpose()?,
                 homepage: text("homepage")?,
                 license: text("license")?,
+                extra: field("extra").map(|node| node.text().into()),
             },
-            depends: sorted(collection("depends").map(depends), |(name, _)| name)?,
+            depends: ranges("depends")?,
+            optional: ranges("optional")?,
+            conflicts: ranges("conflicts")?,
+            settings: collection("settings").map(Settings::parse).transpose()?.unwrap_or_default(),
             after: sorted(collection("after").map(|node| mod_names(node, "`after`")), |name| name)?,
             before: sorted(collection("before").map(|node| mod_names(node, "`before`")), |name| {
                 name
@@ -134,7 +149,31 @@ impl Manifest {
             main: field("main").map(|node| module_name(node, "`main`")).transpose()?,
             patches: sorted(collection("patches").map(patches), |(class, _)| class)?,
             document,
-        })
+        };
+        manifest.check_relations()?;
+        Ok(manifest)
+    }
+
+    /// The mods whose modules it may use.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = &Name> {
+        self.depends.iter().chain(&self.optional).map(|(name, _)| name)
+    }
+
+    fn check_relations(&self) -> Result<()> {
+        let own = self.name.as_str();
+        let mut others = self.optional.iter().chain(&self.conflicts);
+        if let Some((name, _)) = others.find(|(name, _)| name.as_str() == own) {
+            return Err(self.error(name, ErrorKind::Syntax, "names itself"));
+        }
+        let is_required =
+            |name: &Name| self.depends.binary_search_by(|(on, _)| on.text.cmp(&name.text)).is_ok();
+        match self.optional.iter().find(|(name, _)| is_required(name)) {
+            Some((name, _)) => {
+                let cause = format_args!("has `{name}` in both `depends` and `optional`");
+                Err(self.error(name, ErrorKind::Syntax, cause))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The file that it was read from.
@@ -180,6 +219,7 @@ fn check_key(Entry { name, key, .. }: &Entry<'_>) -> Result<()> {
     }
     let near = match name.as_str() {
         "dependencies" | "deps" | "requires" => Some("depends"),
+        "optional_depends" | "optional_dependencies" => Some("optional"),
         "patch" => Some("patches"),
         "url" | "website" => Some("homepage"),
         _ => nearest(name, KEYS),
@@ -250,9 +290,9 @@ fn version(node: Node<'_>) -> Result<Version> {
     })
 }
 
-fn depends(node: Node<'_>) -> Result<Vec<(Name, VersionReq)>> {
+fn ranges(node: Node<'_>, key: &str) -> Result<Vec<(Name, VersionReq)>> {
     const EXPECTED: &str = "a range of versions such as \"^1.2\" or \"*\"";
-    let entries = node.entries("`depends`", "an object such as {\"other_mod\": \"^1\"}")?;
+    let entries = node.entries(&format!("`{key}`"), "an object such as {\"other_mod\": \"^1\"}")?;
     let depends = entries.into_iter().map(|Entry { name, key, value }| {
         let subject = format!("the version of `{name}`");
         let name = mod_name(key, "a key")?;

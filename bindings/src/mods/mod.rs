@@ -5,28 +5,36 @@ mod conflicts;
 mod discover;
 mod hoarders;
 mod json;
+mod library;
 mod load;
 pub(crate) mod manifest;
 pub(crate) mod order;
 mod oversight;
+mod package;
 mod placement;
 pub(crate) mod relations;
 mod reload;
 mod report;
+mod set;
+mod settings;
 
-use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::FxHashSet;
 
-pub(crate) use discover::{Discovery, Package};
+pub(crate) use discover::Discovery;
+pub(crate) use package::Package;
 pub use report::{ModFailure, ModInfo, ModReport};
+pub use set::ModSet;
+pub use settings::ModSetting;
 
+use self::library::Hooks;
 use self::manifest::Manifest;
 use self::oversight::Strikes;
+use self::settings::Settings;
 use crate::binding::{Binder, Module};
 use crate::loader::Loader;
 use crate::sandbox::Environments;
@@ -36,8 +44,13 @@ use crate::vm::Restore;
 /// A mod that has loaded, or is loading.
 struct Mod {
     manifest: Manifest,
-    folder: PathBuf,
-    /// Its one root is the folder.
+    /// What it was loaded from.
+    package: Package,
+    settings: RefCell<Settings>,
+    /// The settings that its scripts have read.
+    settings_cache: OnceCell<mlua::Table>,
+    hooks: Hooks,
+    /// Its one root is the package's source.
     scope: Rc<Scope>,
     /// The manifest's patches, each with its class's index, from the lowest up.
     patches: RefCell<Vec<(usize, Rc<Module>)>>,
@@ -61,6 +74,8 @@ pub(crate) struct Mods {
     strikes: Strikes,
     /// From the lowest up. A mod follows its dependencies.
     list: RefCell<Vec<Rc<Mod>>>,
+    /// The mods that have joined this world, whose `OnStart` has therefore had its turn.
+    started: RefCell<FxHashSet<String>>,
     /// Whether a load, unload or reload is under way.
     changing: Cell<bool>,
 }
@@ -91,8 +106,10 @@ impl Mods {
             environments,
             strikes: Strikes::new(suspend_after),
             list: RefCell::default(),
+            started: RefCell::default(),
             changing: Cell::new(false),
         });
+        mods.install_library();
         binder.scopes().blame().set_supervisor(Rc::downgrade(&mods) as Weak<dyn Supervisor>);
         mods
     }
@@ -132,8 +149,8 @@ impl Mods {
     fn with_dependents(&self, name: &str) -> Result<Vec<Rc<Mod>>> {
         let mut found = vec![self.find(name)?];
         let mut names = FxHashSet::from_iter([name.to_owned()]);
-        for mod_ in self.all() {
-            if mod_.manifest.depends.iter().any(|(other, _)| names.contains(other.as_str())) {
+        for mod_ in self.all().into_iter().skip_while(|mod_| mod_.name() != name).skip(1) {
+            if mod_.manifest.uses().any(|other| names.contains(other.as_str())) {
                 names.insert(mod_.name().to_owned());
                 found.push(mod_);
             }

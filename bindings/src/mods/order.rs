@@ -35,6 +35,7 @@ pub(crate) struct Plan {
 pub(crate) fn plan(loaded: &[&Manifest], new: &[&Manifest]) -> Plan {
     let mut planner = Planner::new(loaded, new);
     planner.reject_unmet_dependencies();
+    planner.reject_mismatches();
     // Dependencies go first, so that a circle of them is not blamed on an `after` or a `before`.
     while let Err(circle) = planner.sort(false) {
         planner.reject_dependency_circle(&circle);
@@ -93,6 +94,7 @@ impl fmt::Display for Rule<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = match self.key {
             Key::Depends => "depends on",
+            Key::Optional => "optionally depends on",
             Key::After => "loads after",
             Key::Before => "loads before",
         };
@@ -103,6 +105,7 @@ impl fmt::Display for Rule<'_> {
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
     Depends,
+    Optional,
     After,
     Before,
 }
@@ -154,6 +157,37 @@ impl<'a> Planner<'a> {
             Some((name, depends.find_map(|(on, range)| self.unmet(mod_.manifest, on, range))?))
         };
         self.reject(self.standing.iter().filter_map(unmet).collect());
+    }
+
+    /// Keeps apart mods that `conflicts`, or a range in `optional`, rules out together. The mod that
+    /// makes the rule fails, or the other if that one is loaded.
+    fn reject_mismatches(&mut self) {
+        let mut failures = Vec::new();
+        for (&name, &Candidate { manifest, index }) in &self.standing {
+            let conflicts = manifest.conflicts.iter().map(|rule| (rule, true));
+            let optional = manifest.optional.iter().map(|rule| (rule, false));
+            for ((on, range), is_conflict) in conflicts.chain(optional) {
+                let Some((&other, found)) = self.standing.get_key_value(on.as_str()) else {
+                    continue;
+                };
+                let version = &found.manifest.version;
+                if satisfies(version, range) != is_conflict {
+                    continue;
+                }
+                let verb = if is_conflict { "conflicts with" } else { "optionally depends on" };
+                let rule = format!("{verb} `{on}` {range}");
+                failures.push(if index.is_some() {
+                    let cause = format_args!("{rule}, and version {version} is there");
+                    (name, manifest.error(on, ErrorKind::Invalid, cause))
+                } else {
+                    let place = manifest.place(on);
+                    let cause =
+                        format_args!("{version} cannot join `{name}`, which {rule} at {place}");
+                    (other, found.manifest.error(&found.manifest.name, ErrorKind::Invalid, cause))
+                });
+            }
+        }
+        self.reject(failures);
     }
 
     fn unmet(&self, manifest: &Manifest, on: &Name, range: &VersionReq) -> Option<Error> {
@@ -264,9 +298,10 @@ impl<'a> Planner<'a> {
 fn rules_of(manifest: &Manifest) -> impl Iterator<Item = Rule<'_>> {
     let author = manifest.name.as_str();
     let depends = manifest.depends.iter().map(|(name, _)| (Key::Depends, name));
+    let optional = manifest.optional.iter().map(|(name, _)| (Key::Optional, name));
     let after = manifest.after.iter().map(|name| (Key::After, name));
     let before = manifest.before.iter().map(|name| (Key::Before, name));
-    depends.chain(after).chain(before).map(move |(key, at)| match key {
+    depends.chain(optional).chain(after).chain(before).map(move |(key, at)| match key {
         Key::Before => Rule { earlier: author, later: at.as_str(), key, author, at },
         _ => Rule { earlier: at.as_str(), later: author, key, author, at },
     })

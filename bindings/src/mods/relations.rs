@@ -16,8 +16,7 @@ pub(crate) struct Relations<'a> {
 
 /// The mods that a manifest names itself.
 pub(super) fn named_by(manifest: &Manifest) -> impl Iterator<Item = &str> {
-    let depends = manifest.depends.iter().map(|(name, _)| name);
-    depends.chain(&manifest.after).chain(&manifest.before).map(|name| name.as_str())
+    manifest.uses().chain(&manifest.after).chain(&manifest.before).map(|name| name.as_str())
 }
 
 impl<'a> Relations<'a> {

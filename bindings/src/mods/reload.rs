@@ -12,7 +12,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::order::plan;
 use super::placement::{Placement, placements, placements_of, take_layers};
-use super::{Mod, ModInfo, Mods, Package};
+use super::{Mod, ModInfo, Mods};
 use crate::binding::{Module, attach};
 use crate::scope::{Transaction, name_mod};
 use crate::vm::Part;
@@ -81,6 +81,7 @@ impl Replacement<'_> {
         reinstate(world, placements);
         let mut failures = Vec::new();
         for mod_ in old.iter().rev() {
+            failures.extend(mods.announce_unload(world, mod_));
             let layers = take_layers(world, mod_, &mut failures);
             let further = layers.into_iter().filter(|placed| !placed.is_patch_of(mod_));
             self.taken.borrow_mut().get_or_insert_default().extend(further);
@@ -165,11 +166,14 @@ impl Replacement<'_> {
 fn successors(mods: &Mods, old: &[Rc<Mod>], others: &[Rc<Mod>]) -> Result<Vec<Rc<Mod>>> {
     let mut packages = Vec::new();
     for mod_ in old {
-        let package = Package::read(&mod_.folder).map_err(|e| name_mod(e, mod_.name()))?;
+        let mut package = mod_.package.read_again().map_err(|e| name_mod(e, mod_.name()))?;
         let manifest = &package.manifest;
         if manifest.name.as_str() != mod_.name() {
             let cause = format!("was loaded as `{}`; unload that, and load this", mod_.name());
             return Err(manifest.error(&manifest.name, ErrorKind::Invalid, cause));
+        }
+        for lost in package.manifest.settings.inherit(mod_.name(), &mod_.settings.borrow()) {
+            mods.binder.vm().warn(format!("a reload drops a value: {}", lost.message()));
         }
         packages.push(package);
     }

@@ -7,28 +7,44 @@ use std::time::Duration;
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, Result};
 
-use super::Mod;
-use super::manifest::About;
+use super::manifest::{About, Name};
+use super::{Mod, ModSetting, Package};
 use crate::scope::Usage;
 
-/// A loaded mod, as it was when this was asked for. It displays as its name and version.
+/// A mod, as it was when this was asked for. It displays as its name and version.
 #[derive(Clone, Debug)]
 pub struct ModInfo {
     name: String,
     version: String,
     about: About,
     folder: PathBuf,
+    settings: Vec<ModSetting>,
+    depends: Vec<(String, String)>,
+    optional: Vec<(String, String)>,
+    conflicts: Vec<(String, String)>,
     usage: Usage,
 }
 
 impl ModInfo {
     pub(super) fn new(mod_: &Mod, usage: Usage) -> Self {
+        let settings = mod_.settings.borrow().all().to_vec();
+        Self { settings, usage, ..Self::unloaded(&mod_.package) }
+    }
+
+    pub(super) fn unloaded(Package { manifest, folder, .. }: &Package) -> Self {
+        let texts = |ranges: &[(Name, semver::VersionReq)]| {
+            ranges.iter().map(|(name, range)| (name.to_string(), range.to_string())).collect()
+        };
         Self {
-            name: mod_.name().into(),
-            version: mod_.manifest.version.to_string(),
-            about: mod_.manifest.about.clone(),
-            folder: mod_.folder.clone(),
-            usage,
+            name: manifest.name.to_string(),
+            version: manifest.version.to_string(),
+            about: manifest.about.clone(),
+            folder: folder.clone(),
+            settings: manifest.settings.all().to_vec(),
+            depends: texts(&manifest.depends),
+            optional: texts(&manifest.optional),
+            conflicts: texts(&manifest.conflicts),
+            usage: Usage::default(),
         }
     }
 
@@ -67,7 +83,32 @@ impl ModInfo {
         self.about.license.as_deref()
     }
 
-    /// The folder that it was loaded from.
+    /// The `extra` in its manifest, as JSON text.
+    pub fn extra(&self) -> Option<&str> {
+        self.about.extra.as_deref()
+    }
+
+    /// Its settings, in the order of its manifest.
+    pub fn settings(&self) -> &[ModSetting] {
+        &self.settings
+    }
+
+    /// The mods in its manifest's `depends`, each with its range of versions.
+    pub fn depends(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.depends.iter().map(|(name, range)| (&**name, &**range))
+    }
+
+    /// The mods in its manifest's `optional`, each with its range of versions.
+    pub fn optional(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.optional.iter().map(|(name, range)| (&**name, &**range))
+    }
+
+    /// The mods in its manifest's `conflicts`, each with its range of versions.
+    pub fn conflicts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.conflicts.iter().map(|(name, range)| (&**name, &**range))
+    }
+
+    /// The folder or zip that holds it, or the label of its source.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -153,8 +194,8 @@ impl ModReport {
         &self.failed
     }
 
-    /// The files and links that look like mods but are no folders, such as a loose script or an
-    /// archive. They are no failures to [`into_result`](Self::into_result).
+    /// The files and links that look like mods but are no folders, such as a loose script, and
+    /// each zip that gives way to a folder. They are no failures to [`into_result`](Self::into_result).
     pub fn skipped(&self) -> &[ModFailure] {
         &self.skipped
     }

@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use overlua_reflect::{Result, World};
+use overlua_reflect::{Result, Value, World};
 
 use super::Scripts;
-use crate::mods::{ModInfo, ModReport};
+use crate::mods::{ModInfo, ModReport, ModSet};
 
 impl Scripts {
-    /// Loads the mod in each folder of `directory`, in an order that depends only on the
-    /// manifests. A mod that fails stops only itself and its dependents, and the report says why.
+    /// Loads the mod in each folder of `directory`, and with the feature `zip` in each zip, in an
+    /// order that depends only on the manifests.
+    ///
+    /// A mod that fails stops only itself and its dependents, and the report says why.
     ///
     /// ```no_run
     /// use overlua::prelude::*;
@@ -28,7 +30,24 @@ impl Scripts {
         self.parts.mods.load_all(world, directory.as_ref())
     }
 
-    /// Loads the mod in `folder`. Its patches take the place that they would have if it had been
+    /// Loads the mods of a set, as [`load_mods`](Self::load_mods) does those of a directory.
+    ///
+    /// # Errors
+    /// Mods are being loaded, unloaded or reloaded already.
+    pub fn load_mod_set(&self, world: &mut World, set: &ModSet) -> Result<ModReport> {
+        self.parts.mods.load_set(world, set)
+    }
+
+    /// Changes a loaded mod's setting. Its scripts see the value from their next read on, and a
+    /// reload keeps it. [`Value::Nil`] stands for the default.
+    ///
+    /// # Errors
+    /// There is no such mod or setting, or the value does not fit.
+    pub fn set_mod_setting(&self, mod_name: &str, setting: &str, value: Value) -> Result<()> {
+        self.parts.mods.set_setting(mod_name, setting, value)
+    }
+
+    /// Loads the mod in a folder or zip. Its patches take the place that they would have if it had been
     /// loaded together with the others.
     ///
     /// # Errors
@@ -41,7 +60,8 @@ impl Scripts {
     /// Returns those mods in an order in which they can be loaded again.
     ///
     /// # Errors
-    /// No such mod is loaded, or a `Deinitialize` fails. A failing hook does not keep its mod.
+    /// No such mod is loaded, or an `OnUnload` or `Deinitialize` fails. A failing hook does not
+    /// keep its mod.
     pub fn unload_mod(&self, world: &mut World, name: &str) -> Result<Vec<ModInfo>> {
         self.parts.mods.unload(world, name)
     }

@@ -118,7 +118,7 @@ fn check(metadata: &fs::Metadata) -> io::Result<()> {
     }
 }
 
-fn open_without_blocking(path: &Path) -> io::Result<File> {
+pub(super) fn open_without_blocking(path: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);

@@ -1,5 +1,7 @@
 //! Where scripts come from: roots, module names and text encodings.
 
+#[cfg(feature = "zip")]
+mod archive;
 mod decode;
 mod find;
 mod folder;
@@ -9,6 +11,8 @@ mod name;
 use std::io;
 use std::path::Path;
 
+#[cfg(feature = "zip")]
+pub(crate) use archive::unpack;
 #[cfg(feature = "cli")]
 pub(crate) use decode::unify_line_ends;
 pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};

@@ -89,6 +89,7 @@ impl Links {
                     None => _ = self.uses.entry(layer).or_default(),
                 },
                 (Err(_), Role::Required) if is_fallback || project.is_library(scope, name) => {}
+                (Err(_), _) if project.lacks_optional(scope, name) => {}
                 (Err(error), _) => {
                     let (file, message) = (&project.files[file], error.message().into());
                     project.findings.push(file.finding(Code::MISSING_MODULE, span, message));

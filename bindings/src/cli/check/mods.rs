@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use overlua_reflect::{ClassInfo, Error, Registry, Result};
 
@@ -83,8 +82,7 @@ pub(super) fn read(
     let (first, folders) =
         (project.scopes.len(), Vec::from_iter(packages.iter().map(|p| p.folder.clone())));
     for package in packages {
-        project
-            .add_scope(Scope { roots: vec![Rc::new(package.source())], package: Some(package) })?;
+        project.add_scope(Scope { roots: vec![package.source()], package: Some(package) })?;
     }
     let mut patches = Vec::new();
     for (index, manifest) in manifests.iter().enumerate() {

@@ -105,7 +105,9 @@ impl Project {
             return file;
         }
         let source = &self.scopes[scope].roots[root];
-        let name = source.folder().map_or(path.into(), |folder| files::shown(&folder.join(path)));
+        let package = self.scopes[scope].package.as_ref();
+        let folder = source.folder().or(package.map(|package| &*package.folder));
+        let name = folder.map_or(path.into(), |folder| files::shown(&folder.join(path)));
         let bytes = source::read(source.as_ref(), path).map(Option::unwrap_or_default);
         self.places.insert(place, self.files.len());
         self.add_file(scope, name, bytes)
@@ -155,11 +157,22 @@ impl Project {
         self.resolve(from, &source::dotted(name))
     }
 
+    /// Whether a module name leads into a mod that is `optional` for `from`, and is not installed.
+    pub(super) fn lacks_optional(&self, from: usize, name: &str) -> bool {
+        let Some(((owner, _), package)) =
+            name.split_once(':').zip(self.scopes[from].package.as_ref())
+        else {
+            return false;
+        };
+        package.manifest.optional.iter().any(|(name, _)| name.as_str() == owner)
+            && self.scope_of(owner).is_none()
+    }
+
     fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {
         let scope = self.scope_of(owner);
         if let Some(Package { manifest, .. }) = &self.scopes[from].package
             && scope != Some(from)
-            && manifest.depends.iter().all(|(name, _)| name.as_str() != owner)
+            && manifest.uses().all(|name| name.as_str() != owner)
         {
             let message = format!("add `{owner}` to `depends` in mod.json to use its modules");
             return Err(Error::new(ErrorKind::Invalid, message));

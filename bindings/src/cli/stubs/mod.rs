@@ -35,9 +35,24 @@ pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(
         }
         writeln!(out, "wrote {shown}")?;
     }
+    write_manifest_schema(folder, out)?;
     let path = folder.join(".luarc.json");
     let verb = if files::create(&path, &settings(host, folder)?)? { "wrote" } else { "kept" };
     Ok(writeln!(out, "{verb} {}", files::shown(&path))?)
+}
+
+fn write_manifest_schema(folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
+    let text = include_str!("mod.schema.json");
+    let path = folder.join("mod.schema.json");
+    let shown = files::shown(&path);
+    if !files::create(&path, text)? {
+        let old = crate::source::decode_text(&files::read(&path)?, &shown)?;
+        if !old.is_empty() && !old.contains(MARK.trim_start_matches("-- ")) {
+            return Err(format!("{shown} was not written by `stubs`; move it away").into());
+        }
+        fs::write(&path, text).map_err(|error| format!("cannot write {shown}: {error}"))?;
+    }
+    Ok(writeln!(out, "described mod.json in {shown}")?)
 }
 
 /// Among the scripts, the settings name no path and can be shared. Anywhere else they name the

@@ -156,6 +156,31 @@ function overlua.Fail(value) end
 ---@return T
 function overlua.Share(value) end
 
+---The mod that has required the library. The host's scripts have only `Find`.
+---@class overlua.Mod
+---@field name string
+---@field version string
+---@field settings table<string, any> The manifest's settings as they are now, to read by name.
+overlua.Mod = {}
+
+---The bytes of one of the mod's own files, or nil if it has no such file.
+---@param path string Such as `data/names.txt`.
+---@return string?
+function overlua.Mod.Read(path) end
+
+---The version of a loaded mod, or nil.
+---@param name string
+---@return string?
+function overlua.Mod.Find(name) end
+
+---Runs `callback` at the end of the mod's first load into this world.
+---@param callback fun()
+function overlua.Mod.OnStart(callback) end
+
+---Runs `callback` before the mod is unloaded or reloaded.
+---@param callback fun()
+function overlua.Mod.OnUnload(callback) end
+
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
 ---@param parent? string The module that this one derives from.
 ---@return any

@@ -160,3 +160,13 @@ proptest! {
         }
     }
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_json_schema_has_the_keys_of_a_manifest() {
+    let schema = include_str!("../../cli/stubs/mod.schema.json");
+    let schema: serde_json::Value = serde_json::from_str(schema).unwrap();
+    let described = schema["properties"].as_object().unwrap();
+    assert_eq!(KEYS.iter().find(|key| !described.contains_key(**key)), None);
+    assert_eq!(described.len(), KEYS.len() + ["$schema"].len());
+}

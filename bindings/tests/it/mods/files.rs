@@ -114,7 +114,10 @@ fn a_stray_file_is_reported_and_fails_nothing() {
         ("Cheats.LUA", "loose script"),
         ("mod.json", "belongs to no mod"),
         ("mod.json.txt", "belongs to no mod"),
+        #[cfg(not(feature = "zip"))]
         ("pack.zip", "unpack it"),
+        #[cfg(feature = "zip")]
+        ("pack.7z", "pack the mod as a zip"),
     ];
     strays.iter().for_each(|(name, _)| game.file(name, MANIFEST));
     for harmless in ["README.md", "native.d.lua", ".a.lua", "__MACOSX/good/._mod.json"] {

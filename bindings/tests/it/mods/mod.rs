@@ -4,6 +4,7 @@ mod allowance;
 mod blame;
 mod careless;
 mod carrying_on;
+mod content;
 mod differential;
 mod files;
 mod host_hooks;
@@ -14,9 +15,11 @@ mod loading;
 mod memory;
 mod oversight;
 mod replacing;
-mod shared_methods;
 mod requiring;
+mod shared_methods;
 mod stand_ins;
+#[cfg(feature = "zip")]
+mod zips;
 
 use std::collections::BTreeMap;
 use std::fs;

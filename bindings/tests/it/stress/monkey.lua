@@ -21,6 +21,7 @@ for name in ([[
   gate admit toll traceback upper
   managed counted layer plain __index __newindex __call __len
   centre consult __pairs
+  Mod Read OnStart OnUnload settings version
 ]]):gmatch("%S+") do
   names[#names + 1] = name
 end
@@ -35,6 +36,7 @@ local constants = {
   Timer.Start, Task.Start, Task.Wait, Task.WaitFor, require "layer",
 }
 constants[#constants + 1] = constants[#constants].Super
+constants[#constants + 1] = require("overlua").Mod
 local POOL, pool = 40, {}
 local depth, steps, calls, zoos, resumed = 0, 0, 0, 0, 0
 local act
