@@ -1,6 +1,7 @@
 //! Each thread's own world, and its copies of the hotfixes.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,8 +16,20 @@ use crate::scripts::Scripts;
 use crate::vm::OrError;
 
 thread_local! {
-    /// `None` until it is needed. After an error the thread stays without hotfixes.
-    static WORLD: RefCell<Option<Result<World>>> = const { RefCell::new(None) };
+    static WORLD: OwnWorld = const { OwnWorld(ManuallyDrop::new(RefCell::new(None))) };
+}
+
+/// `None` until it is needed. After an error the thread stays without hotfixes.
+struct OwnWorld(ManuallyDrop<RefCell<Option<Result<World>>>>);
+
+impl Drop for OwnWorld {
+    /// `process::exit` drops thread-locals under the calls in progress. A world that such a call has
+    /// borrowed is left alone, since a later destructor may still reach it through that call.
+    fn drop(&mut self) {
+        if let Ok(mut own) = self.0.try_borrow_mut() {
+            own.take();
+        }
+    }
 }
 
 /// What a thread's world has of the hotfixes. It is a resource of that world.
@@ -95,8 +108,8 @@ impl Threads {
 
 impl Process for Threads {
     fn with_world(&self, body: &mut dyn FnMut(&mut World)) -> bool {
-        let run = |own: &RefCell<Option<Result<World>>>| {
-            let Ok(mut own) = own.try_borrow_mut() else { return false };
+        let run = |own: &OwnWorld| {
+            let Ok(mut own) = own.0.try_borrow_mut() else { return false };
             if let Ok(world) = own.get_or_insert_with(|| self.start()) {
                 body(world);
             }

@@ -58,8 +58,31 @@ impl Vm {
             // Lua gets the table.
             tools.raw_set(name, unsafe { self.c_closure(function, []) }?).or_error()?;
         }
+        let general: mlua::Function = tools.raw_get("getinfo").or_error()?;
+        // SAFETY: it checks its arguments, and its upvalue is Lua's `getinfo`.
+        let getinfo = unsafe { self.c_closure(names_and_lines, [mlua::Value::Function(general)]) }?;
+        tools.raw_set("getinfo", getinfo).or_error()?;
         tools.raw_set("is_jit", backend::IS_JIT).or_error()?;
         Ok(tools)
+    }
+}
+
+/// Lua's `getinfo`, except that it gives no function. Its last argument must be the options.
+///
+/// A script that got the function at some level could call one of the C functions that trust their
+/// caller. The check is here, since a host's script can replace any function that Lua code would use.
+unsafe extern "C-unwind" fn names_and_lines(state: *mut lua_State) -> c_int {
+    // SAFETY: this function holds nothing to drop, and the options stay on the stack while they are
+    // read. Lua's `getinfo` has no upvalues, so it cannot tell this frame from its own.
+    unsafe {
+        let last = 2 + c_int::from(ffi::lua_type(state, 1) == ffi::LUA_TTHREAD);
+        let options = CStr::from_ptr(ffi::luaL_checkstring(state, last)).to_bytes();
+        match ffi::lua_tocfunction(state, lua_upvalueindex(1)) {
+            Some(general) if options.iter().all(|option| b"Slnut".contains(option)) => {
+                general(state)
+            }
+            _ => ffi::luaL_argerror(state, last, c"only names and lines are given".as_ptr()),
+        }
     }
 }
 
