@@ -18,6 +18,9 @@ use super::gap::Gap;
 
 use self::computed::Computed;
 
+/// An object, and the index of one of its properties.
+type StoredProperty = (Handle, usize);
+
 /// A value that scripts can reach. Two live nodes never stand for the same stored value.
 ///
 /// Invariant: `place`, and a value that it owns, are borrowed as if they were a part of the world:
@@ -189,7 +192,7 @@ impl Node {
     pub(super) fn top<'a>(
         self: &'a Rc<Self>,
         world: &'a World,
-    ) -> Result<(&'a Rc<Self>, Option<(Handle, usize)>)> {
+    ) -> Result<(&'a Rc<Self>, Option<StoredProperty>)> {
         match self.place(world)? {
             Place::Property(object, property) => Ok((self, Some((*object, *property)))),
             Place::Owned(_) | Place::Computed(_) => Ok((self, None)),

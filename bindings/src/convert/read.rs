@@ -209,10 +209,8 @@ impl ValueStack<'_> {
     /// those may change the table.
     fn each_raw(&self, index: c_int, world: &World, visit: Visit<'_>) -> Result<()> {
         // SAFETY: the index is valid.
-        assert!(
-            unsafe { raw::table_address(self.state(), index) } != 0,
-            "only a table has entries"
-        );
+        let address = unsafe { raw::table_address(self.state(), index) };
+        assert!(address != 0, "only a table has entries");
         self.reserve(3)?;
         let mark = self.mark();
         // SAFETY: there is room, and `lua_next` raises only for a key that is not in the table.

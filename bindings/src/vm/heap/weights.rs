@@ -73,8 +73,8 @@ impl<P: Part, V: Visitor<P>> Walk<'_, P, V> {
     /// The index is valid.
     #[inline]
     pub(super) unsafe fn weigh_text(&mut self, state: *mut lua_State, index: c_int) {
-        // SAFETY: the index is valid, and the value stays.
         if V::WEIGHS
+            // SAFETY: the index is valid, and the value stays.
             && let Some(text) = unsafe { text_at(state, index) }
             && self.seen.insert(text.as_ptr().addr())
         {

@@ -7,7 +7,7 @@ use overlua::prelude::*;
 use overlua::{ErrorKind, Sandbox};
 
 use super::Game;
-use crate::host::{Actor, ActorBatchCalls, ActorFunctions, Host, Knight, marking, module, says};
+use crate::host::{Actor, ActorBatchCalls, Host, Knight, marking, module, says};
 
 #[derive(Class, Default)]
 pub(super) struct Chest {

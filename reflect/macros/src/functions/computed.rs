@@ -157,7 +157,7 @@ impl Computed {
         let declare = quote_spanned!(getter.value.span()=> getter::<Self, _>);
         quote! {
             #(#cfg)*
-            #[allow(deprecated, unused_mut)]
+            #[allow(deprecated, unused_mut, clippy::needless_question_mark)]
             {
                 let __property =
                     __spec.#declare(#name, #doc, |__this| ::core::result::Result::Ok(#value));
