@@ -109,9 +109,17 @@ impl<'a> Entries<'a> {
         Ok(if loader.is_some() && self.loaded()?.is_none() { loader } else { None })
     }
 
-    /// Keeps what a loader from `package.preload` has given.
+    /// Keeps what a loader from `package.preload` has given, under the loader's own key alone. A
+    /// script that removes that entry would not know of any other.
     pub(super) fn keep(&self, value: &Value) -> Result<()> {
-        self.write(value, &Value::Nil)
+        let mut own = &self.keys[0];
+        for key in self.keys.iter().rev() {
+            if is_true(&get(&self.package.preload, key)?) {
+                own = key;
+            }
+        }
+        self.package.known.raw_set(own.as_str(), Value::Nil).or_error()?;
+        self.package.loaded.raw_set(own.as_str(), value).or_error()
     }
 
     /// Whether a script has removed the module from `package.loaded`.
@@ -141,13 +149,9 @@ impl<'a> Entries<'a> {
 
     /// Removes the entries.
     pub(super) fn clear(&self) -> Result<()> {
-        self.write(&Value::Nil, &Value::Nil)
-    }
-
-    fn write(&self, loaded: &Value, known: &Value) -> Result<()> {
         for key in self.keys.iter().map(String::as_str) {
-            self.package.known.raw_set(key, known).or_error()?;
-            self.package.loaded.raw_set(key, loaded).or_error()?;
+            self.package.known.raw_set(key, Value::Nil).or_error()?;
+            self.package.loaded.raw_set(key, Value::Nil).or_error()?;
         }
         Ok(())
     }

@@ -68,17 +68,16 @@ end
 ---@param ... any
 function env.pcall(...) return settle(pcall(...)) end
 
----@param body function
----@param handler function
----@param ... any
-function env.xpcall(body, handler, ...)
-  if type(handler) ~= "function" then return xpcall(body, handler, ...) end
+---@param ... any the body, the handler and the arguments
+function env.xpcall(...)
+  local body, handler = ...
+  if type(handler) ~= "function" then return xpcall(...) end
   ---@param problem any
   local function guarded(problem)
     if must_stop(problem) then return problem end
     return (handler(problem))
   end
-  return settle(xpcall(body, guarded, ...))
+  return settle(xpcall(body, guarded, select(3, ...)))
 end
 
 local coroutines = libraries.coroutine

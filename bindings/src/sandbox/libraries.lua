@@ -54,8 +54,11 @@ local pcall, xpcall = globals.pcall, globals.xpcall
 if pcall and xpcall then
   globals.xpcall = function(body, handler, ...)
     return xpcall(body, function(problem)
-      local is_plain, panic = pcall(is_unwinding, problem)
-      if not is_plain then return panic end
+      -- Only a userdata can be a panic. Asking takes C calls, for which there may be no room.
+      if type(problem) == "userdata" then
+        local is_plain, panic = pcall(is_unwinding, problem)
+        if not is_plain then return panic end
+      end
       return handler(problem)
     end, ...)
   end

@@ -192,6 +192,8 @@ fn generated_programs_do_in_a_mod_what_they_do_on_stock_lua() {
         game.write("lib", LIBRARY);
         game.run("a", &text).unwrap();
         let got: String = game.eval("return require('a:start')");
+        // A chunk's name says whose code it is, so one that a mod loads has the mod's name in front.
+        let got = got.replace("a:(load):", "(load):");
 
         assert_eq!((got.lines().count(), expected.lines().count()), (CASES, CASES));
         for (case, (got, expected)) in cases.iter().zip(got.lines().zip(expected.lines())) {
