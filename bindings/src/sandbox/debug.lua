@@ -92,6 +92,7 @@ local function script_traceback(...)
   if level >= 0 then text = thread and traceback(thread, "", level) or traceback("", level) end
   text = gsub(text, "(\n\t%[overlua[^\n]*)\n\t%(%.%.%.tail calls%.%.%.%)", "%1")
   text = gsub(text, "\n\t%[overlua[^\n]*", "")
+  text = gsub(text, "\n\t%[C%]: at 0x%x+", "\n\t[C]: ?")
   return message and message .. text or sub(text, 2)
 end
 

@@ -7,7 +7,7 @@ use mlua::{FromLuaMulti, Function, Lua, Table, Value};
 use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
-use super::random::generator;
+use super::random::add_random;
 use super::strings::metered_strings;
 use super::{Meter, Printed, Sandbox, Sink, Standard, guard_libraries};
 use crate::binding::Binder;
@@ -115,12 +115,13 @@ impl Environments {
             tools.raw_set("is_object", is_object)?;
             tools.raw_set("must_stop", self.must_stop_function(&lua, account)?)?;
             tools.raw_set("patterns", self.patterns(&lua, &chunk)?)?;
-            let name = scope.name().map_or("", |name| name);
-            tools.raw_set("draw", generator(&lua, self.meter.options().seed, name)?)?;
             tools.raw_set("memory", self.meter.options().memory as f64)?;
             self.standard.lend(&tools)?;
             let (libraries, methods): (Table, Table) =
                 run(&lua, &chunk, include_str!("metered.lua"), &tools)?;
+            let maths = libraries.raw_get("math")?;
+            let fail = tools.raw_get::<Table>("standard")?.raw_get("fail")?;
+            add_random(&lua, &chunk, &maths, fail, scope, self.meter.options().seed)?;
             tools.raw_set("libraries", &libraries)?;
             let shared: Table = tools.raw_get("stand_ins")?;
             let bind: Function = run(&lua, &chunk, include_str!("methods.lua"), &shared)?;

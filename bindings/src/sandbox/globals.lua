@@ -79,6 +79,14 @@ end
 ---@return any value
 local function next_global(_, name)
   if name == nil or not places[name] then list_names() end
+  if standard.is_deterministic then
+    -- The places say in which order the names were first seen, which a loaded game does not know.
+    repeat
+      name = raw_next(places, name)
+      if name == nil then return nil end
+    until field(name) ~= nil
+    return name, field(name)
+  end
   local last = name == nil and 0 or places[name] or fail("invalid key to 'next'")
   for place = last + 1, #order do
     local value = field(order[place])

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod census;
+mod determinism;
 mod environment;
 mod heap_limit;
 mod libraries;
@@ -12,6 +13,7 @@ mod random;
 mod standard;
 mod strings;
 
+pub(crate) use determinism::Determinism;
 pub(crate) use environment::Environments;
 pub use libraries::Printed;
 pub(crate) use libraries::{Sink, guard_libraries};

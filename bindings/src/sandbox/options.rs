@@ -101,7 +101,8 @@ impl Sandbox {
         self
     }
 
-    /// Seeds `math.random`. Each mod has a generator of its own, from this seed and its name.
+    /// Seeds `math.random`. Each mod has a generator of its own, from this seed and its name. In the
+    /// [deterministic mode](crate::ScriptsBuilder::deterministic) the host's scripts have one too.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
         self

@@ -14,7 +14,7 @@ use crate::scope::Scope;
 use crate::vm::{self, OrError, Part};
 
 /// The chunk name of the Lua that reads a stand-in on its caller's behalf.
-const CHUNK: &str = "=[overlua stand-ins]";
+pub(super) const CHUNK: &str = "=[overlua stand-ins]";
 
 /// The results of the Lua files, for each scope's own Lua.
 pub(crate) struct Standard {
@@ -51,6 +51,7 @@ impl Standard {
         let build = || {
             let functions: Table =
                 file(include_str!("standard.lua")).call((globals, &natives, views))?;
+            functions.raw_set("is_deterministic", converter.scopes().is_deterministic())?;
             let tools = lua.create_table()?;
             tools.raw_set("standard", &functions)?;
             tools.raw_set("is_object", is_object)?;

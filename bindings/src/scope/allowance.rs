@@ -5,13 +5,13 @@
 //! round. Once that is spent, the round starts no more of the account's code.
 
 use std::cell::{Cell, RefCell};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind};
 use rustc_hash::FxHashMap;
 
-use super::Account;
+use super::{Account, LimitClock};
 use crate::vm::Restore;
 
 /// How often an account may be stopped in one round.
@@ -33,7 +33,8 @@ pub(crate) struct Allowance {
     /// By the index of the account.
     used: RefCell<FxHashMap<usize, Used>>,
     /// The account whose timer, task or hook is innermost, and since when.
-    running: Cell<Option<(usize, Instant)>>,
+    running: Cell<Option<(usize, Duration)>>,
+    clock: LimitClock,
     stops: Cell<u64>,
 }
 
@@ -54,6 +55,10 @@ impl Allowance {
     pub(crate) fn limit(&self, time: Duration, confines_mods: bool) {
         self.time.set(Some(time));
         self.confines_mods.set(confines_mods);
+    }
+
+    pub(crate) fn clock(&self) -> &LimitClock {
+        &self.clock
     }
 
     /// Opens a round until the result drops. A round within another is a part of that one.
@@ -114,7 +119,7 @@ impl Allowance {
 
     /// Has the clock run for another account, or for none. Returns the one that it ran for.
     fn switch(&self, to: Option<usize>) -> Option<usize> {
-        let now = Instant::now();
+        let now = self.clock.now();
         let (before, since) = self.running.replace(to.map(|account| (account, now)))?;
         self.used.borrow_mut().entry(before).or_default().time += now - since;
         Some(before)
@@ -131,7 +136,7 @@ impl Allowance {
         let used = used.entry(culprit.index()).or_default();
         used.stops = used.stops.saturating_add(1);
         if let Some((running, since)) = self.running.get() {
-            let now = Instant::now();
+            let now = self.clock.now();
             used.time += now - since;
             self.running.set(Some((running, now)));
         }

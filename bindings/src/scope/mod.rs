@@ -9,6 +9,7 @@ mod allowance;
 mod answerer;
 mod blame;
 mod ledger;
+mod limit_clock;
 mod method;
 mod namespace;
 mod recursion;
@@ -31,6 +32,7 @@ pub(crate) use account::{Account, Accounts, library_chunk};
 pub(crate) use allowance::{Allowance, Turn};
 pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
 pub(crate) use ledger::{Holder, Holding, Ledger, NativeLimit, NativeMemory};
+use limit_clock::LimitClock;
 pub(crate) use method::{Callback, Method, MethodLookup};
 pub(crate) use namespace::{Confinement, Package, Scope, unloaded};
 pub(crate) use script::{Script, ScriptIndex};
@@ -66,6 +68,15 @@ impl Part for Scopes {
 }
 
 impl Scopes {
+    /// Turns the deterministic mode on, before any script runs.
+    pub(crate) fn make_deterministic(&self) {
+        self.accounts().allowance().clock().use_steps();
+    }
+
+    pub(crate) fn is_deterministic(&self) -> bool {
+        self.accounts().allowance().clock().uses_steps()
+    }
+
     pub(crate) fn new(vm: Vm, host: Rc<Scope>, timing: Timing) -> Self {
         Self {
             vm,

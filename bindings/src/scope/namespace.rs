@@ -22,6 +22,7 @@ pub(crate) struct Scope {
     dependencies: Vec<String>,
     confinement: OnceCell<Confinement>,
     package: OnceCell<Package>,
+    generator: OnceCell<Rc<Cell<u64>>>,
     /// What its scripts get from `require("overlua")`.
     library: OnceCell<Table>,
     /// Whether its mod is being unloaded, or has been.
@@ -69,6 +70,7 @@ impl Scope {
             dependencies,
             confinement: OnceCell::new(),
             package: OnceCell::new(),
+            generator: OnceCell::new(),
             library: OnceCell::new(),
             is_leaving: Cell::new(false),
             borrowed_layers: RefCell::default(),
@@ -103,6 +105,12 @@ impl Scope {
     /// Whether it is the mod with this name, or depends on it.
     pub(crate) fn trusts(&self, other: &str) -> bool {
         self.name.as_deref() == Some(other) || self.depends_on(other)
+    }
+
+    /// The whole state of its `math.random`. Setting it to an earlier one repeats the numbers from
+    /// there. A scope has none if it uses Lua's own generator, or as a trusted mod the host's.
+    pub(crate) fn generator(&self) -> &OnceCell<Rc<Cell<u64>>> {
+        &self.generator
     }
 
     pub(crate) fn confinement(&self) -> Option<&Confinement> {

@@ -43,6 +43,7 @@ pub struct ScriptsBuilder {
     pub(crate) sandbox: Sandbox,
     pub(super) sink: Option<Sink>,
     pub(super) profile_mods: bool,
+    pub(super) is_deterministic: bool,
     pub(super) suspend_after: Option<u32>,
     pub(super) error_handler: Option<(ErrorHandler, Coverage)>,
     pub(crate) naming_rule: Option<NamingRule>,
@@ -85,6 +86,25 @@ impl ScriptsBuilder {
     /// Sets which scripts are confined, and their limits.
     pub fn sandbox(mut self, sandbox: Sandbox) -> Self {
         self.sandbox = sandbox;
+        self
+    }
+
+    /// Makes one binary play the same game in every process, given the same inputs.
+    ///
+    /// `pairs` and `next` go by booleans, numbers, strings and then objects by id, and fail on other
+    /// keys. `table.sort` is stable, every `math.random` follows [`Sandbox::seed`], `os.time` and
+    /// `os.clock` read the game clock, and no address shows. [`Sandbox::time`] counts instructions.
+    /// `docs/determinism.md` lists what is left open.
+    ///
+    /// ```
+    /// # use overlua::prelude::*;
+    /// let mut world = World::new(Registry::new());
+    /// let scripts = Scripts::builder().deterministic().attach(&mut world)?;
+    /// assert_eq!(scripts.eval::<String>(&mut world, "return (next{ b = 1, a = 2, c = 3 })")?, "a");
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
+    pub fn deterministic(mut self) -> Self {
+        self.is_deterministic = true;
         self
     }
 

@@ -105,6 +105,10 @@ impl Hooks for ScriptHooks {
     }
 
     fn heap_bytes(&self) -> usize {
+        // The size differs between processes, and would decide in which tick objects are collected.
+        if self.scripts.binder().scopes().is_deterministic() {
+            return 0;
+        }
         self.scripts.vm().lua().used_memory()
     }
 

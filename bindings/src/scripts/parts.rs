@@ -14,7 +14,7 @@ use crate::exports::Exported;
 use crate::globals::Globals;
 use crate::loader::{self, Loader};
 use crate::mods::Mods;
-use crate::sandbox::{Environments, Standard, guard_libraries};
+use crate::sandbox::{Determinism, Environments, Standard, guard_libraries};
 use crate::scope::{Scope, Scopes, Timing};
 use crate::time::Time;
 use crate::views::Views;
@@ -55,10 +55,16 @@ impl Parts {
             binder.scopes().blame().set_handler(handler, coverage);
         }
         binder.install_guards()?;
+        let determinism = builder.is_deterministic.then(|| {
+            binder.scopes().make_deterministic();
+            Determinism::begin(vm, globals)
+        });
+        let determinism = determinism.transpose()?;
         guard_libraries(vm, globals, builder.sink.clone(), None)?;
         vm.hook().track_coroutines(vm, globals)?;
         binder.install()?;
-        let views = Views::install(converter, globals)?;
+        let call_number = determinism.as_ref().map(Determinism::call_number).transpose()?;
+        let views = Views::install(converter, globals, call_number)?;
         let events = Events::install(converter)?;
         let exported = Exported::install(converter)?;
         let time = Time::install(binder, globals)?;
@@ -66,6 +72,9 @@ impl Parts {
         Globals::new(binder.clone(), loader.clone(), views.clone(), exported.clone())
             .install(globals)?;
         Standard::add_share(loader.library());
+        if let Some(determinism) = determinism {
+            determinism.finish(converter, &time, &builder.sandbox)?;
+        }
         let standard = Standard::install(converter, globals)?;
         let environments = Environments::new(
             binder,

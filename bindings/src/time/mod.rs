@@ -133,6 +133,11 @@ impl Time {
         Ok(())
     }
 
+    /// The reading of the `"game"` clock.
+    pub(crate) fn game_seconds(&self) -> f64 {
+        self.schedule.borrow().now(Clock::Game) as f64 / 1e9
+    }
+
     /// How fast the `"game"` clock runs.
     pub(crate) fn scale(&self) -> f64 {
         self.schedule.borrow().scale

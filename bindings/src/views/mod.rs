@@ -37,8 +37,13 @@ pub(crate) struct Views {
 }
 
 impl Views {
-    /// Hands the metatable of views to `converter`, and defines `Copy` and `ToTable`.
-    pub(crate) fn install(converter: &Converter, globals: &Table) -> Result<Rc<Self>> {
+    /// Hands the metatable of views to `converter`, and defines `Copy` and `ToTable`. With
+    /// `call_number`, `next` remembers nothing from one of the host's calls to the following.
+    pub(crate) fn install(
+        converter: &Converter,
+        globals: &Table,
+        call_number: Option<Function>,
+    ) -> Result<Rc<Self>> {
         let vm = converter.vm();
         let list_methods = vm.anchor(lists::methods(converter)?)?;
         let views = Rc::new(Self { types: RefCell::default(), list_methods });
@@ -47,7 +52,7 @@ impl Views {
             vm.run_own(include_str!("views.lua"), builtin(converter, access::keys)?)?;
         metatable.raw_set("__pairs", pairs).or_error()?;
         let next: Function =
-            vm.run_own(include_str!("next.lua"), builtin(converter, access::keys)?)?;
+            vm.run_own(include_str!("next.lua"), (builtin(converter, access::keys)?, call_number))?;
         metatable.raw_set("__next", next).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metamethods::install(&views, converter, &metatable)?;

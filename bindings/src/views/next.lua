@@ -2,17 +2,20 @@
 --
 -- A map has no cheap way from one key to the next, so a traversal keeps the keys it began with.
 
----@type fun(view: userdata): any[]?
-local keys_of = ...
+---The second is there in the deterministic mode, where a traversal must not outlast a save.
+---@type (fun(view: userdata): any[]?), (fun(): integer)?
+local keys_of, call_number = ...
 
-local error, rawequal, type = error, rawequal, type
+local error, rawequal, setmetatable, type = error, rawequal, setmetatable, type
 
 -- How many unfinished traversals of one view are remembered. Any other has to search for its key.
 local MOST_WALKS = 4
+local WEAK_KEYS = { __mode = "k" }
 
 ---For each view its traversals, the latest first.
 ---@type table<userdata, { keys: any[], place: integer }[]>
-local walks_of = setmetatable({}, { __mode = "k" })
+local walks_of = setmetatable({}, WEAK_KEYS)
+local walks_call = 0
 
 ---Takes out the traversal that has stopped at `key`.
 ---@param walks { keys: any[], place: integer }[]
@@ -46,6 +49,9 @@ end
 ---@return any key
 ---@return any value
 return function(view, key)
+  if call_number and call_number() ~= walks_call then
+    walks_of, walks_call = setmetatable({}, WEAK_KEYS), call_number()
+  end
   local walks = walks_of[view]
   local walk = walks and key ~= nil and take(walks, key)
   local keys = walk and walk.keys or keys_of(view)

@@ -90,7 +90,8 @@ unsafe extern "C-unwind" fn note_trace(state: *mut lua_State) -> c_int {
     unsafe {
         let mut has_text = false;
         match ffi::lua_type(state, 1) {
-            ffi::LUA_TSTRING | ffi::LUA_TUSERDATA => {}
+            // The text of a function or a coroutine would be its address.
+            ffi::LUA_TSTRING | ffi::LUA_TUSERDATA | ffi::LUA_TFUNCTION | ffi::LUA_TTHREAD => {}
             ffi::LUA_TTABLE => has_text = ffi::luaL_callmeta(state, 1, c"__tostring".as_ptr()) != 0,
             _ => {
                 ffi::luaL_tolstring(state, 1, std::ptr::null_mut());

@@ -17,6 +17,9 @@ use super::{Anchor, Vm};
 const MOST_FIELDS: usize = 8;
 const MOST_BYTES: usize = 200;
 
+/// How many fields are sorted to find those, so that Lua's order of keys does not pick them.
+const MOST_READ: usize = 256;
+
 #[derive(Debug)]
 struct Ticket;
 
@@ -89,10 +92,11 @@ fn describe(table: &Table) -> String {
         Value::Number(value) => Some(value.to_string()),
         _ => None,
     };
-    let pairs = table.pairs::<Value, Value>().take(MOST_FIELDS).flatten();
+    let pairs = table.pairs::<Value, Value>().take(MOST_READ).flatten();
     let mut fields: Vec<String> = pairs
         .filter_map(|(key, value)| Some(format!("{} = {}", show(&key)?, show(&value)?)))
         .collect();
     fields.sort();
+    fields.truncate(MOST_FIELDS);
     format!("a script raised the table {{{}}}", fields.join(", "))
 }

@@ -17,7 +17,15 @@ fn read_key<K: Reflect>(key: Data<'_>, reader: &Reader<'_>) -> Result<K> {
     K::read(key, reader).map_err(|error| error.within(" has a key that"))
 }
 
-/// A table has no order, so one for a map that keeps an order is read `sorted` by key.
+/// Whether the entries come in an order that differs between runs.
+fn has_no_order(data: Data<'_>) -> bool {
+    match data {
+        Data::Rust(value) => matches!(value.as_parts(), Parts::Map(map) if !map.is_ordered()),
+        other => matches!(other, Data::Table(_)),
+    }
+}
+
+/// For a map that keeps an order, entries without one are read `sorted` by key.
 fn read_entries<K: Reflect, V: Reflect>(
     data: Data<'_>,
     expected: fn() -> Type,
@@ -30,7 +38,7 @@ fn read_entries<K: Reflect, V: Reflect>(
         entries.push((read_key(key, reader)?, value?));
         Ok(())
     })?;
-    if sorted && matches!(data, Data::Table(_)) {
+    if sorted && has_no_order(data) {
         entries.sort_by(|(a, _), (b, _)| order(a.data(), b.data()));
     }
     Ok(entries)
@@ -54,7 +62,7 @@ fn read_members<K: Reflect>(
         }
         Ok(())
     })?;
-    if sorted && matches!(data, Data::Table(_)) {
+    if sorted && has_no_order(data) {
         members.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| order(a.1.data(), b.1.data())));
     }
     Ok(members.into_iter().map(|(_, member)| member).collect())

@@ -8,7 +8,7 @@ mod memory;
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::Duration;
 
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind};
@@ -44,7 +44,7 @@ struct Spending {
     sample: u64,
     /// The steps, and the start, of the unbroken run of samples up to that one.
     streak: u64,
-    since: Option<Instant>,
+    since: Option<Duration>,
     /// Whether a cycle of the collector has ended under it. The first may be others' doing.
     has_collected: bool,
     stopped: Option<Error>,
@@ -178,7 +178,8 @@ impl Meter {
         steps: u64,
         has_collected: bool,
     ) -> Option<(Rc<Account>, bool, u64)> {
-        let now = Instant::now();
+        self.allowance().clock().count(steps);
+        let now = self.allowance().clock().now();
         let sample = self.samples.get();
         let sweep = (stack.heap_size() / SWEPT_BYTES_PER_STEP) as u64;
         let mut overrun = None;

@@ -5,6 +5,7 @@ mod blame;
 mod careless;
 mod carrying_on;
 mod content;
+mod determinism;
 mod differential;
 mod files;
 mod host_hooks;
