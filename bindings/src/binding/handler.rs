@@ -210,12 +210,17 @@ pub(super) fn bad_result(
     function: &FunctionInfo,
     error: Error,
 ) -> Error {
+    let error = error.context(format_args!("{function} in `{}`", module.name()));
+    error.located(place_of(binder, module, function.name()))
+}
+
+/// The file and line at which a module defines a function.
+pub(super) fn place_of(binder: &Binder, module: &Module, name: &str) -> String {
     let line = module
-        .anchored_function(function.name())
+        .anchored_function(name)
         .and_then(|body| binder.vm().fetch::<mlua::Function>(&body).ok())
         .and_then(|f| f.info().line_defined);
-    let error = error.context(format_args!("{function} in `{}`", module.name()));
-    error.located(format_args!("{}:{}", module.script().path(), line.unwrap_or(1)))
+    format!("{}:{}", module.script().path(), line.unwrap_or(1))
 }
 
 /// The new values of `&mut` parameters, which an override changes in place or returns after its

@@ -13,6 +13,7 @@ use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{ClassInfo, FunctionInfo, Handle, Result, World};
 use rustc_hash::FxHashMap;
 
+use super::handler::place_of;
 use super::{Binder, HOOKS, Module};
 use crate::scope::{Callback, Method, MethodLookup, Origin, Subscription};
 use crate::vm::{Anchor, OrError, Part, Vm};
@@ -134,6 +135,11 @@ impl MethodLookup for Binder {
         let method =
             Method { names: names.into(), is_reflected: reflected.is_some(), layer, adder };
         Ok(Callback { function, method: Some(method), is_topmost })
+    }
+
+    fn place(&self, world: &World, owner: Handle, name: &str) -> Option<String> {
+        let module = modules_on(world, owner).into_iter().find(|m| m.has_function(name))?;
+        Some(place_of(self, &module, name))
     }
 
     fn any_version(

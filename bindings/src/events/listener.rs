@@ -82,8 +82,17 @@ impl ScriptListener {
     }
 
     #[cold]
-    fn bad_result(&self, error: Error) -> Error {
+    fn bad_result(&self, world: &World, error: Error) -> Error {
         let error = error.context("the function bound to a delegate");
+        // A reflected method is called through Overlua's own Lua, whose place would say nothing.
+        if let Some(method) = self.subscription.method().filter(|method| method.is_reflected) {
+            let name = &method.names[0];
+            let subscriptions = self.converter.scopes().subscriptions();
+            return match subscriptions.method_place(world, self.subscription.owner(), name) {
+                Some(place) => error.located(place),
+                None => error.note(format_args!("; it is the native method `{name}`")),
+            };
+        }
         match self.function().map(|function| function.info()) {
             Some(info) => error.located(format_args!(
                 "{}:{}",
@@ -112,7 +121,7 @@ impl Listener for ScriptListener {
         let scopes = self.converter.scopes();
         let timed = scopes.timing().begin(scopes, || self.subscription.author_mod());
         let outcome = self.converter.enter_uncounted(world, push, |results, world, frame| {
-            frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(error))
+            frame.reply(world, results, &NoValues).map_err(|error| self.bad_result(world, error))
         });
         scopes.timing().end(scopes, timed);
         outcome.or_else(|error| self.failed(world, frame, error))

@@ -53,4 +53,7 @@ pub(crate) trait MethodLookup {
     /// For finding a listener. The function may also be a version that the owner no longer has.
     fn any_version(&self, world: &mut World, owner: Handle, function: Function)
     -> Result<Callback>;
+
+    /// The file and line of a method's topmost version, unless that is the native body.
+    fn place(&self, world: &World, owner: Handle, name: &str) -> Option<String>;
 }

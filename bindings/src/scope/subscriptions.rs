@@ -250,6 +250,17 @@ impl Subscriptions {
         }
     }
 
+    /// The file and line of the function that an owner has for a method now, if a script has it.
+    pub(crate) fn method_place(
+        &self,
+        world: &World,
+        owner: Option<Handle>,
+        name: &str,
+    ) -> Option<String> {
+        let (methods, owner) = self.lookup(world, owner)?;
+        methods.place(world, owner, name)
+    }
+
     /// Like [`add`](Self::add), for a listener or a timer.
     pub(crate) fn add_callback(
         &self,

@@ -115,6 +115,17 @@ fn a_native_method_gets_the_arguments_that_it_takes_and_no_others() {
 }
 
 #[test]
+fn a_methods_bad_result_for_a_delegate_points_at_its_topmost_version() {
+    let mut host = host(&[]);
+    host.spawn::<Actor>("x");
+    host.scripts.set_global(&mut host.world, "ask", Delegate::<(), i32>::new()).unwrap();
+    let error = host.fails("ask:Bind(x, x.trail) ask()", &["the native method `trail`"]);
+    assert!(!error.message().contains("[overlua"), "{error}");
+    host.write("fix", &crate::host::marking("fix", None));
+    host.fails("x:AddLayer('fix') ask()", &["bound to a delegate", "fix.lua:2"]);
+}
+
+#[test]
 fn remove_takes_any_version_and_a_second_add_does_nothing() {
     for name in ["hear", "armor"] {
         for (added, removed) in [(0, 1), (1, 0), (0, 2), (2, 1), (1, 1)] {
