@@ -4,6 +4,7 @@ mod allowance;
 mod blame;
 mod careless;
 mod carrying_on;
+mod class_libraries;
 mod content;
 mod determinism;
 mod differential;
