@@ -53,6 +53,7 @@
 //! | Notify, or wait | [`Event`], [`Delegate`], [`Latent`], [`Scripts::tick`] |
 //! | Export what is not a class | [`Exports`], [`OpaqueType`], [`Glue`], [`Userdata`] |
 //! | Load mods | [`Scripts::load_mods`], [`ModSet`], [`Sandbox`] |
+//! | Use the classes that scripts add | [`Scripts::load_class`], [`Scripts::classes`], [`World::spawn_by_name`] |
 //! | Build a tool | [`Registry`], [`ClassInfo`], [`Value`], [`World::call`] |
 //!
 //! The repository's `docs` folder has a tutorial, guides and the reference for the Lua side.
@@ -117,7 +118,7 @@ pub use overlua_reflect::{
     VariantInfo, World, functions, interface, methods, overridable,
 };
 pub use sandbox::{Printed, Sandbox};
-pub use scripts::{Patch, Scripts, ScriptsBuilder, Userdata};
+pub use scripts::{ClassListing, Patch, Scripts, ScriptsBuilder, Userdata};
 pub use source::{MemorySource, Source};
 
 /// The names that most programs use.

@@ -11,6 +11,7 @@ mod events;
 mod latent;
 mod plain;
 mod registry;
+mod script_types;
 mod types;
 mod world;
 
@@ -40,7 +41,7 @@ pub mod __private {
         read_arguments,
     };
     pub use crate::error::{Cause, ErrorExt, ErrorFault, Fault, did_you_mean, failure, nearest};
-    pub use crate::events::{Channel, Listener};
+    pub use crate::events::{Channel, Listener, ScriptEvent};
     pub use crate::latent::{LatentCall, Pending};
     pub use crate::plain::{
         ErrorProbe, ErrorSupport, FailureHandler, LayerCount, ListedFunction, NoErrorSupport,
@@ -52,6 +53,7 @@ pub mod __private {
         InterfaceRef, Members, NoBase, NoFunctions, OpaqueField, OperatorInfo, Probe,
         RESERVED_NAMES, Subject, WithDefault, WithoutDefault, call_interface, implements,
     };
+    pub use crate::script_types::ScriptType;
     pub use crate::types::{
         Convert, Data, Instance, Keys, List, MAX_NESTING, NoMethods, NoValues, Outline, Parts,
         PartsMut, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single, Spread, Step,
@@ -59,8 +61,8 @@ pub mod __private {
         read_fields, read_variant, required, subject, subject_mut,
     };
     pub use crate::world::{
-        Change, ErrorCollector, Header, Hooks, Marks, Object, OwnWorld, Reach, WorldId,
-        WorldInternals,
+        Catalog, Change, Declarations, DeclaredProperty, DeclaredValue, ErrorCollector,
+        FIRST_DECLARED, Header, Hooks, Marks, Object, OwnWorld, Reach, WorldId, WorldInternals,
     };
     pub use inventory;
 }

@@ -9,7 +9,9 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Value};
-use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, WorldInternals, nearest};
+use overlua_reflect::__private::{
+    Data, Declarations, ErrorExt, RESERVED_NAMES, Values, WorldInternals, nearest,
+};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::Binder;
@@ -24,11 +26,18 @@ const FIELD: usize = u32::MAX as usize;
 /// Beyond so many script fields, an object is being used as a map, and its keys are not names.
 pub(super) const MOST_CHECKED: usize = 1024;
 
-/// Makes the `__newindex` of a class's objects.
-pub(super) fn assign_function(binder: &Binder, class: &ClassInfo) -> Result<Function> {
+/// Makes the `__newindex` of a class's objects, or of those that also have `declared` properties.
+pub(super) fn assign_function(
+    binder: &Binder,
+    class: &ClassInfo,
+    declared: Option<&Declarations>,
+) -> Result<Function> {
     let known = binder.vm().table()?;
     for (index, property) in class.properties().enumerate() {
         known.raw_set(property.name(), raw::marker(index)).or_error()?;
+    }
+    for (property, _) in declared.iter().flat_map(|all| &all.properties) {
+        known.raw_set(&*property.name, raw::marker(*property.index)).or_error()?;
     }
     // SAFETY: these are the upvalues that `assign` expects.
     let function = unsafe {
@@ -142,6 +151,10 @@ fn check_field(
         let message = format!("{}.{name} cannot be assigned; {fix}", class.name());
         return Err(Error::new(ErrorKind::Invalid, message));
     }
+    // Objects with declared properties have a table of known names for each shape.
+    if binder.classes.field_makers(class.index()).has(key) {
+        return Ok(true);
+    }
     let checked = binder.classes.checked_fields(class);
     if checked.get() == MOST_CHECKED {
         return Ok(false);
@@ -149,8 +162,14 @@ fn check_field(
     checked.set(checked.get() + 1);
     let maker = binder.scopes().accounts().calling(stack.of_vm());
     binder.classes.field_makers(class.index()).add(key, maker.as_deref());
-    if let Some(near) = nearest(&name, class.member_names()) {
-        let (class, place) = (class.name(), stack.calling_place().unwrap_or_default());
+    let declared = world.declared_values(object).iter().map(|value| &*value.property().name);
+    if let Some(near) =
+        nearest(&name, declared.chain(class.member_names().map(|name| -> &str { name })))
+    {
+        let (class, place) = (
+            world.catalog().name(world.catalog().of(object)?),
+            stack.calling_place().unwrap_or_default(),
+        );
         let message =
             format!("{class}.{name} is a new script field; did you mean `{near}`? ({place})");
         stack.vm().warn(message);

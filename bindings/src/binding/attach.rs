@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use overlua_override::__private::{Args, Attachment, Layers, Target};
+use overlua_override::__private::{Args, Attachment, LayerSource, Layers, Target};
 use overlua_override::{Layer, LayerKind};
 use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Handle, Result, World};
 
+use super::content::declare_table;
 use super::{Binder, Module, check_against, find_dynamic_members};
 use crate::scope::{Started, Transaction};
 use crate::vm::Part;
@@ -35,29 +36,35 @@ pub(crate) fn attach(
 #[inline]
 pub(crate) fn bind_at_spawn(
     binder: &Binder,
-    world: &World,
+    world: &mut World,
     layers: &Layers,
     object: Handle,
     module: &Rc<Module>,
 ) -> Result<()> {
     binder.vm().check(world)?;
     module.check_loaded()?;
-    let class = world.class_of(object)?.index();
+    let class = world.catalog().of(object)?;
     let known = module.fits.borrow().iter().find(|fit| fit.0 == class).map(|fit| fit.1.upgrade());
     let table = match known {
         Some(Some(table)) => table,
         _ => {
-            if known.is_none() {
+            // A script's class may have returned with another Rust class under it.
+            if known.is_none() || world.catalog().is_scripts(class) {
                 let target = Target::Object(object);
                 check_against(binder, world, target, module, LayerKind::ObjectModule)?;
             }
             let table = layers.table_with_module(world, class, module.clone());
+            declare_table(binder, world, &table, Some(&(module.clone() as Rc<dyn LayerSource>)))?;
             let mut fits = module.fits.borrow_mut();
             fits.retain(|fit| fit.0 != class);
             fits.push((class, Rc::downgrade(&table)));
             table
         }
     };
-    layers.move_to(world.object(object)?, table);
+    let found = world.object(object)?;
+    layers.move_to(found, table);
+    if found.has_declarations() {
+        world.follow_declarations(object, &mut |_, _| {});
+    }
     Ok(())
 }

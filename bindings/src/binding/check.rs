@@ -108,6 +108,11 @@ pub(crate) fn check_against(
     kind: LayerKind,
 ) -> Result<()> {
     module.check_loaded()?;
+    for link in module.lineage() {
+        if let Some(declaration) = link.declaration() {
+            declaration.resolve(binder, world, &link)?;
+        }
+    }
     let site = if matches!(target, Target::Class(_)) { Site::Class } else { Site::Object };
     check_against_table(binder, &*Layers::table_of(world, target)?, site, module, kind)
 }
@@ -121,12 +126,13 @@ pub(crate) fn check_against_table(
     kind: LayerKind,
 ) -> Result<()> {
     let class = &**table.class();
-    let on_class = (site == Site::Class).then_some(class.index());
+    let on_class = (site == Site::Class).then_some(table.class_id());
+    check_declarations(binder, module, on_class)?;
     let classes: Vec<&ClassInfo> = match site {
-        Site::Class => {
+        Site::Class if table.class_id() == class.index() => {
             binder.registry().classes().filter(|other| other.is_child_of(class)).collect()
         }
-        Site::Object => vec![class],
+        Site::Class | Site::Object => vec![class],
     };
     let mut checked = Checked::default();
     for (depth, link) in module.lineage().enumerate() {
@@ -144,6 +150,7 @@ pub(crate) fn check_against_table(
     for link in module.lineage() {
         install_members(binder, &link)?;
         link.script().mark_as_layer();
+        checked.has_effect |= link.declaration().is_some_and(|it| it.has_effect());
     }
     checked.statics.iter().for_each(|link| link.static_class.set(Some(class.index())));
     if kind == LayerKind::Patch && !checked.has_effect {
@@ -155,6 +162,29 @@ pub(crate) fn check_against_table(
     }
     checked.warnings.into_iter().for_each(|warning| binder.vm().warn(warning));
     Ok(())
+}
+
+/// Refuses a class's module anywhere but on that class, and `defaults` on a single object.
+fn check_declarations(binder: &Binder, module: &Rc<Module>, on_class: Option<usize>) -> Result<()> {
+    let Some(declaration) = module.declaration() else { return Ok(()) };
+    let is_its_class = on_class
+        .and_then(|class| binder.content.module_of(class))
+        .is_some_and(|own| own.id() == module.id());
+    let (key, cause) = match &declaration.name {
+        Some(name) if !is_its_class => (
+            "name",
+            format!(
+                "is the class {name}, so it is no layer of anything else; list it under `classes`, or call `load_class`"
+            ),
+        ),
+        None if on_class.is_none() && declaration.has_defaults() => (
+            "defaults",
+            "has `defaults`, which apply only on a class; set the values in `Initialize`".into(),
+        ),
+        _ => return Ok(()),
+    };
+    let error = Error::new(ErrorKind::Invalid, format!("`{}` {cause}", module.name()));
+    Err(declaration.locate(module, &[key], error))
 }
 
 fn check(

@@ -1,22 +1,29 @@
 //! Classes as Lua values.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use mlua::{Function, Table, Value};
 use once_cell::unsync::OnceCell;
 use overlua_override::__private::{Group, Layers, Target};
-use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Reach, Values, WorldInternals, did_you_mean};
 use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Registry, Result, World};
+use rustc_hash::FxHashMap;
 
 use super::access::{CONSTANT, OVERRIDDEN, SUPER};
+use super::content::find_class;
 use super::forward::Forward;
 use super::natives::native_function;
-use super::{Binder, FieldMakers, Module, assign};
+use super::{Binder, FieldMakers, Module, assign, class_queries};
 use crate::calls::Call;
 use crate::vm::{Anchor, OrError, Part, Vm, raw};
 
-/// What is kept about each class, by registry index.
-pub(crate) struct Classes(Box<[ClassTables]>);
+/// What is kept about each class.
+pub(crate) struct Classes {
+    /// By registry index.
+    rust: Box<[ClassTables]>,
+    /// The names that have been read from the value of each script class, by its id.
+    script_caches: RefCell<FxHashMap<usize, Anchor>>,
+}
 
 /// The Lua values of one class, each made on first use.
 #[derive(Default)]
@@ -36,7 +43,7 @@ struct ClassTables {
     assign_address: Cell<usize>,
 }
 
-/// The class that an argument is, or names.
+/// The id of the class that an argument is, or names.
 pub(crate) fn class_argument(
     call: &Call<'_>,
     position: usize,
@@ -45,7 +52,9 @@ pub(crate) fn class_argument(
 ) -> Result<usize> {
     match call.get(position, world)? {
         Data::Class(class) => Ok(class),
-        Data::Bytes(name) => Ok(world.registry().class(&String::from_utf8_lossy(name))?.index()),
+        Data::Bytes(name) => {
+            find_class(world, &call.scopes().calling(), &String::from_utf8_lossy(name))
+        }
         other => Err(other.mismatch("a class, such as `Native.Name`", world).within(subject)),
     }
 }
@@ -53,17 +62,16 @@ pub(crate) fn class_argument(
 /// Whether `class` is or derives from the class that an argument gives, or implements the interface.
 pub(crate) fn is_within(
     binder: &Binder,
-    class: &ClassInfo,
+    class: usize,
     call: &Call<'_>,
     position: usize,
     subject: &str,
     world: &World,
 ) -> Result<bool> {
     if let Some(interface) = binder.interfaces.argument(call, position, world)? {
-        return Ok(class.implements(interface));
+        return Ok(world.catalog().native(class).implements(interface));
     }
-    Ok(class
-        .is_child_of(world.registry().class_at(class_argument(call, position, subject, world)?)))
+    Ok(world.catalog().is_within(class, class_argument(call, position, subject, world)?))
 }
 
 /// What Lua calls for the function with this index, if a module is its topmost layer.
@@ -86,22 +94,34 @@ pub(super) fn top_module_function(
 
 impl Classes {
     pub(super) fn new(registry: &Registry) -> Self {
-        Self(registry.classes().map(|_| ClassTables::default()).collect())
+        Self {
+            rust: registry.classes().map(|_| ClassTables::default()).collect(),
+            script_caches: RefCell::default(),
+        }
     }
 
     /// Makes the value that scripts find at `Native.Name`.
-    pub(super) fn new_value(&self, binder: &Binder, class: usize) -> Result<Value> {
+    pub(super) fn new_value(&self, binder: &Binder, world: &World, class: usize) -> Result<Value> {
         let find = move |binder: &Binder, world: &mut World, name: &str| {
             binder.classes.member(binder, world, class, name)
         };
-        let (value, cache) = binder.read_only(binder.registry().class_at(class).name(), find)?;
-        _ = self.0[class].cache.set(binder.vm().anchor(cache)?);
+        let (value, cache) = binder.read_only(world.catalog().name(class), find)?;
+        let cache = binder.vm().anchor(cache)?;
+        match self.rust.get(class) {
+            Some(tables) => _ = tables.cache.set(cache),
+            None => _ = self.script_caches.borrow_mut().insert(class, cache),
+        }
         Ok(value)
+    }
+
+    /// A script class has been loaded again, and may extend another Rust class now.
+    pub(super) fn forget_script_members(&self, binder: &Binder, class: usize) {
+        self.script_caches.borrow().get(&class).inspect(|cache| binder.vm().clear_table(cache));
     }
 
     /// The class's layers have changed, so its functions may be others now.
     pub(super) fn forget_members(&self, vm: &Vm, class: usize) {
-        let ClassTables { cache, tops, .. } = &self.0[class];
+        let ClassTables { cache, tops, .. } = &self.rust[class];
         for cache in cache.get().into_iter().chain(tops.get().map(|(_, cache)| cache)) {
             vm.clear_table(cache);
         }
@@ -109,33 +129,34 @@ impl Classes {
 
     pub(super) fn assign_function(&self, binder: &Binder, class: &ClassInfo) -> Result<Function> {
         let make = || {
-            let function = assign::assign_function(binder, class)?;
+            let function = assign::assign_function(binder, class, None)?;
             let address = function.to_pointer().addr();
             binder
                 .vm()
                 .anchor(function)
-                .inspect(|_| self.0[class.index()].assign_address.set(address))
+                .inspect(|_| self.rust[class.index()].assign_address.set(address))
         };
-        binder.vm().fetch(self.0[class.index()].assign.get_or_try_init(make)?)
+        binder.vm().fetch(self.rust[class.index()].assign.get_or_try_init(make)?)
     }
 
     pub(super) fn field_makers(&self, class: usize) -> &FieldMakers {
-        &self.0[class].field_makers
+        &self.rust[class].field_makers
     }
 
-    /// Those of an object's class. It is known by its `__newindex`, so this needs no world.
+    /// Those of an object's class. It is known by its class's `__newindex`, so this needs no world.
     pub(crate) fn field_makers_of(&self, vm: &Vm, object: &Table) -> Option<&FieldMakers> {
-        let assign: Function = vm.metatable(object).ok()??.raw_get("__newindex").ok()?;
+        let assign: Function = vm.metatable(object).ok()??.raw_get("class_assign").ok()?;
         let address = assign.to_pointer().addr();
-        Some(&self.0.iter().find(|class| class.assign_address.get() == address)?.field_makers)
+        Some(&self.rust.iter().find(|class| class.assign_address.get() == address)?.field_makers)
     }
 
     pub(super) fn checked_fields(&self, class: &ClassInfo) -> &Cell<usize> {
-        &self.0[class.index()].checked_fields
+        &self.rust[class.index()].checked_fields
     }
 
-    fn member(&self, binder: &Binder, world: &World, index: usize, name: &str) -> Result<Value> {
-        let class = binder.registry().class_at(index);
+    fn member(&self, binder: &Binder, world: &World, id: usize, name: &str) -> Result<Value> {
+        let class = world.catalog().native(id);
+        let index = class.index();
         if let Some(function) = class.find_function(name) {
             let value = self.function(binder, index, function)?;
             binder.methods.note_reflected(binder.vm(), &value, function)?;
@@ -147,30 +168,18 @@ impl Classes {
                 .constant(world, constant.value().as_data())
                 .map_err(|error| error.within(name));
         }
-        let builtin = match name {
-            "GetName" => binder.builtin(move |binder, call, world| {
-                call.give(world, binder.registry().class_at(index).name())
-            }),
-            // The last argument is the other class, so both a dot and a colon work.
-            "IsChildOf" => binder.builtin(move |binder, call, world| {
-                let (class, last) = (binder.registry().class_at(index), call.count().max(1) - 1);
-                call.give(
-                    world,
-                    is_within(binder, class, call, last, "IsChildOf: the class", world)?,
-                )
-            }),
-            _ => {
-                let hint = match class.property(name) {
-                    Ok(_) => "; it is a property of its objects".into(),
-                    Err(_) => {
-                        did_you_mean(name, class.member_names().chain(["IsChildOf", "GetName"]))
-                    }
-                };
-                let message = format!("the class {} has no `{name}`{hint}", class.name());
-                Err(Error::new(ErrorKind::NotFound, message))
-            }
+        if let Some(query) = class_queries::query(binder, id, name) {
+            return query.map(Value::Function);
+        }
+        let declarations = world.class_table(id).declarations();
+        let mut declared = declarations.iter().flat_map(|all| &all.properties);
+        let hint = if class.property(name).is_ok() || declared.any(|(it, _)| *it.name == *name) {
+            "; it is a property of its objects".into()
+        } else {
+            did_you_mean(name, class.member_names().chain(class_queries::NAMES))
         };
-        builtin.map(Value::Function)
+        let message = format!("the class {} has no `{name}`{hint}", world.catalog().name(id));
+        Err(Error::new(ErrorKind::NotFound, message))
     }
 
     /// A function as it is read from a class. A Lua layer on top is called from Lua, so that values
@@ -209,7 +218,7 @@ impl Classes {
     }
 
     fn top_functions(&self, binder: &Binder, class: usize) -> Result<Value> {
-        let tops = &self.0[class].tops;
+        let tops = &self.rust[class].tops;
         if let Some((value, _)) = tops.get() {
             return binder.vm().fetch(value);
         }
@@ -227,7 +236,7 @@ impl Classes {
 
     /// The members that a class's objects have whatever their layers are.
     pub(crate) fn reflected_members(&self, binder: &Binder, class: &ClassInfo) -> Result<Table> {
-        let cached = &self.0[class.index()].reflected;
+        let cached = &self.rust[class.index()].reflected;
         if let Some(members) = cached.get() {
             return binder.vm().fetch(members);
         }

@@ -36,6 +36,10 @@ impl FieldMakers {
         }
     }
 
+    pub(super) fn has(&self, name: &[u8]) -> bool {
+        self.0.borrow().by_name.contains_key(name)
+    }
+
     /// The index of the account that a field counts for.
     pub(crate) fn maker(&self, name: &[u8]) -> Option<usize> {
         let makers = self.0.borrow();

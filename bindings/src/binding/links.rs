@@ -136,7 +136,7 @@ fn has_super(module: &Weak<Module>, call: &Call<'_>, world: &mut World) -> Resul
     let module = module.upgrade().ok_or_else(unloaded)?;
     let target = Target::Object(object);
     let table = Layers::table_of(world, target)?;
-    let place = Layers::of(world).place_of(&table, target, &*module)?;
+    let place = Layers::of(world).place_of(world, &table, target, &*module)?;
     let lower = modules_below(&Group::of(&table).stack(), place);
     let is_native = table.class().find_function(&name).is_some();
     call.give(world, is_native || first_helper(&lower, &name)?.is_some())
@@ -161,7 +161,7 @@ fn first_helper(modules: &[Rc<Module>], name: &str) -> Result<Option<Function>> 
 fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -> Result<Function> {
     let (module, name) = (link.module()?, &*link.name);
     let table = Layers::table_of(world, target)?;
-    let place = Layers::of(world).place_of(&table, target, &*module)?;
+    let place = Layers::of(world).place_of(world, &table, target, &*module)?;
     let (class, stack) = (table.class(), Group::of(&table).stack());
     let Some(function) = class.find_function(name) else {
         let lower = modules_below(&stack, place);

@@ -156,7 +156,7 @@ impl MethodLookup for Binder {
         if let Some(module) = script.and_then(|script| self.callers.module(script.id())) {
             let target = Target::Object(owner);
             let table = Layers::table_of(world, target)?;
-            if Layers::of(world).place_of(&table, target, &*module).is_err() {
+            if Layers::of(world).place_of(world, &table, target, &*module).is_err() {
                 return Ok(callback);
             }
         }

@@ -10,8 +10,10 @@ mod attach;
 mod batch;
 mod callers;
 mod check;
+mod class_queries;
 mod classes;
 mod compiled;
+pub(crate) mod content;
 mod defaults;
 mod dynamic;
 mod field_makers;
@@ -28,6 +30,7 @@ mod module;
 mod natives;
 mod original;
 mod private_data;
+mod script_methods;
 mod shape;
 mod shapeless;
 mod shortcuts;
@@ -40,7 +43,7 @@ use std::rc::{Rc, Weak};
 
 use indexmap::IndexMap;
 use mlua::{Function, Table, Value};
-use overlua_override::__private::Watcher;
+use overlua_override::__private::{LayerSource, Target, Watcher};
 use overlua_reflect::__private::{Header, Object, Table as DispatchTable};
 use overlua_reflect::{Handle, Registry, Result, World};
 use rustc_hash::FxBuildHasher;
@@ -55,11 +58,13 @@ pub(crate) use field_makers::{FieldMakers, remove_fields};
 pub(crate) use interfaces::Interfaces;
 pub(crate) use module::Module;
 pub(crate) use private_data::PrivateData;
+pub(crate) use script_methods::call_method;
 pub(crate) use snapshot::{Contents, Functions, Snapshot};
 
 use self::batch::Batches;
 use self::callers::Callers;
 use self::compiled::Compiled;
+use self::content::Content;
 use self::forward::Forwarders;
 use self::guard::Guards;
 use self::methods::Methods;
@@ -87,6 +92,7 @@ pub(crate) struct Binder {
     converter: Converter,
     shapes: Shapes,
     classes: Classes,
+    content: Content,
     interfaces: Interfaces,
     private_data: PrivateData,
     callers: Callers,
@@ -114,6 +120,7 @@ impl Binder {
             classes: Classes::new(converter.registry()),
             converter,
             shapes: Shapes::default(),
+            content: Content::default(),
             interfaces: Interfaces::default(),
             private_data: PrivateData::default(),
             callers: Callers::default(),
@@ -173,6 +180,10 @@ impl Binder {
         &self.classes
     }
 
+    pub(crate) fn content(&self) -> &Content {
+        &self.content
+    }
+
     pub(crate) fn interfaces(&self) -> &Interfaces {
         &self.interfaces
     }
@@ -192,6 +203,7 @@ impl Binder {
         self.converter.close();
         self.shapes.mark_all_stale(self.vm());
         self.private_data.clear();
+        self.content.clear();
     }
 
     /// A [`calls::builtin`] whose body also gets this binder.
@@ -223,15 +235,17 @@ impl ClassSupport for Binder {
         self.shapes.metatable(object)
     }
 
-    fn class_value(&self, class: usize) -> Result<Value> {
-        self.classes.new_value(self, class)
+    fn class_value(&self, world: &World, class: usize) -> Result<Value> {
+        self.classes.new_value(self, world, class)
     }
 }
 
 impl Watcher for Binder {
     fn rebuilt(&self, table: &DispatchTable) {
         self.shapes.mark_table_stale(self.vm(), table);
-        self.classes.forget_members(self.vm(), table.class().index());
+        if table.class_id() == table.class().index() {
+            self.classes.forget_members(self.vm(), table.class().index());
+        }
         shortcuts::note_overrides(self.vm(), table);
         sole::drop_guards(self, table);
     }
@@ -242,5 +256,14 @@ impl Watcher for Binder {
 
     fn committed(&self, world: &World, object: Option<Handle>) {
         self.settle(world, object);
+    }
+
+    fn declare(
+        &self,
+        world: &mut World,
+        target: Option<Target>,
+        added: Option<&Rc<dyn LayerSource>>,
+    ) -> Result<()> {
+        content::declare(self, world, target, added)
     }
 }

@@ -9,6 +9,7 @@ use overlua_override::__private::{Args, LayerSource};
 use overlua_reflect::__private::{ErrorExt, Handler, Table as DispatchTable};
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Handle, Result, World};
 
+use super::content::Declaration;
 use super::guard::{self, Wrappers};
 use super::handler::LuaHandler;
 use super::hooks::{self, Hooks};
@@ -29,6 +30,9 @@ pub(crate) struct Module {
     /// The functions that its table had or inherited when the file returned.
     pub(super) functions: RefCell<ByName<Rc<Anchor>>>,
     pub(super) hooks: RefCell<Hooks>,
+    /// What the text that last ran to its end has given to `Class`, and what the running one has.
+    pub(super) declaration: RefCell<Option<Rc<Declaration>>>,
+    next_declaration: RefCell<Option<Rc<Declaration>>>,
     pub(super) heritage: Cell<Heritage>,
     /// The functions that an `__index` function has given for it, once that has been asked.
     pub(super) answers: RefCell<Option<Rc<Anchor>>>,
@@ -63,6 +67,8 @@ impl Module {
             parent: RefCell::default(),
             functions: RefCell::default(),
             hooks: RefCell::default(),
+            declaration: RefCell::default(),
+            next_declaration: RefCell::default(),
             heritage: Cell::new(Heritage::Nothing),
             answers: RefCell::default(),
             static_class: Cell::new(None),
@@ -153,10 +159,17 @@ impl Module {
 
     pub(super) fn member_fields(&self) -> Result<Vec<Field>> {
         let mut members = self.fields()?;
-        members.retain(|Field { name, .. }| {
-            !HOOKS.contains(&name.as_str()) && name != "State" && !name.starts_with("__")
-        });
+        members.retain(|field| Self::is_member_name(&field.name));
         Ok(members)
+    }
+
+    /// Whether objects find a field of this name in their modules.
+    pub(super) fn is_member_name(name: &str) -> bool {
+        !HOOKS.contains(&name) && name != "State" && !name.starts_with("__")
+    }
+
+    pub(crate) fn declaration(&self) -> Option<Rc<Declaration>> {
+        self.declaration.borrow().clone()
     }
 
     /// The fields that it has or inherits now, by name.
@@ -253,6 +266,7 @@ impl Module {
 
     /// Marks its file as running, until the guard drops.
     pub(crate) fn begin_run(&self) -> Restore<'_, bool> {
+        self.next_declaration.take();
         Restore::set(&self.is_running, true)
     }
 
@@ -269,6 +283,7 @@ impl Module {
     pub(crate) fn start_class(
         self: &Rc<Self>,
         parent: Option<Rc<Self>>,
+        declaration: Option<Rc<Declaration>>,
         own: &Table,
     ) -> Result<()> {
         let binder = self.binder()?;
@@ -276,6 +291,7 @@ impl Module {
             table::install_members(&binder, parent)?;
         }
         self.parent.replace(parent);
+        self.next_declaration.replace(declaration);
         own.clear().and_then(|()| own.set_metatable(None)).or_error()?;
         self.value.replace(Some(binder.vm().anchor(own)?.into()));
         table::install_members(&binder, self)
@@ -298,6 +314,7 @@ impl Module {
             }
         }
         self.note_functions()?;
+        self.declaration.replace(self.next_declaration.take());
         self.text.replace(Some(text.into()));
         Ok(())
     }
@@ -351,6 +368,7 @@ impl Module {
         }
         self.functions.take();
         self.hooks.take();
+        self.declaration.take();
         self.answers.take();
         self.value.take();
         Ok(())

@@ -11,9 +11,9 @@ use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
 use super::inherited::Field;
-use super::{Binder, Module, access, shapeless};
+use super::{Binder, Module, access, assign, shapeless};
 use crate::calls::builtin;
-use crate::vm::raw::Held;
+use crate::vm::raw::{self, Held};
 use crate::vm::{Anchor, OrError, Part, Vm};
 
 /// The metatable of one dispatch table's objects.
@@ -155,9 +155,13 @@ impl Shapes {
         metatable
             .raw_set("__index", binder.vm().fetch::<Value>(&shared.stale_index)?)
             .or_error()?;
-        metatable
-            .raw_set("__newindex", binder.classes.assign_function(binder, table.class())?)
-            .or_error()?;
+        let of_class = binder.classes.assign_function(binder, table.class())?;
+        metatable.raw_set("class_assign", &of_class).or_error()?;
+        let assign = match table.declarations().filter(|all| !all.properties.is_empty()) {
+            Some(declared) => assign::assign_function(binder, table.class(), Some(&declared))?,
+            None => of_class,
+        };
+        metatable.raw_set("__newindex", assign).or_error()?;
         metatable.raw_set("__tostring", &shared.tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metatable.raw_set("__name", table.class().name()).or_error()?;
@@ -243,6 +247,13 @@ impl Shapes {
             .for_each(|shape| self.mark_stale(vm, &shape));
     }
 
+    /// Drops a table's shape, since its properties have changed. Each of its objects then needs
+    /// [`set_metatable`](Self::set_metatable).
+    pub(super) fn forget(&self, vm: &Vm, table: &DispatchTable) {
+        self.mark_table_stale(vm, table);
+        Group::of(table).script().take();
+    }
+
     /// Has the objects of one table look up their members again.
     pub(super) fn mark_table_stale(&self, vm: &Vm, table: &DispatchTable) {
         if let Some(shape) = self.existing_shape(table) {
@@ -263,6 +274,9 @@ fn members(binder: &Binder, table: &DispatchTable) -> Result<Table> {
             let entry = if value.is_function() { value } else { Value::Table(holder) };
             members.raw_set(name, entry).or_error()?;
         }
+    }
+    for (property, _) in table.declarations().iter().flat_map(|all| &all.properties) {
+        members.raw_set(&*property.name, raw::marker(*property.index)).or_error()?;
     }
     let reflected = binder.classes.reflected_members(binder, table.class())?;
     reflected.for_each(|key: Value, value: Value| members.raw_set(key, value)).or_error()?;

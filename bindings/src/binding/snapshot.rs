@@ -5,6 +5,7 @@ use std::rc::Rc;
 use mlua::{Table, Value};
 use overlua_reflect::Result;
 
+use super::content::Declaration;
 use super::hooks::Hooks;
 use super::inherited::Heritage;
 use super::{ByName, Module, table};
@@ -18,6 +19,7 @@ pub(crate) struct Snapshot {
     contents: Option<Rc<Contents>>,
     parent: Option<Rc<Module>>,
     functions: Functions,
+    declaration: Option<Rc<Declaration>>,
     static_class: Option<usize>,
     text: Option<Rc<[u8]>>,
 }
@@ -113,6 +115,7 @@ impl Snapshot {
             contents: module.table().ok().map(|table| Contents::of(vm, &table)).transpose()?,
             parent: module.parent.borrow().clone(),
             functions: Functions::of(module),
+            declaration: module.declaration(),
             static_class: module.static_class.get(),
             text: module.text.borrow().clone(),
         })
@@ -162,6 +165,7 @@ impl Snapshot {
         self.keep_table();
         module.parent.replace(self.parent.clone());
         self.functions.restore(module);
+        module.declaration.replace(self.declaration.clone());
         module.static_class.set(self.static_class);
         module.text.replace(self.text.clone());
         let (Some(table), Some(contents)) = (self.table(vm)?, &self.contents) else {

@@ -89,7 +89,7 @@ fn members_at(
         match values.get(0, world)? {
             Data::Object(object) => members.extend(of_object(scripts, world, object)?),
             Data::Class(class) => {
-                let functions = world.registry().class_at(class).functions();
+                let functions = world.catalog().native(class).functions();
                 members.extend(functions.map(|function| (function.name().into(), true)));
             }
             Data::Rust(value) => members.extend(of_value(world, value)),
@@ -102,7 +102,7 @@ fn members_at(
 /// A userdata cannot list its members, so it is asked for each name that one could have.
 fn possible_names(registry: &Registry) -> impl Iterator<Item = &'static str> {
     const BUILT_IN: &str = "Add Bind Broadcast Cancel Clear Execute Find GetName GetRemaining Insert \
-        IsActive IsBound IsChildOf IsPaused Pause Remove Resume Start Unbind Variant Wait WaitFor";
+        GetObjects GetSubclasses IsActive IsBound IsChildOf IsPaused Pause Remove Resume Start Unbind Variant Wait WaitFor";
     let classes = registry
         .classes()
         .flat_map(|class| class.constants().map(|c| c.name()).chain([class.name()]));
@@ -120,6 +120,9 @@ fn of_object(scripts: &Scripts, world: &World, object: Handle) -> Result<Vec<Mem
         scripts.binder().classes().reflected_members(scripts.binder(), table.class())?,
     ));
     members.retain(|(name, _)| name != "Super" && name != "Overridden");
+    members.extend(
+        world.declared_values(object).iter().map(|it| (it.property().name.to_string(), false)),
+    );
     for module in Group::of(&table).stack().active().iter().filter_map(|p| Module::of(&p.source)) {
         members.extend(module.members()?.into_iter().map(|(name, v)| (name, v.is_function())));
     }

@@ -65,6 +65,14 @@ impl Printer<'_> {
             };
             parts.push((format!("{} = ", property.name()), shown));
         }
+        let mut declared = Vec::from_iter(self.world.declared_values(object));
+        declared.sort_by_key(|value| &value.property().name);
+        for value in declared {
+            parts.push((
+                format!("{} = ", value.property().name),
+                self.data(value.value().as_data(), 1),
+            ));
+        }
         for (name, field) in named_fields(value) {
             let read = |values: &dyn Values| Ok(self.data(values.get(0, self.world)?, 1));
             let shown = self.converter.with_value(&field, |values| read(values));
@@ -80,6 +88,9 @@ impl Printer<'_> {
             Data::Bytes(bytes) => quote(bytes),
             Data::Object(object) if !self.world.is_alive(object) => {
                 self.world.label(object) + " (destroyed)"
+            }
+            Data::Class(class) if self.world.catalog().is_scripts(class) => {
+                format!("class {}", self.world.catalog().name(class))
             }
             Data::Class(class) => {
                 format!("Native.{}", self.world.registry().class_at(class).name())

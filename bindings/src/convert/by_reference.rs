@@ -7,34 +7,39 @@ use std::rc::{Rc, Weak};
 use mlua::{AnyUserData, LightUserData, Table, Value, WeakLua};
 use once_cell::unsync::OnceCell;
 use overlua_reflect::__private::{ErrorExt, Instance};
-use overlua_reflect::{Error, Registry, Result};
+use overlua_reflect::{Error, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::{Converter, ValueStack};
 use crate::vm::{self, Anchor, OrError, Part, Stack, contain};
 
 /// The Lua value of each class that has crossed.
+#[derive(Default)]
 pub(crate) struct ClassValues {
-    /// By registry index.
-    values: Box<[OnceCell<Anchor>]>,
-    /// Registry indexes by the address of a class's value.
+    /// By the class's id.
+    values: RefCell<Vec<Option<Rc<Anchor>>>>,
+    /// Ids by the address of a class's value.
     indexes: RefCell<FxHashMap<usize, usize>>,
 }
 
 impl ClassValues {
-    pub(super) fn new(registry: &Registry) -> Self {
-        let values = registry.classes().map(|_| OnceCell::new()).collect();
-        Self { values, indexes: RefCell::default() }
-    }
-
-    pub(super) fn value(&self, converter: &Converter, class: usize) -> Result<&Anchor> {
-        if let Some(value) = self.values[class].get() {
+    pub(super) fn value(
+        &self,
+        converter: &Converter,
+        world: &World,
+        class: usize,
+    ) -> Result<Rc<Anchor>> {
+        if let Some(value) = self.values.borrow().get(class).cloned().flatten() {
             return Ok(value);
         }
-        let value = converter.support().class_value(class)?;
-        let anchor = converter.vm().anchor(&value)?;
+        let value = converter.support().class_value(world, class)?;
+        let anchor = Rc::new(converter.vm().anchor(&value)?);
         self.indexes.borrow_mut().insert(value.to_pointer().addr(), class);
-        Ok(self.values[class].get_or_init(|| anchor))
+        let mut values = self.values.borrow_mut();
+        let length = values.len().max(class + 1);
+        values.resize(length, None);
+        values[class] = Some(anchor.clone());
+        Ok(anchor)
     }
 
     /// The class whose value has this address.

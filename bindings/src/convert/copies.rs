@@ -6,7 +6,8 @@ use std::ffi::c_int;
 
 use mlua::ffi;
 use overlua_reflect::__private::{
-    Data, ErrorExt, List, Parts, Reader, Reflected, Step, Type, Visit, data_of, position,
+    Data, ErrorExt, List, Parts, Reader, Reflected, Step, Type, Visit, WorldInternals, data_of,
+    position,
 };
 use overlua_reflect::{ClassOf, Error, Reflect, Result, Value, World};
 
@@ -104,8 +105,7 @@ pub(crate) fn push_plain(stack: ValueStack<'_>, data: Data<'_>, reader: &Reader<
                 push_table(stack, entries.len(), true, &|v| map.each(v).unwrap_or(Ok(())), reader)
             }
             Value::Class(class) => {
-                let class = world.registry().class(ClassOf::name(*class))?;
-                stack.push(world, Data::Class(class.index()))
+                stack.push(world, Data::Class(world.catalog().find_any(ClassOf::name(*class))?))
             }
             scalar => stack.push(world, scalar.data()),
         },

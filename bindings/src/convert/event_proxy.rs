@@ -30,7 +30,8 @@ type ByAddress = RefCell<FxHashMap<usize, Weak<EventProxy>>>;
 pub(crate) struct EventProxy {
     /// The index that it is in, which also tells whose it is.
     index: Weak<ByAddress>,
-    value: Anchor,
+    /// `None` for an event that Lua owns, whose value must be free to go.
+    value: Option<Anchor>,
     address: usize,
     kind: EventKind,
     channel: Weak<Channel>,
@@ -59,7 +60,11 @@ impl EventProxy {
 impl Drop for EventProxy {
     fn drop(&mut self) {
         if let Some(index) = self.index.upgrade() {
-            index.borrow_mut().remove(&self.address);
+            // The value of an event that Lua owned is gone, and another may have its address.
+            let mut index = index.borrow_mut();
+            if index.get(&self.address).is_some_and(|proxy| proxy.strong_count() == 0) {
+                index.remove(&self.address);
+            }
         }
     }
 }
@@ -74,6 +79,7 @@ pub(crate) struct EventProxies {
     signatures: RefCell<FxHashMap<TypeId, Rc<FunctionInfo>>>,
     /// By [`EventKind`].
     metatables: OnceCell<[Anchor; 2]>,
+    pub(super) owned: super::owned_events::OwnedEvents,
 }
 
 impl EventProxies {
@@ -110,7 +116,10 @@ impl EventProxies {
 
     pub(super) fn push(&self, stack: ValueStack<'_>, channel: &Rc<Channel>) -> Result<()> {
         let proxy = self.existing(channel).map_or_else(|| self.make(stack.vm(), channel), Ok)?;
-        stack.push_anchor(&proxy.value)
+        match &proxy.value {
+            Some(value) => stack.push_anchor(value),
+            None => stack.push_value(self.owned.value_at(stack.vm(), proxy.address)?),
+        }
     }
 
     #[inline]
@@ -125,14 +134,30 @@ impl EventProxies {
         let is_event = matches!(channel.value_type(), Type::Event(_));
         let kind = if is_event { EventKind::Event } else { EventKind::Delegate };
         let value = vm.proxy(&vm.fetch(self.metatable(kind))?)?;
+        let anchor = vm.anchor(&value)?;
+        Ok(self.add(channel, kind, value.to_pointer().addr(), Some(anchor)))
+    }
+
+    /// Lua has collected the value at this address.
+    pub(super) fn forget(&self, address: usize) {
+        self.index.borrow_mut().remove(&address);
+    }
+
+    pub(super) fn add(
+        &self,
+        channel: &Rc<Channel>,
+        kind: EventKind,
+        address: usize,
+        value: Option<Anchor>,
+    ) -> Rc<EventProxy> {
         let signature = (self.signatures.borrow_mut())
             .entry(channel.value_type_id())
             .or_insert_with(|| Rc::new(channel.describe()))
             .clone();
         let proxy = Rc::new(EventProxy {
             index: Rc::downgrade(&self.index),
-            address: value.to_pointer().addr(),
-            value: vm.anchor(value)?,
+            address,
+            value,
             kind,
             channel: Rc::downgrade(channel),
             signature,
@@ -143,6 +168,6 @@ impl EventProxies {
         let mut attachments = channel.attachments().borrow_mut();
         attachments.retain(|any| any.downcast_ref().is_none_or(is_in_use));
         attachments.push(proxy.clone());
-        Ok(proxy)
+        proxy
     }
 }

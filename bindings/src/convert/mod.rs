@@ -15,6 +15,7 @@ mod identity;
 mod inherited;
 mod key;
 mod node;
+mod owned_events;
 mod push;
 mod read;
 mod view_store;
@@ -36,6 +37,7 @@ pub(crate) use event_proxy::{EventKind, EventProxies, EventProxy};
 pub(crate) use identity::ObjectValues;
 pub(crate) use key::Key;
 pub(crate) use node::{Node, Place, moved};
+pub(crate) use owned_events::new_event;
 pub(crate) use read::StackValues;
 pub(crate) use view_store::{HeldView, ViewStore};
 
@@ -49,8 +51,8 @@ pub(crate) trait ClassSupport {
     /// stay as they are.
     fn metatable(&self, object: &Header) -> Held;
 
-    /// The value of the class with this registry index.
-    fn class_value(&self, class: usize) -> Result<Value>;
+    /// The value of the class with this id.
+    fn class_value(&self, world: &World, class: usize) -> Result<Value>;
 }
 
 /// The Lua values that stand for Rust's, around the [`Scopes`] that use them.
@@ -78,7 +80,7 @@ impl Converter {
             scopes,
             registry: registry.clone(),
             objects: ObjectValues::default(),
-            classes: ClassValues::new(registry),
+            classes: ClassValues::default(),
             views: ViewStore::default(),
             events: EventProxies::default(),
             opaque: OpaqueValues::default(),
@@ -135,6 +137,7 @@ impl Converter {
         self.scopes.close();
         self.views.clear();
         self.opaque.clear();
+        self.events.owned.clear();
     }
 
     /// The stack that calls into Lua use.

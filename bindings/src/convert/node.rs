@@ -57,8 +57,9 @@ fn another_world() -> Error {
 impl Node {
     pub(crate) fn new(world: &World, place: Place, readonly: bool) -> Rc<Self> {
         let notifies = match &place {
-            Place::Property(object, property) => (world.class_of(*object))
-                .is_ok_and(|class| class.property_at(*property).notifies().is_some()),
+            Place::Property(object, property) => {
+                world.rust_property(*object, *property).is_some_and(|it| it.notifies().is_some())
+            }
             Place::Owned(_) => false,
             Place::Computed(_) => true,
             Place::Part(parent, _) => parent.notifies,

@@ -92,7 +92,11 @@ impl<'a> ValueStack<'a> {
             Data::Bytes(bytes) => self.push_bytes(bytes),
             Data::Class(class) => {
                 self.vm().check(world)?;
-                self.push_anchor(self.converter().classes.value(self.converter(), class)?)
+                self.push_anchor(&*self.converter().classes.value(
+                    self.converter(),
+                    world,
+                    class,
+                )?)
             }
             // A change to a copy of a shared list would be lost, so it is refused.
             _ if let Some(pointee) = data.pointee(world) => match pointee {

@@ -178,7 +178,7 @@ impl ViewStore {
         if let Some(node) = known {
             return self.push_node(stack, node);
         }
-        let readonly = world.class_of(object)?.property_at(property).is_readonly();
+        let readonly = world.rust_property(object, property).is_some_and(|it| it.is_readonly());
         let node = Node::new(world, Place::Property(object, property), readonly);
         self.roots.borrow_mut().insert((object, property), Rc::downgrade(&node));
         self.push_node(stack, node)

@@ -23,7 +23,7 @@ const METHODS: &[(&str, Method)] = &[
         call.give(world, world.is_alive(object).then_some(object))
     }),
     ("GetClass", |_, call, world, object| {
-        call.stack().push(world, Data::Class(world.class_of(object)?.index()))
+        call.stack().push(world, Data::Class(world.catalog().of(object)?))
     }),
     ("IsA", |globals, call, world, object| {
         call.give(world, is_a(globals, call, world, object, "IsA: the class")?)
@@ -61,7 +61,7 @@ fn is_a(
     object: Handle,
     subject: &str,
 ) -> Result<bool> {
-    is_within(&globals.binder, world.class_of(object)?, call, 1, subject, world)
+    is_within(&globals.binder, world.catalog().of(object)?, call, 1, subject, world)
 }
 
 pub(super) fn refuse_host_only(class: &ClassInfo, verb: &str) -> Result<()> {

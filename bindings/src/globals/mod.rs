@@ -13,6 +13,7 @@ use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
 
 use crate::binding::Binder;
 use crate::calls::{builtin, define, read_only};
+use crate::convert::new_event;
 use crate::exports::Exported;
 use crate::loader::Loader;
 use crate::views::Views;
@@ -43,6 +44,10 @@ impl Globals {
         methods::install(&self)?;
         self.loader.library().add("Fail", |converter, _| {
             builtin(converter, |call, world| Err(fail_innermost(world, call.get(0, world)?)))
+                .map(Value::Function)
+        });
+        self.loader.library().add("Event", |converter, _| {
+            builtin(converter, |call, world| call.give_value(new_event(call.converter(), world)?))
                 .map(Value::Function)
         });
         define(converter, table, "IsValid", methods::is_valid)?;

@@ -1,11 +1,14 @@
 //! The global `Spawn`.
 
+use std::cell::OnceCell;
+
+use overlua_override::__private::Layers;
 use overlua_reflect::__private::{ErrorExt, WorldInternals, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Handle, Result, Spawn, World};
 
 use super::Globals;
 use super::methods::{payload, refuse_host_only};
-use crate::binding::class_argument;
+use crate::binding::{bind_at_spawn, class_argument};
 use crate::calls::{Call, named_fields};
 use crate::scope::{Detail, Holding, Transaction};
 
@@ -14,7 +17,7 @@ const OPTIONS: &[&str] = &["module", "args", "properties", "parent", "lifetime",
 pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Result<()> {
     let converter = call.converter();
     let class = class_argument(call, 0, "Spawn: argument 1", world)?;
-    refuse_host_only(world.registry().class_at(class), "spawn")?;
+    refuse_host_only(world.catalog().native(class), "spawn")?;
     let (mut options, mut properties, mut module) = (Spawn::new(), Vec::new(), None);
     options.set_from_script();
     for (name, value) in named_fields(converter, world, call.value(1)?, "Spawn: the options")? {
@@ -45,9 +48,15 @@ pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Re
             }
         }
     }
+    let declaring = OnceCell::new();
     let mut set_properties = |world: &mut World, object: Handle| {
+        // The properties that the object's own module declares can be set too.
+        if let Some(module) = declaring.get() {
+            let layers = Layers::of(world);
+            bind_at_spawn(&globals.binder, world, &layers, object, module)?;
+        }
         properties.iter().try_for_each(|(name, value)| {
-            let index = world.class_of(object)?.property_index(name)?;
+            let index = world.property_index(object, name)?;
             converter.with_value(value, |values| world.assign(object, index, values))
         })?;
         if let Some(payer) = call.scopes().accounts().native().payer()
@@ -61,8 +70,11 @@ pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Re
     Transaction::begin(call.scopes()).run(call.scopes(), world, |world, transaction| {
         if let Some(name) = module {
             let scope = call.scopes().calling();
-            options = options
-                .module(globals.loader.require_in(transaction, world, &scope, &name)?.name());
+            let module = globals.loader.require_in(transaction, world, &scope, &name)?;
+            options = options.module(module.name());
+            if module.lineage().any(|link| link.declaration().is_some()) {
+                _ = declaring.set(module);
+            }
         }
         let object = world.spawn_default(class, options, &mut set_properties)?;
         call.give(world, object).inspect_err(|_| {

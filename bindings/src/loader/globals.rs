@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use mlua::{Function, Value};
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{Data, ErrorExt, Values};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::package::{self, Entries};
 use super::{LIBRARY_NAME, Loader, circle};
+use crate::binding::content::Declaration;
 use crate::binding::find_dynamic_members;
 use crate::calls::{Call, define};
 use crate::scope::{Scope, unloaded};
@@ -81,7 +82,14 @@ fn require(
 }
 
 fn class(loader: &Loader, call: &Call<'_>, world: &mut World) -> Result<()> {
-    let parent: Option<String> = call.argument(0, "Class: the name of the parent module", world)?;
+    let declaration = match call.get(0, world)? {
+        Data::Table(_) => Some(Declaration::read(&loader.binder, call, world)?),
+        _ => None,
+    };
+    let parent: Option<String> = match &declaration {
+        Some(declaration) => declaration.parent.clone(),
+        None => call.argument(0, "Class: the name of the parent module", world)?,
+    };
     let invalid = |message: &str| Error::new(ErrorKind::Invalid, message);
     let running =
         loader.running.borrow().last().map(|file| (file.module.clone(), file.old_table.clone()));
@@ -103,6 +111,6 @@ fn class(loader: &Loader, call: &Call<'_>, world: &mut World) -> Result<()> {
     }
     parent.iter().try_for_each(|parent| find_dynamic_members(world, parent))?;
     let table = old_table.map_or_else(|| call.vm().table(), Ok)?;
-    module.start_class(parent, &table)?;
+    module.start_class(parent, declaration, &table)?;
     call.give_value(table)
 }

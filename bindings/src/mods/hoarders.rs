@@ -21,6 +21,14 @@ impl Mods {
             );
         }
         self.binder.vm().check(world)?;
+        if let Some(account) = meter.find_default_hoarder(world) {
+            self.evict(
+                world,
+                &account,
+                "its properties and defaults passed the limit on native memory",
+            );
+            self.binder.vm().check(world)?;
+        }
         meter.review_heap();
         self.unload_hoarder(world);
         Ok(())

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use overlua_override::__private::{Layers, Target};
 use overlua_override::LayerKind;
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, Result, World};
 use rustc_hash::FxHashSet;
 
@@ -16,7 +16,8 @@ use super::order::{dependency_failed, plan};
 use super::placement::{self, take_layers};
 use super::relations::named_by;
 use super::{Discovery, Mod, ModFailure, ModInfo, ModReport, ModSet, Mods, Package};
-use crate::binding::{attach, check_against};
+use crate::binding::content::{Series, declare};
+use crate::binding::{Module, attach, check_against};
 use crate::loader::define_globals;
 use crate::scope::{Origin, Scope, Transaction, name_mod};
 use crate::vm::Part;
@@ -84,11 +85,14 @@ impl Mods {
         let scopes = self.binder.scopes();
         self.list.borrow_mut().push(mod_.clone());
         scopes.admit(&mod_.scope);
-        Transaction::begin(scopes).run(scopes, world, |world, transaction| {
-            transaction.on_failure(|world| self.remove_mod(world, &mod_));
-            self.run_files(world, &mod_)?;
-            self.apply_patches(world, &mod_)?;
-            self.start(world, &mod_)
+        Series::run(&self.binder, world, |world, series| {
+            Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+                transaction.on_failure(|world| self.remove_mod(world, &mod_));
+                self.run_files(world, &mod_)?;
+                self.apply_patches(world, &mod_)?;
+                series.verify(world).map_err(|error| name_mod(error, mod_.name()))?;
+                self.start(world, &mod_)
+            })
         })?;
         Ok(mod_)
     }
@@ -96,9 +100,18 @@ impl Mods {
     /// Puts the mods, and their patches, in the order that their manifests ask for.
     pub(super) fn restack(&self, world: &mut World) {
         let mut mods = self.all();
-        placement::restack(world, &mut mods);
+        if placement::restack(world, &mut mods) {
+            self.follow_order(world);
+        }
         warn_of_shared_helpers(self.binder.vm(), world, &mods);
         self.list.replace(mods);
+    }
+
+    /// Works the defaults out again, after patches have changed places.
+    pub(super) fn follow_order(&self, world: &mut World) {
+        if let Err(error) = declare(&self.binder, world, None, None) {
+            self.binder.vm().warn(error.message().into());
+        }
     }
 
     /// Gives a mod its scope. None of its code runs.
@@ -123,38 +136,61 @@ impl Mods {
             settings: package.manifest.settings.clone().into(),
             settings_cache: OnceCell::new(),
             hooks: Hooks::default(),
+            classes: RefCell::default(),
             patches: RefCell::default(),
         }))
     }
 
-    /// Runs `main` and the files of the patches, and checks those against their classes.
+    /// Runs the files of the classes, `main` and the files of the patches,
+    /// and checks those against their classes.
     pub(super) fn run_files(&self, world: &mut World, mod_: &Mod) -> Result<()> {
         let manifest = &mod_.manifest;
         let blame =
             |at| move |error: Error| name_mod(error.located(manifest.place(at)), mod_.name());
+        self.define_classes(world, mod_)?;
         let mut patches = Vec::new();
         for (name, module) in &manifest.patches {
-            patches
-                .push((self.binder.registry().class(name.as_str()).map_err(blame(name))?, module));
+            patches.extend(
+                self.patched_class(world, mod_, name)
+                    .map_err(blame(name))?
+                    .map(|class| (class, module)),
+            );
         }
         if let Some(main) = &manifest.main {
             self.loader.require(world, &mod_.scope, main.as_str()).map_err(blame(main))?;
         }
-        patches.sort_by_key(|(class, _)| class.depth());
+        patches.sort_by_key(|(class, _)| {
+            (world.catalog().is_scripts(*class), world.catalog().depth(*class))
+        });
         for (class, name) in patches {
             let module =
                 self.loader.require(world, &mod_.scope, name.as_str()).map_err(blame(name))?;
-            let target = Target::Class(class.index());
+            let target = Target::Class(class);
             check_against(&self.binder, world, target, &module, LayerKind::Patch)
                 .map_err(blame(name))?;
-            mod_.patches.borrow_mut().push((class.index(), module));
+            mod_.patches.borrow_mut().push((class, module));
         }
         Ok(())
     }
 
+    /// Attaches the patches on Rust's classes, the mod's own classes, and the patches on scripts'.
     pub(super) fn apply_patches(&self, world: &mut World, mod_: &Mod) -> Result<()> {
-        let (patches, priority) = (mod_.patches.borrow().clone(), mod_.manifest.priority);
-        for (class, module) in patches {
+        let patches = mod_.patches.borrow().clone();
+        let first_script =
+            patches.partition_point(|(class, _)| !world.catalog().is_scripts(*class));
+        self.attach_patches(world, mod_, &patches[..first_script])?;
+        self.install_classes(world, mod_)?;
+        self.attach_patches(world, mod_, &patches[first_script..])
+    }
+
+    fn attach_patches(
+        &self,
+        world: &mut World,
+        mod_: &Mod,
+        patches: &[(usize, Rc<Module>)],
+    ) -> Result<()> {
+        let priority = mod_.manifest.priority;
+        for (class, module) in patches.iter().cloned() {
             let target = Target::Class(class);
             let layer =
                 attach(&self.binder, world, target, &module, LayerKind::Patch, priority, None);
@@ -195,6 +231,7 @@ impl Mods {
     fn remove_mod(&self, world: &mut World, mod_: &Rc<Mod>) -> Result<()> {
         let mut failures = Vec::new();
         take_layers(world, mod_, &mut failures);
+        failures.extend(self.remove_classes(world, mod_).err());
         self.list.borrow_mut().retain(|other| !Rc::ptr_eq(other, mod_));
         self.binder.scopes().dismiss(&mod_.scope);
         self.close_mod(world, mod_);

@@ -25,7 +25,7 @@ const FORMAT: u64 = 1;
 
 const MAX_NAME_LENGTH: usize = 100;
 
-const KEYS: [&str; 18] = [
+const KEYS: [&str; 19] = [
     "name",
     "version",
     "depends",
@@ -35,6 +35,7 @@ const KEYS: [&str; 18] = [
     "before",
     "priority",
     "main",
+    "classes",
     "patches",
     "settings",
     "title",
@@ -46,7 +47,8 @@ const KEYS: [&str; 18] = [
     "extra",
 ];
 
-/// What a mod says about itself. Lists are sorted by name, so the order of keys never matters.
+/// What a mod says about itself. Lists of mods and patches are sorted by name, so
+/// the order of keys never matters.
 #[derive(Clone, Debug)]
 pub(crate) struct Manifest {
     pub(crate) name: Name,
@@ -60,6 +62,8 @@ pub(crate) struct Manifest {
     pub(crate) priority: i32,
     /// The module to run.
     pub(crate) main: Option<Name>,
+    /// The modules that are classes, in the manifest's order.
+    pub(crate) classes: Vec<Name>,
     /// Classes, each with the module that patches it.
     pub(crate) patches: Vec<(Name, Name)>,
     /// With the values that the host has set before the mod loads.
@@ -147,6 +151,7 @@ impl Manifest {
             })?,
             priority: field("priority").map_or(Ok(0), priority)?,
             main: field("main").map(|node| module_name(node, "`main`")).transpose()?,
+            classes: collection("classes").map(classes).transpose()?.unwrap_or_default(),
             patches: sorted(collection("patches").map(patches), |(class, _)| class)?,
             document,
         };
@@ -303,6 +308,17 @@ fn ranges(node: Node<'_>, key: &str) -> Result<Vec<(Name, VersionReq)>> {
         Ok((name, range))
     });
     depends.collect()
+}
+
+fn classes(node: Node<'_>) -> Result<Vec<Name>> {
+    let items = node.items("`classes`", "a list of modules such as [\"monsters.vampire\"]")?;
+    let own = |item| match module_name(item, "each item of `classes`")? {
+        name if name.text.contains(':') => Err(item.error(format_args!(
+            "`{name}` is not a module of this mod; `classes` lists only those"
+        ))),
+        name => Ok(name),
+    };
+    items.into_iter().map(own).collect()
 }
 
 fn patches(node: Node<'_>) -> Result<Vec<(Name, Name)>> {

@@ -1,6 +1,7 @@
 //! Mods: folders of scripts with a manifest.
 #![forbid(unsafe_code)]
 
+mod classes;
 mod conflicts;
 mod discover;
 mod hoarders;
@@ -35,6 +36,7 @@ use self::library::Hooks;
 use self::manifest::Manifest;
 use self::oversight::Strikes;
 use self::settings::Settings;
+use crate::binding::content::Definition;
 use crate::binding::{Binder, Module};
 use crate::loader::Loader;
 use crate::sandbox::Environments;
@@ -52,7 +54,9 @@ struct Mod {
     hooks: Hooks,
     /// Its one root is the package's source.
     scope: Rc<Scope>,
-    /// The manifest's patches, each with its class's index, from the lowest up.
+    /// The manifest's classes, each base before its subclasses.
+    classes: RefCell<Vec<Definition>>,
+    /// The manifest's patches, each with its class's id, from the lowest up.
     patches: RefCell<Vec<(usize, Rc<Module>)>>,
 }
 

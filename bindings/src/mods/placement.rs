@@ -1,10 +1,12 @@
 //! Where the layers of mods lie.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use overlua_override::__private::{Attachment, Layers, SourceId, Target};
 use overlua_override::LayerKind;
+use overlua_reflect::__private::WorldInternals;
 use overlua_reflect::{Error, World};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +24,12 @@ pub(super) struct Placement {
 }
 
 impl Placement {
+    /// Whether this is the module of a script's class, as the layer of that class.
+    pub(super) fn is_class(&self) -> bool {
+        self.attachment.kind == LayerKind::ClassModule
+            && self.module.declaration().is_some_and(|it| it.name.is_some())
+    }
+
     /// Whether this is one of the patches in a mod's manifest.
     pub(super) fn is_patch_of(&self, mod_: &Mod) -> bool {
         let is_it = |(class, module): &(usize, Rc<Module>)| {
@@ -62,7 +70,16 @@ pub(super) fn take_layers(
     let mut taken = Vec::new();
     // A `Deinitialize` cannot add layers of the mod's from here on, so one pass is enough.
     mod_.scope.set_leaving(true);
-    for placement in placements_of(world, mod_) {
+    let mut placements = placements_of(world, mod_);
+    // A layer may use the properties of the classes below it until it has left.
+    placements.sort_by_cached_key(|placed| match placed.target {
+        Target::Class(class) if world.catalog().is_scripts(class) => {
+            (0, Reverse(world.catalog().depth(class)), placed.is_class())
+        }
+        Target::Object(_) if !mod_.classes.borrow().is_empty() => (-1, Reverse(0), false),
+        _ => (1, Reverse(0), false),
+    });
+    for placement in placements {
         let Placement { target, attachment, module } = &placement;
         let (layers, source) = (Layers::of(world), SourceId::of(&**module));
         let present = layers.attachments(world, *target).unwrap_or_default();
@@ -79,8 +96,8 @@ pub(super) fn take_layers(
 }
 
 /// Puts the mods, and their patches, in the order that their manifests ask for. The patches
-/// trade places only with each other.
-pub(super) fn restack(world: &mut World, mods: &mut [Rc<Mod>]) {
+/// trade places only with each other. Returns whether any has moved.
+pub(super) fn restack(world: &mut World, mods: &mut [Rc<Mod>]) -> bool {
     let ranking = plan(&Vec::from_iter(mods.iter().map(|mod_| &mod_.manifest)), &[]).ranking;
     let ranks: FxHashMap<&str, usize> = ranking.iter().map(String::as_str).zip(0..).collect();
     mods.sort_by_cached_key(|mod_| ranks.get(mod_.name()).copied());
@@ -110,7 +127,9 @@ pub(super) fn restack(world: &mut World, mods: &mut [Rc<Mod>]) {
     for (((class, source), priority), sequence) in patches.into_iter().zip(sequences) {
         by_class.entry(class).or_default().insert(source, (priority, sequence));
     }
+    let mut has_moved = false;
     for (class, ranks) in by_class {
-        layers.reorder(world, class, |source| ranks.get(&source).copied());
+        has_moved |= layers.reorder(world, class, |source| ranks.get(&source).copied());
     }
+    has_moved
 }

@@ -13,6 +13,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use super::order::plan;
 use super::placement::{Placement, placements, placements_of, take_layers};
 use super::{Mod, ModInfo, Mods};
+use crate::binding::content::Series;
 use crate::binding::{Module, attach};
 use crate::scope::{Transaction, name_mod};
 use crate::vm::Part;
@@ -50,19 +51,29 @@ impl Mods {
             old,
             new,
         };
-        let replaced = Transaction::begin(scopes).run(scopes, world, |world, transaction| {
-            transaction.on_failure(|world| replacement.undo(world));
-            replacement.apply(world)
+        let replaced = Series::run(&self.binder, world, |world, series| {
+            Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+                transaction.on_failure(|world| replacement.undo(world));
+                replacement.apply(world)?;
+                series.verify(world)
+            })
         });
         replaced.map_err(|error| name_mod(error, name))?;
         let Replacement { old, new, placements, .. } = &replacement;
-        old.iter().for_each(|mod_| self.close_mod(world, mod_));
+        new.iter().for_each(|mod_| mod_.keep_classes(world));
+        for mod_ in old {
+            if let Err(error) = self.remove_classes(world, mod_) {
+                scopes.vm().warn(error.message().into());
+            }
+            self.close_mod(world, mod_);
+        }
         for (old, new) in old.iter().flat_map(|old| new.iter().map(move |new| (old, new))) {
             if old.name() == new.name() {
                 inherit_places(world, placements, old, new);
             }
         }
         self.restack(world);
+        self.follow_order(world);
         Ok(self.info(&*self.find(name)?))
     }
 }
@@ -73,7 +84,9 @@ impl Replacement<'_> {
         placements.iter().for_each(|placed| placed.adjust(world, |to| to.suspended = true));
         self.put_in_force(&self.after);
         new.iter().try_for_each(|mod_| mods.run_files(world, mod_))?;
-        for placed in placements.iter().filter(|placed| !old.iter().any(|m| placed.is_patch_of(m)))
+        for placed in placements
+            .iter()
+            .filter(|placed| !placed.is_class() && !old.iter().any(|m| placed.is_patch_of(m)))
         {
             self.successor_of(world, &placed.module)?;
         }
@@ -83,7 +96,8 @@ impl Replacement<'_> {
         for mod_ in old.iter().rev() {
             failures.extend(mods.announce_unload(world, mod_));
             let layers = take_layers(world, mod_, &mut failures);
-            let further = layers.into_iter().filter(|placed| !placed.is_patch_of(mod_));
+            let further =
+                layers.into_iter().filter(|placed| !placed.is_class() && !placed.is_patch_of(mod_));
             self.taken.borrow_mut().get_or_insert_default().extend(further);
         }
         // A version whose `Deinitialize` is broken must still give way to the mended one.
@@ -104,6 +118,7 @@ impl Replacement<'_> {
         self.put_in_force(&self.after);
         for mod_ in self.new.iter().rev() {
             take_layers(world, mod_, &mut failures);
+            failures.extend(self.mods.remove_classes(world, mod_).err());
             self.mods.close_mod(world, mod_);
         }
         self.put_in_force(&self.before);
@@ -118,6 +133,7 @@ impl Replacement<'_> {
             failures.extend(outcomes.into_iter().filter_map(Result::err).map(stays_off));
         }
         reinstate(world, &self.placements);
+        self.mods.follow_order(world);
         Error::gather(failures)
     }
 

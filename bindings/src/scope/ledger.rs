@@ -169,6 +169,9 @@ pub(crate) trait NativeLimit {
     /// The innermost confined account whose code is running.
     fn running(&self) -> Option<Rc<Account>>;
 
+    /// How many bytes an account may keep, if it is confined.
+    fn limit_of(&self, account: &Account) -> Option<usize>;
+
     /// Stops the account, unless it has room for `bytes` more. This may collect Lua's garbage.
     fn reserve(&self, account: &Rc<Account>, world: &World, bytes: usize) -> Result<()>;
 }
@@ -192,6 +195,11 @@ impl NativeMemory {
     #[inline]
     pub(crate) fn is_limited(&self) -> bool {
         self.limit.get().is_some()
+    }
+
+    /// How many bytes an account may keep, if it is confined.
+    pub(crate) fn limit_of(&self, account: &Account) -> Option<usize> {
+        self.limit.get()?.upgrade()?.limit_of(account)
     }
 
     /// The confined code that is running, if there is any.

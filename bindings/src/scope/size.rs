@@ -28,7 +28,9 @@ impl Detail {
         let class = world.find(object)?.class();
         let properties = (0..class.properties().len()).flat_map(|at| world.property(object, at));
         let owned = properties.map(|value| self.size(value).saturating_sub(size_of_val(value)));
-        Some(OBJECT_OVERHEAD + class.storage_size() + owned.sum::<usize>())
+        let declared =
+            world.declared_values(object).iter().map(|it| size_of_val(it) + self.size(it.value()));
+        Some(OBJECT_OVERHEAD + class.storage_size() + owned.chain(declared).sum::<usize>())
     }
 
     fn size_at(self, value: &dyn Reflected, depth: usize) -> usize {

@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use mlua::Value;
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::{ErrorExt, Hooks, Marks, Object, Tracer, WorldInternals};
+use overlua_reflect::__private::{ErrorExt, Frame, Hooks, Marks, Object, Tracer, WorldInternals};
 use overlua_reflect::{Handle, Result, Spawn, World};
 
 use super::Scripts;
-use crate::binding::bind_at_spawn;
+use crate::binding::{bind_at_spawn, call_method};
 use crate::collect;
 use crate::scope::{Started, Transaction};
 use crate::vm::OrError;
@@ -110,6 +110,16 @@ impl Hooks for ScriptHooks {
             return 0;
         }
         self.scripts.vm().lua().used_memory()
+    }
+
+    fn call_method(
+        &self,
+        world: &mut World,
+        object: Handle,
+        name: &str,
+        frame: &mut dyn Frame,
+    ) -> Option<Result<()>> {
+        call_method(self.scripts.binder(), world, object, name, frame)
     }
 
     fn closing(&self) {

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod classes;
 mod hooks;
 mod mods;
 mod parts;
@@ -19,6 +20,7 @@ use overlua_reflect::__private::{ErrorExt, Reader, WorldInternals};
 use overlua_reflect::{Class, Error, ErrorKind, Handle, IntoValue, Kind, Reflect, Result, World};
 
 pub use builder::ScriptsBuilder;
+pub use classes::ClassListing;
 pub use patch::Patch;
 pub use userdata::Userdata;
 
@@ -105,8 +107,13 @@ impl Scripts {
 
     /// Like [`bind`](Self::bind), for the class with this name.
     pub fn bind_class(&self, world: &mut World, class: &str, module: &str) -> Result<Layer> {
-        let target = Target::Class(world.registry().class(class)?.index());
-        self.bind_to(world, target, module, LayerKind::ClassModule)
+        let id = world.catalog().find(class)?;
+        if world.catalog().is_scripts(id) {
+            let message =
+                format!("{class} is a script's class, and has its module; patch it instead");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        self.bind_to(world, Target::Class(id), module, LayerKind::ClassModule)
     }
 
     /// Binds a module to one live object, in place of the one it has.
@@ -147,9 +154,9 @@ impl Scripts {
         self.patch_class(world, world.registry().class_of::<T>()?.name(), patch)
     }
 
-    /// Like [`patch_with`](Self::patch_with), for the class with this name.
+    /// Like [`patch_with`](Self::patch_with), for the class with this name, which may be a script's.
     pub fn patch_class(&self, world: &mut World, class: &str, patch: Patch) -> Result<Layer> {
-        let target = Target::Class(world.registry().class(class)?.index());
+        let target = Target::Class(world.catalog().find(class)?);
         patch.apply(&self.parts, world, target)
     }
 

@@ -127,6 +127,12 @@ impl DebugHook {
         unsafe { sample(vm, vm.lua().state(), steps, 0) }
     }
 
+    /// Charges the running code from a builtin. Returns whether it must stop.
+    pub(crate) fn charge_steps(&self, stack: Stack<'_>, steps: u64) -> bool {
+        // SAFETY: the stack's thread is running the builtin's C function.
+        unsafe { sample(stack.vm(), stack.state(), steps, 0) }
+    }
+
     /// Takes no sample during `work`, which must run no script's code.
     pub(crate) fn unsampled<R>(&self, work: impl FnOnce() -> R) -> R {
         let _paused = Restore::set(&self.is_paused, true);

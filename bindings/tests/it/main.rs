@@ -9,6 +9,7 @@ mod batch;
 mod binding;
 mod by_name;
 mod console;
+mod content;
 mod dead;
 mod error_values;
 mod events;

@@ -154,9 +154,9 @@ impl<'a> Run<'a> {
     }
 
     /// The sources that would leave and join a table's objects.
-    fn plan(&self, table: &Table, edit: Option<&Edit>) -> (Sources, Sources) {
+    fn plan(&self, world: &World, table: &Table, edit: Option<&Edit>) -> (Sources, Sources) {
         let group = Group::of(table);
-        let mut applied = self.layers.applied(table.class(), &group.own);
+        let mut applied = self.layers.applied(world, table.class_id(), &group.own);
         if let Some(edit) = edit {
             let class = if let Target::Class(class) = edit.target { Some(class) } else { None };
             applied.retain(|(attachment, on, _)| *on != class || !edit.removes(attachment));
@@ -173,7 +173,9 @@ impl<'a> Run<'a> {
     /// The objects that the edit makes a difference to, in spawn order.
     fn differences(&self, world: &World, edit: Option<&Edit>) -> Vec<Difference> {
         let tables = self.tables(world, edit);
-        let plans = tables.iter().map(|table| (Rc::as_ptr(table), self.plan(table, edit)));
+        let is_of_one = matches!(edit, Some(Edit { target: Target::Object(_), .. }));
+        let used = tables.iter().filter(|table| is_of_one || Layers::may_have_objects(table));
+        let plans = used.map(|table| (Rc::as_ptr(table), self.plan(world, table, edit)));
         let plans: FxHashMap<_, _> =
             plans.filter(|(_, (out, new))| !out.is_empty() || !new.is_empty()).collect();
         let difference = |object: &Object| {
@@ -236,12 +238,16 @@ impl<'a> Run<'a> {
         }
         *undo = self.commit(world, edit);
         self.layers.prune_exclusions(world, edit.map(|edit| edit.target));
+        let mut is_declared = true;
         if let Some(watcher) = self.layers.watcher() {
             let object = edit.and_then(|edit| match edit.target {
                 Target::Object(object) => Some(object),
                 Target::Class(_) => None,
             });
             watcher.committed(world, object);
+            let added = edit.and_then(|edit| edit.add.as_ref()).map(|(new, _)| &new.source);
+            is_declared =
+                self.out.attempt(|| watcher.declare(world, edit.map(|edit| edit.target), added));
         }
         // A source that left, and that a hook has attached in another way since, enters again.
         for (object, source) in &left {
@@ -249,6 +255,9 @@ impl<'a> Run<'a> {
         }
         // Only an edit that adds can be taken back. Any other goes on after a failure.
         let stops = edit.is_some_and(|edit| edit.add.is_some() && edit.remove.is_none());
+        if stops && !is_declared {
+            return false;
+        }
         differences.iter().all(|Difference { object, joining, .. }| {
             joining.iter().rev().all(|source| self.enter(world, *object, source, args) || !stops)
         })
@@ -295,13 +304,13 @@ impl<'a> Run<'a> {
     }
 
     /// Rebuilds a table whose sources may have other parents now.
-    fn follow_sources(&self, table: &Table) {
+    fn follow_sources(&self, world: &World, table: &Table) {
         let before = Group::of(table).stack();
-        self.layers.rebuild(table);
+        self.layers.rebuild(world, table);
         let after = Group::of(table).stack();
         let after: FxHashSet<_> = after.active().iter().map(|p| SourceId::of(&*p.source)).collect();
         for gone in before.active().iter().filter(|p| !after.contains(&SourceId::of(&*p.source))) {
-            let (class, time) = (Target::Class(table.class().index()), self.layers.next_number());
+            let (class, time) = (Target::Class(table.class_id()), self.layers.next_number());
             self.layers.ledger(class, |ledger| ledger.add_ghost(&gone.source, gone.place, time));
         }
     }
@@ -310,7 +319,7 @@ impl<'a> Run<'a> {
     fn commit(&self, world: &World, edit: Option<&Edit>) -> Option<Edit> {
         let Some(edit) = edit else {
             self.layers.is_stale.set(false);
-            self.tables(world, None).iter().for_each(|table| self.follow_sources(table));
+            self.tables(world, None).iter().for_each(|table| self.follow_sources(world, table));
             return None;
         };
         let (layers, target) = (self.layers, edit.target);
@@ -360,11 +369,13 @@ impl Layers {
         match target {
             Target::Class(class) => {
                 let _old = self.classes.borrow_mut().insert(class, list);
-                self.tables_under(world, Some(class)).iter().for_each(|table| self.rebuild(table));
+                self.tables_under(world, Some(class))
+                    .iter()
+                    .for_each(|table| self.rebuild(world, table));
             }
             Target::Object(object) => {
                 if let Ok(object) = world.object(object) {
-                    let (class, table) = (object.class().index(), object.table());
+                    let (class, table) = (object.class_id(), object.table());
                     self.move_to(
                         object,
                         self.table_for(world, class, &list, &Group::of(&table).excluded),

@@ -33,7 +33,12 @@ impl Layers {
         let group = Group::of(&table);
         let mut excluded = group.excluded.clone();
         change(&mut excluded);
-        self.move_to(object, self.table_for(world, table.class().index(), &group.own, &excluded));
+        let next = self.table_for(world, table.class_id(), &group.own, &excluded);
+        // An object keeps the properties that a source declares, even while it goes without it.
+        if next.declarations().is_none() && !(group.own.is_empty() && excluded.is_empty()) {
+            next.set_declarations(table.declarations());
+        }
+        self.move_to(object, next);
     }
 
     /// The objects under `target`, or in the world, that go without some source.
@@ -54,7 +59,7 @@ impl Layers {
     pub(super) fn prune_exclusions(&self, world: &World, target: Option<Target>) {
         for object in self.with_exclusions(world, target) {
             let Ok(object) = world.object(object) else { continue };
-            let applied = self.applied(object.class(), &Group::of(&object.table()).own);
+            let applied = self.applied(world, object.class_id(), &Group::of(&object.table()).own);
             let applies = |source: &Rc<dyn LayerSource>| {
                 let mut all = applied.iter().flat_map(|(a, ..)| chain(a.source.clone()));
                 all.any(|other| Rc::ptr_eq(source, &other))

@@ -68,7 +68,7 @@ impl Layers {
         let present = self.attachments(world, target)?.iter().any(|other| other.is(kind, source));
         if present && kind == LayerKind::Patch {
             let on = match target {
-                Target::Class(class) => world.registry().class_at(class).name().to_owned(),
+                Target::Class(class) => world.catalog().name(class).to_owned(),
                 Target::Object(object) => world.label(object),
             };
             let message = format!("the patch `{name}` is already on {on}; restore it first");
@@ -111,13 +111,13 @@ impl Layers {
     }
 
     /// Gives any number of a class's patches a new priority and sequence, with one rebuild. No hook
-    /// runs.
+    /// runs. Returns whether anything has changed.
     pub fn reorder(
         &self,
         world: &World,
         class: usize,
         rank: impl Fn(SourceId) -> Option<(i32, u64)>,
-    ) {
+    ) -> bool {
         let target = Target::Class(class);
         let mut list = self.attachments(world, target).unwrap_or_default();
         let mut has_changed = false;
@@ -130,6 +130,7 @@ impl Layers {
         if has_changed {
             self.store(world, target, list);
         }
+        has_changed
     }
 
     /// Removes an attachment, even if a hook fails.

@@ -80,7 +80,7 @@ impl WorldOverrides for World {
     }
 
     fn overrides_on(&self, object: Handle<impl Kind>) -> Result<Vec<Override>> {
-        Ok(of_table(&self.object(object.erase())?.table(), &|_| true))
+        Ok(of_table(self, &self.object(object.erase())?.table(), &|_| true))
     }
 }
 
@@ -95,24 +95,24 @@ pub(crate) fn of_layer(
         Target::Class(class) => of_classes(world, &from(Some(class))),
         Target::Object(object) => world
             .object(object)
-            .map(|object| of_table(&object.table(), &from(None)))
+            .map(|object| of_table(world, &object.table(), &from(None)))
             .unwrap_or_default(),
     }
 }
 
 fn of_classes(world: &World, wanted: &dyn Fn(&Placed) -> bool) -> Vec<Override> {
-    let tables = world.registry().classes().map(|class| world.class_table(class.index()));
-    tables.flat_map(|table| of_table(&table, wanted)).collect()
+    let tables = world.catalog().all().into_iter().map(|class| world.class_table(class));
+    tables.flat_map(|table| of_table(world, &table, wanted)).collect()
 }
 
-fn of_table(table: &Table, wanted: &dyn Fn(&Placed) -> bool) -> Vec<Override> {
+fn of_table(world: &World, table: &Table, wanted: &dyn Fn(&Placed) -> bool) -> Vec<Override> {
     let stack = Group::of(table).stack();
     let mut all = Vec::new();
     for function in table.class().functions() {
         let links = function.slot().map_or(&[][..], |slot| stack.links(slot));
         all.extend(links.iter().map(|link| &link.placed).filter(|placed| wanted(placed)).map(
             |placed| Override {
-                class: table.class().name(),
+                class: world.catalog().name(table.class_id()),
                 function: function.name(),
                 layer: placed.source.name().into(),
                 owner: placed.source.owner().map(Into::into),

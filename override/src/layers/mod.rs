@@ -4,13 +4,14 @@ mod change;
 mod exclusion;
 mod layer;
 mod listing;
+mod script_classes;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{ErrorExt, Frame, Object, Reach, Table, WorldId, WorldInternals};
-use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use rustc_hash::FxHashMap;
 
 pub use layer::Layer;
@@ -23,13 +24,13 @@ use crate::stack::{Applied, Attachment, AttachmentKey, LayerKind, Place, Stack};
 /// What a layer is attached to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
-    /// A class and its subclasses, by registry index.
+    /// A class and its subclasses, by its id: the registry index, or that of a script's class.
     Class(usize),
     /// One object.
     Object(Handle),
 }
 
-/// Hears of changes that a script runtime must follow. No call may fail or run a script.
+/// Hears of changes that a script runtime must follow. Only `declare` may fail or run a script.
 pub trait Watcher {
     /// The table's stack has been replaced.
     fn rebuilt(&self, table: &Table);
@@ -38,6 +39,15 @@ pub trait Watcher {
     /// The sources that have left one object, or any objects, are off their stacks. Those that
     /// have joined are on them, and have yet to enter.
     fn committed(&self, world: &World, object: Option<Handle>);
+
+    /// Follows `committed`, to give the objects under `target`, or all, the properties that their
+    /// layers declare. An error takes back the change that has `added` a source.
+    fn declare(
+        &self,
+        world: &mut World,
+        target: Option<Target>,
+        added: Option<&Rc<dyn LayerSource>>,
+    ) -> Result<()>;
 }
 
 /// The layers of the objects that share one table.
@@ -96,7 +106,7 @@ type TableKey = (usize, Vec<AttachmentKey>, Vec<SourceId>);
 /// order of removal never matters.
 pub struct Layers {
     pub(crate) world: WorldId,
-    /// What is attached to each class, by registry index.
+    /// What is attached to each class, by its id.
     pub(crate) classes: RefCell<FxHashMap<usize, Vec<Attachment>>>,
     ledgers: RefCell<FxHashMap<Target, Ledger>>,
     /// The tables of objects that have layers of their own. Unused ones stay until a sweep.
@@ -173,7 +183,7 @@ impl Layers {
 
     /// What is attached to each class, and with `objects` to each object in spawn order.
     pub fn all_attachments(&self, world: &World, objects: bool) -> Vec<(Target, Attachment)> {
-        let classes = world.registry().classes().map(|class| Target::Class(class.index()));
+        let classes = world.catalog().all().into_iter().map(Target::Class);
         let live = objects.then(|| world.live_objects()).into_iter().flatten();
         let targets = classes.chain(live.map(|object| Target::Object(object.handle(world.id()))));
         let list = |target| self.attachments(world, target).unwrap_or_default();
@@ -181,19 +191,26 @@ impl Layers {
     }
 
     /// Everything that applies to objects of `class` that have `own`.
-    pub(crate) fn applied(&self, class: &ClassInfo, own: &[Attachment]) -> Vec<Applied> {
+    pub(crate) fn applied(&self, world: &World, class: usize, own: &[Attachment]) -> Vec<Applied> {
         let classes = self.classes.borrow();
         let numbered = |list: &[Attachment], on: Option<usize>| -> Vec<Applied> {
             let mut patches = 0;
             let number = |attachment: &Attachment| {
                 let position = patches;
                 patches += usize::from(attachment.kind == LayerKind::Patch);
-                (attachment.clone(), on, position)
+                let mut attachment = attachment.clone();
+                // A reload may give a script's class another base, and so another depth.
+                if let (LayerKind::ClassModule, Some(class)) = (attachment.kind, on) {
+                    attachment.sequence = world.catalog().depth(class) as u64;
+                }
+                (attachment, on, position)
             };
             list.iter().map(number).collect()
         };
-        let inherited = lineage(class)
-            .filter_map(|base| Some(numbered(classes.get(&base.index())?, Some(base.index()))));
+        let inherited = world
+            .catalog()
+            .lineage(class)
+            .filter_map(|base| Some(numbered(classes.get(&base)?, Some(base))));
         inherited.flatten().chain(numbered(own, None)).collect()
     }
 
@@ -203,12 +220,13 @@ impl Layers {
             (LayerKind::Patch, Target::Class(_)) => self.next_number(),
             (LayerKind::Patch, Target::Object(object)) => {
                 let object = world.object(object)?;
-                let applied = self.applied(object.class(), &Group::of(&object.table()).own);
+                let applied =
+                    self.applied(world, object.class_id(), &Group::of(&object.table()).own);
                 let peers = applied.iter().map(|(a, ..)| a);
                 let peers = peers.filter(|a| a.kind == new.kind && a.priority == new.priority);
                 peers.map(|a| a.sequence).max().unwrap_or(0)
             }
-            (_, Target::Class(class)) => world.registry().class_at(class).depth() as u64,
+            (_, Target::Class(class)) => world.catalog().depth(class) as u64,
             (_, Target::Object(_)) => 0,
         })
     }
@@ -216,12 +234,21 @@ impl Layers {
     /// The tables in use by a class and its subclasses, or by all classes.
     pub fn tables_under(&self, world: &World, class: Option<usize>) -> Vec<Rc<Table>> {
         self.sweep();
-        let root = class.map(|class| world.registry().class_at(class));
-        let within = |class: &ClassInfo| root.is_none_or(|root| class.is_child_of(root));
-        let classes = world.registry().classes().filter(|class| within(class));
-        let mut tables: Vec<_> = classes.map(|class| world.class_table(class.index())).collect();
-        tables.extend(self.tables.borrow().values().filter(|table| within(table.class())).cloned());
+        let catalog = world.catalog();
+        let within = |other| class.is_none_or(|root| catalog.is_within(other, root));
+        let classes = class.map_or_else(|| catalog.all(), |root| catalog.under(root));
+        let mut tables: Vec<_> =
+            classes.into_iter().map(|class| world.class_table(class)).collect();
+        tables.extend(
+            self.tables.borrow().values().filter(|table| within(table.class_id())).cloned(),
+        );
         tables
+    }
+
+    /// Whether an object may use a table, of which the caller holds the one clone that
+    /// [`tables_under`](Self::tables_under) has given.
+    pub fn may_have_objects(table: &Rc<Table>) -> bool {
+        Rc::strong_count(table) > 2
     }
 
     /// Drops the tables that no object uses, and with them their hold on sources.
@@ -233,11 +260,11 @@ impl Layers {
         drop(unused);
     }
 
-    pub(crate) fn rebuild(&self, table: &Table) {
+    pub(crate) fn rebuild(&self, world: &World, table: &Table) {
         let group = Group::of(table);
         let stack = Rc::new(Stack::new(
             table.class(),
-            &self.applied(table.class(), &group.own),
+            &self.applied(world, table.class_id(), &group.own),
             &group.excluded,
         ));
         for slot in 0..table.class().slot_count() {
@@ -272,9 +299,9 @@ impl Layers {
         if self.tables.borrow().len() >= self.sweep_at.get() {
             self.sweep();
         }
-        let table = Table::new(world.registry().class_at(key.0).clone());
+        let table = Table::for_class(world.class_table(key.0).class().clone(), key.0);
         table.extension().get_or_init(|| Rc::new(group));
-        self.rebuild(&table);
+        self.rebuild(world, &table);
         self.tables.borrow_mut().insert(key, table.clone());
         table
     }
@@ -303,6 +330,7 @@ impl Layers {
     /// Where a source lies for `target`, or lay until it was removed or suspended.
     pub fn place_of(
         &self,
+        world: &World,
         table: &Table,
         target: Target,
         source: &dyn LayerSource,
@@ -310,7 +338,7 @@ impl Layers {
         let id = SourceId::of(source);
         let ghost = || {
             let ledgers = self.ledgers.borrow();
-            let classes = lineage(table.class()).map(|class| Target::Class(class.index()));
+            let classes = world.catalog().lineage(table.class_id()).map(Target::Class);
             let ghosts =
                 classes.chain([target]).filter_map(|target| ledgers.get(&target)?.ghost(id));
             ghosts.max().map(|(_, place)| place)
@@ -340,7 +368,7 @@ impl Layers {
         frame: &mut dyn Frame,
     ) -> Result<()> {
         let table = Self::table_of(world, target)?;
-        let place = Self::of(world).place_of(&table, target, source)?;
+        let place = Self::of(world).place_of(world, &table, target, source)?;
         let stack = Group::of(&table).stack();
         let link = table.class().function_at(function).slot().and_then(|s| stack.below(s, place));
         match (link, target) {
@@ -352,8 +380,4 @@ impl Layers {
             }
         }
     }
-}
-
-fn lineage(class: &ClassInfo) -> impl Iterator<Item = &ClassInfo> {
-    std::iter::successors(Some(class), |class| class.base())
 }

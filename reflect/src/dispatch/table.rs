@@ -1,7 +1,7 @@
 //! Dispatch tables, and the pointer swap.
 
 use std::any::Any;
-use std::cell::{Cell, OnceCell, UnsafeCell};
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::frame::Handler;
 use crate::registry::{Class, ClassInfo};
-use crate::world::{Header, Object, This, World};
+use crate::world::{Declarations, Header, Object, This, World};
 
 /// A [`Body`](super::Body) whose signature is forgotten.
 pub(crate) type Erased = unsafe fn();
@@ -56,6 +56,8 @@ pub struct Table {
     extension: OnceCell<Rc<dyn Any>>,
     /// Whether the plain functions that it overrides have it in their count of layers.
     is_counted: Cell<bool>,
+    class_id: usize,
+    declarations: RefCell<Option<Rc<Declarations>>>,
 }
 
 impl Drop for Table {
@@ -71,6 +73,12 @@ fn unused() {}
 impl Table {
     /// A table in which every function is native.
     pub fn new(class: Arc<ClassInfo>) -> Rc<Self> {
+        let class_id = class.index();
+        Self::for_class(class, class_id)
+    }
+
+    /// The same for the objects of `class`, or of a script's class that extends it.
+    pub fn for_class(class: Arc<ClassInfo>, class_id: usize) -> Rc<Self> {
         let entry = |slot| match class.function_in_slot(slot).and_then(|f| Some((f, f.typed()?))) {
             Some((function, typed)) => Entry::native(typed.native, class.offset(function.depth)),
             None => Entry::native(unused, 0),
@@ -83,6 +91,8 @@ impl Table {
             stamp: Cell::new(0),
             extension: OnceCell::new(),
             is_counted,
+            class_id,
+            declarations: RefCell::default(),
         })
     }
 
@@ -105,6 +115,28 @@ impl Table {
     #[inline]
     pub fn class(&self) -> &Arc<ClassInfo> {
         &self.class
+    }
+
+    /// The registry index of its class, or the id of the script's class that its objects have.
+    #[inline]
+    pub fn class_id(&self) -> usize {
+        self.class_id
+    }
+
+    /// The properties and defaults that its layers declare, if there are any.
+    #[inline]
+    pub fn declarations(&self) -> Option<Rc<Declarations>> {
+        self.declarations.borrow().clone()
+    }
+
+    #[inline]
+    pub(crate) fn has_declarations(&self) -> bool {
+        self.declarations.borrow().is_some()
+    }
+
+    /// Replaces them. Its live objects are the caller's to bring up to date.
+    pub fn set_declarations(&self, declarations: Option<Rc<Declarations>>) {
+        self.declarations.replace(declarations);
     }
 
     /// A number by which the script runtime knows this table with the layers that it has now, or

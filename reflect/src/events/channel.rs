@@ -54,6 +54,8 @@ pub struct Channel {
     firing: Cell<u32>,
     typing: &'static Typing,
     attachments: RefCell<Vec<Rc<dyn Any>>>,
+    /// What converts each argument, for an event whose type a script has spelt.
+    pub(super) params: std::cell::OnceCell<Rc<[crate::types::Convert]>>,
 }
 
 type Entry = (u64, Option<Rc<dyn Listener>>);
@@ -77,6 +79,7 @@ impl Channel {
             firing: Cell::new(0),
             typing,
             attachments: RefCell::default(),
+            params: std::cell::OnceCell::new(),
         })
     }
 

@@ -4,7 +4,9 @@ mod channel;
 mod delegate;
 mod event;
 mod link;
+mod script_event;
 
 pub use channel::{Channel, Listener, ListenerId};
 pub use delegate::Delegate;
 pub use event::Event;
+pub use script_event::ScriptEvent;

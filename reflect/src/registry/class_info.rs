@@ -11,7 +11,7 @@ use super::function::FunctionInfo;
 use super::interface::InterfaceInfo;
 use super::property::{ConstantInfo, Notifier, PropertyInfo};
 use super::scalar_field::ScalarField;
-use super::spec::{ClassSpec, SpawnDefault};
+use super::spec::{ClassSpec, MakeDefault, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
 use crate::types::Type;
 use crate::world::{Layout, Lifetime};
@@ -69,6 +69,7 @@ pub struct ClassInfo {
     pub(super) rust_name: &'static str,
     pub(crate) layout: Layout,
     pub(crate) spawn_default: Option<SpawnDefault>,
+    pub(crate) make_default: Option<MakeDefault>,
 }
 
 #[derive(Clone, Copy)]
@@ -105,6 +106,7 @@ impl ClassInfo {
             rust_name: spec.rust_name,
             layout: spec.layout,
             spawn_default: spec.spawn_default,
+            make_default: spec.make_default,
         };
         class.add_members(spec)?;
         class.traced =

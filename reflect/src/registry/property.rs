@@ -9,7 +9,7 @@ use super::computed::{Getter, Setter};
 use super::function::FunctionInfo;
 use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
-use crate::types::{Reader, Reflect, Reflected, Type, Values};
+use crate::types::{ConvertFn, Reader, Reflect, Reflected, Type, Values};
 use crate::world::{Handle, World};
 
 /// A field, or a `#[getter]`, that scripts and tools can reach by name.
@@ -17,6 +17,7 @@ use crate::world::{Handle, World};
 pub struct PropertyInfo {
     access: Access,
     assign: Assign,
+    convert: ConvertFn,
     /// The depth of the class that declares it.
     pub(crate) depth: usize,
     name: &'static str,
@@ -74,6 +75,7 @@ impl PropertyInfo {
         Self {
             access,
             assign: assign::<V>,
+            convert: crate::types::convert::<V>,
             depth: 0,
             name,
             doc,
@@ -227,6 +229,11 @@ impl PropertyInfo {
 impl PropertyInfo {
     pub fn value_type(&self) -> &Type {
         &self.value_type
+    }
+
+    /// Converts into its type.
+    pub fn converter(&self) -> ConvertFn {
+        self.convert
     }
 
     pub fn set_readonly(&mut self) -> &mut Self {

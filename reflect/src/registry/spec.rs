@@ -6,13 +6,17 @@ use super::class::{Class, Inherits};
 use super::function::{Declared, FunctionInfo};
 use super::interface::{Interface, InterfaceRef};
 use super::property::{ConstantInfo, PropertyInfo};
+use crate::dispatch::Table;
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
 use crate::plain::PlainFunction;
 use crate::types::{ClassRef, Reflect, Reflected};
-use crate::world::{Handle, Layout, Lifetime, Prepare, Spawn, World};
+use crate::world::{Handle, Layout, Lifetime, Object, Prepare, Spawn, World};
 
 pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
+
+/// Makes a class's `Default` as an object of no world. The table must be of that class.
+pub(crate) type MakeDefault = unsafe fn(std::rc::Rc<Table>) -> Object;
 
 /// What the derive, `#[functions]` and the builder say about one class.
 pub struct ClassSpec {
@@ -24,6 +28,7 @@ pub struct ClassSpec {
     /// The base, and the offset of its field.
     pub(super) base: Option<(ClassRef, usize)>,
     pub(super) spawn_default: Option<SpawnDefault>,
+    pub(super) make_default: Option<MakeDefault>,
     pub(super) properties: Vec<PropertyInfo>,
     pub(super) functions: Vec<FunctionInfo>,
     /// Native overrides, by slot.
@@ -65,6 +70,7 @@ impl ClassSpec {
             slots,
             base: None,
             spawn_default: None,
+            make_default: None,
             properties: Vec::new(),
             functions: Vec::new(),
             replacements: Vec::new(),
@@ -84,6 +90,8 @@ impl ClassSpec {
     }
 
     pub(super) fn default<T: Class + Default>(&mut self) {
+        // SAFETY: the caller of a `MakeDefault` gives a table of `T`.
+        self.make_default = Some(|table| unsafe { Object::new(0, u32::MAX, table, T::default()) });
         self.spawn_default = Some(|world, options, prepare| {
             world.spawn_prepared(T::default(), options, prepare).map(Handle::erase)
         });

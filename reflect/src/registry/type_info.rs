@@ -8,7 +8,7 @@ use super::operator::OperatorInfo;
 use super::property::ConstantInfo;
 use crate::dispatch::{Frame, Params};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::{Convert, Reflect, Reflected, Type};
+use crate::types::{ConvertFn, Reflect, Reflected, Type};
 use crate::world::World;
 
 /// A struct or an enum that derives [`Reflect`].
@@ -18,7 +18,7 @@ pub struct TypeInfo {
     doc: &'static str,
     pub(super) rust_name: &'static str,
     type_id: TypeId,
-    convert: Convert,
+    convert: ConvertFn,
     fields: Vec<FieldInfo>,
     variants: Vec<VariantInfo>,
     functions: Vec<(FunctionInfo, MethodBody)>,
@@ -168,7 +168,7 @@ impl TypeInfo {
     }
 
     /// Converts into this type.
-    pub fn converter(&self) -> Convert {
+    pub fn converter(&self) -> ConvertFn {
         self.convert
     }
 

@@ -16,6 +16,7 @@ use crate::registry::{AnyClass, Class, ClassInfo, Inherits, Kind};
 use crate::world::{Handle, Spawn, World};
 
 /// The class `T` or one of its subclasses, as a value. Scripts give it as `Native.Goblin`.
+/// It may be a script's class, which they can also give by its full name.
 ///
 /// `ClassOf` alone is any class. The default of `ClassOf<T>` is `T` itself.
 ///
@@ -88,20 +89,25 @@ impl<T: Kind> Reflect for ClassOf<T> {
     }
 
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
-        let registry = reader.world().registry();
+        let catalog = reader.world().catalog();
         let class = match data {
-            Data::Class(index) => Some(&**registry.class_at(index)),
+            Data::Class(index) => Some(index),
+            Data::Bytes(name) => {
+                str::from_utf8(name).ok().and_then(|name| catalog.find_script(name))
+            }
             Data::Rust(value)
                 if let Parts::Plain(plain) = value.as_parts()
                     && let Value::Class(class) = *plain.to_value()? =>
             {
-                Some(registry.class(class.name)?)
+                Some(catalog.find_any(class.name)?)
             }
             _ => None,
         };
         match class {
-            Some(class) if T::accepts(class) => Ok(Self::named(class.name())),
-            Some(class) => Err(reader.mismatch::<Self>(Data::Class(class.index()))),
+            Some(class) if T::accepts(catalog.native(class)) => {
+                Ok(Self::named(catalog.name(class)))
+            }
+            Some(class) => Err(reader.mismatch::<Self>(Data::Class(class))),
             None => Err(reader.mismatch::<Self>(data)),
         }
     }

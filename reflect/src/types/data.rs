@@ -26,7 +26,7 @@ pub enum Data<'a> {
     Bytes(&'a [u8]),
     /// An object, alive or dead.
     Object(Handle),
-    /// A class, by its index in the world's registry.
+    /// A class, by its id in the world's [`Catalog`](crate::world::Catalog).
     Class(usize),
     /// A Rust value with parts, such as a struct or a list.
     Rust(&'a dyn Reflected),
@@ -179,7 +179,7 @@ impl Data<'_> {
                 format!("{:?}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]))
             }
             Self::Object(handle) => world.label(handle),
-            Self::Class(index) => format!("the class {}", world.registry().class_at(index).name()),
+            Self::Class(index) => format!("the class {}", world.catalog().name(index)),
             Self::Rust(value) if value.downcast_ref::<super::Value>().is_some() => "a table".into(),
             Self::Rust(value) => value.reflected_type().with_article(),
             Self::Slice(_) => "a list".into(),

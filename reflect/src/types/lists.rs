@@ -21,10 +21,22 @@ fn read_items<T: Reflect>(
     {
         return reader.nested(|| reader.charge(items.len())).map(|()| items);
     }
+    read_row(data, expected, reader, |item| T::read(item, reader), T::duplicate)
+}
+
+/// Reads the items of a table or a Rust list. A hole is whatever `read` makes of nil.
+#[inline]
+pub(crate) fn read_row<T>(
+    data: Data<'_>,
+    expected: fn() -> Type,
+    reader: &Reader<'_>,
+    read: impl Fn(Data<'_>) -> Result<T>,
+    duplicate: impl Fn(&T) -> T,
+) -> Result<Vec<T>> {
     let (mut items, mut early) = (Vec::new(), Vec::new());
     reader.entries_for(Keys::Positions, data, expected, &mut |key, value| {
         let Data::Int(place @ 1..) = key else { return Err(not_a_position(key, reader)) };
-        let item = T::read(value, reader).map_err(|error| reader.within(error, Step::Key(key)))?;
+        let item = read(value).map_err(|error| reader.within(error, Step::Key(key)))?;
         match usize::try_from(place - 1).unwrap_or(usize::MAX) {
             index if index == items.len() => items.push(item),
             index => early.push((index, item)),
@@ -35,9 +47,9 @@ fn read_items<T: Reflect>(
     for (index, item) in early {
         while items.len() < index {
             let step = Step::Key(position(items.len()));
-            let hole = T::read(Data::Nil, reader).map_err(|error| reader.within(error, step))?;
+            let hole = read(Data::Nil).map_err(|error| reader.within(error, step))?;
             reader.charge(index - items.len())?;
-            items.resize_with(index, || hole.duplicate());
+            items.resize_with(index, || duplicate(&hole));
         }
         items.push(item);
     }
@@ -109,7 +121,7 @@ macro_rules! row {
         }
 
         fn item_converter(&self) -> Convert {
-            convert::<T>
+            Convert::Rust(convert::<T>)
         }
     };
 }

@@ -69,7 +69,7 @@ fn read_members<K: Reflect>(
 }
 
 #[cold]
-fn repeated_key() -> Error {
+pub(crate) fn repeated_key() -> Error {
     Error::about_value("has two keys that convert to the same key")
 }
 
@@ -228,11 +228,11 @@ macro_rules! maps {
         }
 
         fn key_converter(&self) -> Convert {
-            convert::<K>
+            Convert::Rust(convert::<K>)
         }
 
         fn value_converter(&self) -> Convert {
-            convert::<$value>
+            Convert::Rust(convert::<$value>)
         }
     };
 }

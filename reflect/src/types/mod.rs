@@ -31,13 +31,17 @@ pub use data::{Data, Keys, NoValues, Remote, RemoteSource, Values};
 pub use description::{ClassRef, Type, TypeRef};
 pub use instance::Instance;
 pub(crate) use instance::Upcast;
+pub(crate) use lists::read_row;
+pub(crate) use maps::repeated_key;
 pub use opaque::Opaque;
 pub use parts::{
-    Convert, List, Outline, Parts, PartsMut, Record, Step, VARIANT, data_of, position,
+    Convert, ConvertFn, List, Map, Outline, Parts, PartsMut, Record, Step, VARIANT, data_of,
+    position,
 };
 pub use pointees::Pointee;
 pub use reader::{MAX_NESTING, Reader, Visit};
 pub use records::{NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut};
+pub(crate) use reflect::convert;
 pub use reflect::{Reflect, Reflected, Tracer};
 pub use simple::Bytes;
 pub use tuples::Tuple;

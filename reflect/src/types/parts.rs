@@ -13,7 +13,30 @@ use crate::world::World;
 pub const VARIANT: &str = "Variant";
 
 /// Converts a value into one Rust type.
-pub type Convert = fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>>;
+pub type ConvertFn = fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>>;
+
+type Conversion = dyn Fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>>;
+
+/// Converts a value into one type. It is called like a function.
+#[derive(Clone)]
+pub enum Convert {
+    /// Into a Rust type.
+    Rust(ConvertFn),
+    /// Into a type that a script has spelt.
+    Declared(std::rc::Rc<Conversion>),
+}
+
+impl std::ops::Deref for Convert {
+    type Target = Conversion;
+
+    #[inline(always)]
+    fn deref(&self) -> &Conversion {
+        match self {
+            Self::Rust(convert) => convert,
+            Self::Declared(convert) => &**convert,
+        }
+    }
+}
 
 /// What a value is made of. An `Option` or a `Box` has the parts of what it holds.
 #[derive(Clone, Copy)]

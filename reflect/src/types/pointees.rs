@@ -7,7 +7,7 @@ use std::any::{Any, TypeId};
 
 use super::data::Data;
 use super::description::Type;
-use super::parts::Convert;
+use super::parts::ConvertFn;
 use super::reader::Reader;
 use super::reflect::{Reflect, Reflected, convert};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::error::Result;
 /// How to treat one such type as reflected.
 pub struct Pointee {
     type_of: fn() -> Type,
-    convert: Convert,
+    convert: ConvertFn,
     reflect: fn(&dyn Any) -> Option<&dyn Reflected>,
 }
 

@@ -171,7 +171,7 @@ impl<T: Reflect> Reflected for T {
     }
 
     fn converter(&self) -> Convert {
-        convert::<T>
+        Convert::Rust(convert::<T>)
     }
 
     fn exchange(&mut self, other: &mut dyn Reflected) {
@@ -181,8 +181,8 @@ impl<T: Reflect> Reflected for T {
     }
 }
 
-/// The [`Convert`] function of `T`.
-pub(super) fn convert<T: Reflect>(
+/// Converts into `T`.
+pub(crate) fn convert<T: Reflect>(
     data: Data<'_>,
     reader: &Reader<'_>,
 ) -> Result<Box<dyn Reflected>> {

@@ -14,10 +14,10 @@ fn split(name: &str) -> (&str, Reach) {
 }
 
 impl World {
-    /// Reads a property, converted to `V`.
+    /// Reads a property, converted to `V`. It may be one that a script has declared.
     pub fn get_property<V: Reflect>(&self, object: Handle<impl Kind>, name: &str) -> Result<V> {
         let object = object.erase();
-        let index = self.class_of(object)?.property_index(name)?;
+        let index = self.property_index(object, name)?;
         self.with_property(object, index, |data| V::read(data, &Reader::new(self)))?
             .map_err(|error| error.within(self.property_path(object, index)))
     }
@@ -29,20 +29,32 @@ impl World {
         name: &str,
         value: impl IntoValue,
     ) -> Result<()> {
-        let index = self.class_of(object)?.property_index(name)?;
+        let index = self.property_index(object.erase(), name)?;
         self.assign(object.erase(), index, &Single(value.to_data()))
     }
 
     /// Calls a function with a tuple of arguments, and reaches the same layer as any other caller.
-    /// The name `f__Overridden` runs the native body of `f`.
+    /// The name `f__Overridden` runs the native body of `f`. A name that the Rust class lacks
+    /// reaches the method that the object's scripts have under it.
     pub fn call<R: Reflect>(
         &mut self,
         object: Handle<impl Kind>,
         name: &str,
         arguments: impl Arguments,
     ) -> Result<R> {
-        let (name, reach) = split(name);
-        let (object, index) = (object.erase(), self.class_of(object)?.function(name)?.index());
+        let object = object.erase();
+        let (function, reach) = split(name);
+        let index = match self.class_of(object)?.function(function) {
+            Ok(function) => function.index(),
+            Err(missing) => {
+                return ReturnFrame::run(&Listed(&arguments), |frame| {
+                    let hooks = self.hooks.clone();
+                    let outcome =
+                        hooks.iter().find_map(|hooks| hooks.call_method(self, object, name, frame));
+                    outcome.unwrap_or(Err(missing))
+                });
+            }
+        };
         let table = self.find(object).map(|found| found.table());
         self.call_checked(table, index, reach, &arguments, &|world, frame| {
             world.invoke(object, index, reach, frame)

@@ -120,6 +120,10 @@ impl World {
         for hooks in self.hooks.iter().rev() {
             out.run(|| hooks.destroyed(self, &object));
         }
+        if object.has(flag::DECLARED) {
+            let values = self.declared.take(object.slot());
+            out.run(move || drop(values));
+        }
         out.run(move || drop(object));
     }
 }

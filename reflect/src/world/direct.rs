@@ -14,15 +14,20 @@ impl World {
     #[inline(always)]
     pub(crate) fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {
         let object = self.find(handle)?;
+        let Some(field) = object.class().scalar_field(index) else {
+            return self.declared.scalar(handle.slot(), index);
+        };
         // SAFETY: the field is of the object's class, and writing takes the world mutably.
-        Some(unsafe { object.class().scalar_field(index)?.get(object.as_ptr().cast()) })
+        Some(unsafe { field.get(object.as_ptr().cast()) })
     }
 
     /// Sets such a property and returns true, if nothing speaks against it or has to hear of it.
     #[inline(always)]
     pub(crate) fn set_scalar(&mut self, handle: Handle, index: usize, data: Data<'_>) -> bool {
         let Some(object) = self.find(handle) else { return false };
-        let Some(field) = object.class().scalar_field(index) else { return false };
+        let Some(field) = object.class().scalar_field(index) else {
+            return self.declared.set_scalar(handle.slot(), index, data);
+        };
         // SAFETY: the field is of the object's class, and every way to it borrows the world.
         unsafe { field.set(object.as_ptr().cast(), data, &Reader::new(self)) }
     }

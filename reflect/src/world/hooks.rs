@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::lifetime::Marks;
 use super::object::Object;
 use super::{Handle, Spawn, World};
+use crate::dispatch::Frame;
 use crate::error::Result;
 use crate::types::Tracer;
 
@@ -48,6 +49,17 @@ pub trait Hooks: Any {
     /// The size of the heap that [`mark`](Self::mark) walks.
     fn heap_bytes(&self) -> usize {
         0
+    }
+
+    /// Calls a method that only an object's scripts have. `None` if they lack it too.
+    fn call_method(
+        &self,
+        _world: &mut World,
+        _object: Handle,
+        _name: &str,
+        _frame: &mut dyn Frame,
+    ) -> Option<Result<()>> {
+        None
     }
 
     /// The world is being dropped.

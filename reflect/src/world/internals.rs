@@ -4,10 +4,13 @@
 use std::num::NonZeroU32;
 use std::rc::Rc;
 
-use super::{Change, Handle, Hooks, Object, Prepare, Reach, Spawn, World};
+use super::{
+    Catalog, Change, DeclaredProperty, DeclaredValue, Handle, Hooks, Object, Prepare, Reach, Spawn,
+    World,
+};
 use crate::dispatch::{Answer, Depth, Frame, Give, Table};
-use crate::error::Result;
-use crate::registry::FunctionInfo;
+use crate::error::{Error, Result};
+use crate::registry::{FunctionInfo, PropertyInfo};
 use crate::types::{Data, Reflected, Tracer, Values};
 
 macro_rules! expose {
@@ -35,6 +38,17 @@ expose! {
     fn object(self: &Self, handle: Handle) -> Result<&Object>;
     fn live_objects(self: &Self) -> impl Iterator<Item = &Object>;
     fn class_table(self: &Self, class: usize) -> Rc<Table>;
+    fn catalog(self: &Self) -> Catalog<'_>;
+    fn add_script_class(self: &mut Self, name: &str, base: usize) -> usize;
+    fn rebase_script_class(self: &mut Self, class: usize, base: usize);
+    fn remove_script_class(self: &mut Self, class: usize);
+    fn declared_values(self: &Self, handle: Handle) -> &[DeclaredValue];
+    fn property_index(self: &Self, handle: Handle, name: &str) -> Result<usize>;
+    fn rust_property(self: &Self, handle: Handle, index: usize) -> Option<&PropertyInfo>;
+    fn follow_declarations(self: &mut Self, handle: Handle, lost: &mut dyn FnMut(&DeclaredProperty, Error));
+    fn set_declared_values_aside(self: &mut Self, is_reloading: bool);
+    fn default_values_made(self: &Self) -> u64;
+    fn default_properties(self: &Self, class: usize) -> Option<Vec<Option<Box<dyn Reflected>>>>;
     fn serve_hotfixes(self: &Self);
     fn label(self: &Self, handle: Handle) -> String;
     fn find(self: &Self, handle: Handle) -> Option<&Object>;

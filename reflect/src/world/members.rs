@@ -1,10 +1,11 @@
 //! Dynamic access to members by index, on which access by name and scripts are built.
 
+use super::declared::{DeclaredValue, FIRST_DECLARED, gone};
 use super::object::Object;
 use super::{Handle, World};
 use crate::dispatch::{Entry, Frame};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::registry::{ClassInfo, FunctionInfo, Native};
+use crate::registry::{FunctionInfo, Native};
 use crate::types::{Data, Reflected, Values};
 
 /// Which body a dynamic call runs.
@@ -26,6 +27,9 @@ impl World {
     /// A stored property. A computed one is an error.
     #[inline]
     pub(crate) fn property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
+        if index >= FIRST_DECLARED {
+            return self.declared_value(handle, index).map(DeclaredValue::value);
+        }
         // SAFETY: the object is alive, and writing to it takes the world mutably.
         let value =
             unsafe { self.object(handle)?.property(index, false).map(|place| place.as_ref()) };
@@ -39,6 +43,14 @@ impl World {
         handle: Handle,
         index: usize,
     ) -> Result<&mut dyn Reflected> {
+        if index >= FIRST_DECLARED {
+            let slot = self.object(handle)?.slot();
+            return self
+                .declared
+                .get_mut(slot, index)
+                .map(DeclaredValue::value_mut)
+                .ok_or_else(gone);
+        }
         // SAFETY: the object is alive, and every way to it borrows the world.
         let value =
             unsafe { self.object(handle)?.property(index, true).map(|mut place| place.as_mut()) };
@@ -52,6 +64,9 @@ impl World {
         handle: Handle,
         index: usize,
     ) -> Result<Option<Box<dyn Reflected>>> {
+        if index >= FIRST_DECLARED {
+            return self.declared_value(handle, index).map(|_| None);
+        }
         let Some(getter) = self.object(handle)?.class().property_at(index).getter() else {
             return Ok(None);
         };
@@ -80,6 +95,9 @@ impl World {
         index: usize,
         values: &dyn Values,
     ) -> Result<()> {
+        if index >= FIRST_DECLARED {
+            return self.assign_declared(handle, index, values);
+        }
         let property = self.object(handle)?.class().property_at(index);
         if property.is_readonly() {
             let message = format!("{} is read-only", self.property_path(handle, index));
@@ -132,8 +150,8 @@ impl World {
     #[cold]
     pub(crate) fn property_path(&self, handle: Handle, index: usize) -> String {
         let path =
-            |class: &ClassInfo| format!("{}.{}", class.name(), class.property_at(index).name());
-        self.class_of(handle).map(path).unwrap_or_default()
+            |class| format!("{}.{}", self.catalog().name(class), self.property_name(handle, index));
+        self.catalog().of(handle).map(path).unwrap_or_default()
     }
 
     /// Calls a function of the object's class. One without a receiver ignores the object.

@@ -1,6 +1,7 @@
 //! The world: objects, their handles and lifetimes, and the host's resources.
 
 mod by_name;
+mod declared;
 mod destroy;
 mod direct;
 mod entered;
@@ -13,6 +14,7 @@ mod members;
 mod notify;
 mod object;
 mod resources;
+mod script_classes;
 mod spawn;
 mod store;
 mod this;
@@ -26,6 +28,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustc_hash::FxHashMap;
 
+pub use declared::{Declarations, DeclaredProperty, DeclaredValue, FIRST_DECLARED};
 pub use error_collector::ErrorCollector;
 pub use handle::{Handle, WorldId};
 pub use hooks::Hooks;
@@ -37,6 +40,7 @@ pub use lifetime::{
 pub use members::Reach;
 pub use notify::Change;
 pub use object::{Header, Layout, Object};
+pub use script_classes::Catalog;
 pub use spawn::{Prepare, Spawn};
 pub use this::{Base, This};
 
@@ -44,7 +48,9 @@ use crate::dispatch::{Batch, Depth, Table};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::plain::Groups;
 use crate::registry::{Class, ClassInfo, Kind, Registry};
+use declared::DeclaredValues;
 use lifetime::Lifetimes;
+use script_classes::ScriptClasses;
 use store::Store;
 
 /// Holds objects and the host's resources. It stays on one thread, and is independent of every
@@ -89,6 +95,8 @@ pub struct World {
     resources: FxHashMap<TypeId, Box<dyn Any>>,
     spare_list: Vec<Handle>,
     groups: OnceCell<Rc<Groups>>,
+    script_classes: ScriptClasses,
+    declared: DeclaredValues,
 }
 
 impl World {
@@ -109,6 +117,8 @@ impl World {
             resources: FxHashMap::default(),
             spare_list: Vec::new(),
             groups: OnceCell::new(),
+            script_classes: ScriptClasses::default(),
+            declared: DeclaredValues::default(),
         }
     }
 
@@ -188,7 +198,7 @@ impl World {
         self.store.len()
     }
 
-    /// The most derived class of an object, even a dead one.
+    /// The most derived Rust class of an object, even a dead one.
     #[inline]
     pub fn class_of<T>(&self, handle: Handle<T>) -> Result<&ClassInfo> {
         match self.store.slot(handle.slot()).filter(|_| handle.world() == self.id) {
@@ -267,14 +277,14 @@ impl World {
     /// The table that a class's objects start with, and its functions without a receiver use.
     #[inline]
     pub(crate) fn class_table(&self, class: usize) -> Rc<Table> {
-        self.store.class_table(class)
+        self.catalog().table(class)
     }
 
     /// An object as messages name it: `Goblin#3`, or `Goblin#3 "boss"` if it has a tag.
     pub(crate) fn label(&self, handle: Handle) -> String {
         let tag = self.tag(handle).map(|tag| format!(" \"{tag}\"")).unwrap_or_default();
-        match self.class_of(handle) {
-            Ok(class) => format!("{}#{}{tag}", class.name(), handle.id()),
+        match self.catalog().of(handle) {
+            Ok(class) => format!("{}#{}{tag}", self.catalog().name(class), handle.id()),
             Err(_) => format!("object #{} of another world", handle.id()),
         }
     }

@@ -27,7 +27,9 @@ impl World {
     /// that nobody would hear of it.
     pub(crate) fn before_change(&self, handle: Handle, index: usize) -> Result<Option<Change>> {
         let object = self.object(handle)?;
-        let Some(notifier) = object.class().property_at(index).notifier else { return Ok(None) };
+        let Some(notifier) = self.rust_property(handle, index).and_then(|it| it.notifier) else {
+            return Ok(None);
+        };
         let slot = object.class().function_at(notifier.function).slot();
         let is_overridden = slot.is_some_and(|slot| object.table().handler(slot).is_some());
         // The properties that a spawn sets come before `Initialize`, and are no change.

@@ -39,6 +39,8 @@ pub(crate) mod flag {
     /// It has an entry in the side table of tags, or of destructors.
     pub const TAGGED: u32 = 1 << 11;
     pub const DESTRUCTOR: u32 = 1 << 12;
+    /// It has values of properties that scripts have declared.
+    pub const DECLARED: u32 = 1 << 20;
 }
 
 /// What the world knows about one object.
@@ -121,6 +123,20 @@ impl Header {
     pub fn stamp(&self) -> u64 {
         // SAFETY: the reference ends at once.
         unsafe { self.table_ref() }.stamp().get()
+    }
+
+    /// The [id](Table::class_id) of its class, which may be a script's.
+    #[inline]
+    pub fn class_id(&self) -> usize {
+        // SAFETY: the reference ends at once.
+        unsafe { self.table_ref() }.class_id()
+    }
+
+    /// Whether its layers declare properties or defaults.
+    #[inline]
+    pub fn has_declarations(&self) -> bool {
+        // SAFETY: the reference ends at once.
+        unsafe { self.table_ref() }.has_declarations()
     }
 
     /// Points it at another table of its class.

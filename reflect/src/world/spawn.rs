@@ -44,6 +44,8 @@ pub struct Spawn {
     lifetime: Option<Lifetime>,
     tag: Option<String>,
     from_script: bool,
+    /// The id of the class that is asked for, if the value is a `Default`.
+    class: Option<u32>,
 }
 
 impl Spawn {
@@ -135,9 +137,10 @@ impl World {
         self.spawn_prepared(value, options, &mut |_, _| Ok(()))
     }
 
-    /// Spawns the default value of the class with this name.
+    /// Spawns the default value of the class with this name, which may be a script's. The `defaults`
+    /// of its modules apply.
     pub fn spawn_by_name(&mut self, class: &str, options: Spawn) -> Result<Handle> {
-        self.spawn_default(self.registry.class(class)?.index(), options, &mut |_, _| Ok(()))
+        self.spawn_default(self.catalog().find(class)?, options, &mut |_, _| Ok(()))
     }
 
     /// Spawns an independent object of the prototype's class and lifetime, with copies of its
@@ -162,19 +165,22 @@ impl World {
                 let mut value = world.property(prototype, index)?.boxed_copy();
                 world.property_mut(copy, index)?.exchange(&mut *value);
             }
+            world.copy_declared(prototype, copy);
             Ok(())
         };
-        let copy = self.spawn_default(object.class().index(), options, &mut copy_properties)?;
+        let copy = self.spawn_default(object.class_id(), options, &mut copy_properties)?;
         Ok(copy.retype())
     }
 
     pub(crate) fn spawn_default(
         &mut self,
         class: usize,
-        options: Spawn,
+        mut options: Spawn,
         prepare: Prepare<'_>,
     ) -> Result<Handle> {
-        let class = self.registry.class_at(class);
+        self.catalog().check_loaded(class)?;
+        options.class = Some(class as u32);
+        let class = self.catalog().native(class);
         let Some(spawn) = class.spawn_default else {
             let name = class.name();
             let message =
@@ -226,6 +232,12 @@ impl World {
     fn set_up(&mut self, object: &Object, options: &mut Spawn, prepare: Prepare<'_>) -> Result<()> {
         let handle = object.handle(self.id);
         object.set(flag::FROM_SCRIPT, options.from_script);
+        if let Some(class) = options.class.filter(|class| *class as usize != object.class_id()) {
+            object.set_table(self.class_table(class as usize));
+        }
+        if object.has_declarations() {
+            self.apply_declarations(object, options.class.is_some())?;
+        }
         if object.lifetime() == Lifetime::Counted {
             self.lifetimes.holds.released.borrow_mut().push(handle);
         }

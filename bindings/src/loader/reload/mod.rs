@@ -22,6 +22,7 @@ pub(super) use replacement::Replacement;
 
 use self::replacement::Successor;
 use super::Loader;
+use crate::binding::content::{Definition, Series, define, rebase};
 use crate::binding::{Functions, Module, Site, check_against_table};
 use crate::scope::{Origin, Started, Subscription, Transaction};
 use crate::source;
@@ -83,8 +84,10 @@ pub(crate) fn reload(
     let reload = Reload { loader, batch: replacements.collect::<Result<_>>()? };
     let transaction = Transaction::begin(scopes);
     let first = transaction.first_number();
-    let orphans =
-        transaction.run(scopes, world, |world, transaction| reload.apply(world, transaction))?;
+    let orphans = Series::run(&loader.binder, world, |world, series| {
+        transaction
+            .run(scopes, world, |world, transaction| reload.apply(world, series, transaction))
+    })?;
     for orphan in orphans {
         if !loader.binder.follow_owner(world, &orphan).unwrap_or(false) {
             scopes.subscriptions().end(&orphan);
@@ -121,6 +124,7 @@ impl Reload<'_> {
     fn apply<'t>(
         &'t self,
         world: &mut World,
+        series: &Series<'_>,
         transaction: &mut Transaction<'t>,
     ) -> Result<Vec<Rc<Subscription>>> {
         let vm = self.loader.binder.vm();
@@ -139,9 +143,11 @@ impl Reload<'_> {
         let _announcement = Announcement(self.loader);
         self.batch.iter().try_for_each(|replacement| replacement.apply(self.loader, world))?;
         let heirs = self.refresh_heirs(world, transaction)?;
+        self.redefine_classes(world, transaction)?;
         self.check_attachments(world, &heirs)?;
         let orphans = self.swap_callbacks(transaction)?;
         Layers::of(world).refresh(world)?;
+        series.verify(world)?;
         self.run_hooks(world).map(|()| orphans)
     }
 
@@ -166,6 +172,44 @@ impl Reload<'_> {
         Ok(heirs.iter().map(|heir| heir.id()).collect())
     }
 
+    /// Gives the script classes of the batch the bases that their new versions name.
+    fn redefine_classes<'t>(
+        &'t self,
+        world: &mut World,
+        transaction: &mut Transaction<'t>,
+    ) -> Result<()> {
+        let binder = &*self.loader.binder;
+        binder.vm().check(world)?;
+        let catalog = world.catalog();
+        let mut before = Vec::new();
+        for class in catalog.all() {
+            let module = binder.content().module_of(class).filter(|module| self.has(module.id()));
+            let Some((module, base)) = module.zip(catalog.base(class)) else { continue };
+            let name = catalog.name(class);
+            if let Some(new) = module.declaration()
+                && new.name.as_deref() != name.rsplit(':').next()
+            {
+                let message = format!(
+                    "a reload of its file cannot rename the class {name}; unload the class, or reload its mod"
+                );
+                return Err(new.locate(
+                    &module,
+                    &["name"],
+                    Error::new(ErrorKind::Invalid, message),
+                ));
+            }
+            before.push(Definition { class, base, module, replaces: None });
+        }
+        before.sort_by_key(|definition| catalog.depth(definition.class));
+        let modules: Vec<_> = before.iter().map(|definition| definition.module.clone()).collect();
+        let after = define(binder, world, &modules)?;
+        rebase(binder, world, &after);
+        transaction.on_failure(move |world| {
+            binder.vm().check(world).map(|()| _ = rebase(binder, world, &before))
+        });
+        Ok(())
+    }
+
     /// Checks the new versions wherever they are attached, themselves or as parents.
     fn check_attachments(&self, world: &mut World, heirs: &FxHashSet<u64>) -> Result<()> {
         let binder = &*self.loader.binder;
@@ -176,7 +220,7 @@ impl Reload<'_> {
         self.loader.loaded_modules().into_iter().filter(changed).for_each(|m| m.forget_checks());
         let layers = Layers::of(world);
         for table in layers.tables_under(world, None) {
-            let class = table.class().index();
+            let class = table.class_id();
             let (site, list) = match Group::of(&table).own() {
                 [] => (Site::Class, layers.attachments(world, Target::Class(class))?),
                 own => (Site::Object, own.to_vec()),

@@ -12,6 +12,11 @@ use crate::scope::Account;
 use crate::vm::Part;
 
 impl Meter {
+    /// The mod whose defaults take more than the limit on native memory, if it is time to look.
+    pub(crate) fn find_default_hoarder(&self, world: &World) -> Option<Rc<Account>> {
+        crate::binding::content::find_hoarder(&self.binder, world, self.options.native_memory)
+    }
+
     /// The mod whose copies take more than the limit on native memory, if it is time to look.
     /// No script may be running.
     pub(crate) fn find_copy_hoarder(&self, world: &World) -> Result<Option<Rc<Account>>> {

@@ -84,6 +84,10 @@ impl NativeLimit for Meter {
         self.find_account(stack, |account| self.is_confined(&account).then_some(account))
     }
 
+    fn limit_of(&self, account: &Account) -> Option<usize> {
+        self.is_confined(account).then_some(self.options.native_memory)
+    }
+
     fn reserve(&self, account: &Rc<Account>, world: &World, bytes: usize) -> Result<()> {
         let limit = self.options.native_memory;
         let ledger = account.ledger();

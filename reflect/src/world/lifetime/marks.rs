@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Lifetime;
 use crate::error::Result;
 use crate::types::Tracer;
-use crate::world::object::Object;
+use crate::world::object::{Object, flag};
 use crate::world::{Handle, World};
 
 /// The state of one marking. Marking changes no object, so it can be given up at any point.
@@ -140,6 +140,9 @@ impl World {
             if let Ok(value) = self.property(handle, index) {
                 value.trace_into(tracer);
             }
+        }
+        if object.has(flag::DECLARED) {
+            self.declared_values(handle).iter().for_each(|it| it.value().trace_into(tracer));
         }
     }
 }

@@ -156,11 +156,13 @@ impl<'w> Paths<'w> {
     fn each_edge(&self, object: &Object, mut visit: impl FnMut(&'w Object, Option<usize>)) {
         let world = self.world;
         world.children_of(object).for_each(|child| visit(child, None));
-        for (index, property) in object.class().properties().enumerate() {
+        let rust = object.class().properties().map(|property| property.is_weak()).enumerate();
+        let declared = world.declared_values(object.handle(world.id)).iter();
+        for (index, is_weak) in rust.chain(declared.map(|value| (value.index(), false))) {
             let Ok(value) = world.property(object.handle(world.id), index) else { continue };
             value.trace_into(&mut Visit(|handle, shared| {
                 let Some(target) = world.find(handle) else { return };
-                let traced = self.kept[target.slot() as usize].filter(|_| !property.is_weak());
+                let traced = self.kept[target.slot() as usize].filter(|_| !is_weak);
                 if let Some(target) = if shared { Some(target) } else { traced } {
                     visit(target, Some(index));
                 }
@@ -209,7 +211,7 @@ impl<'w> Paths<'w> {
         for (slot, property) in steps.into_iter().rev() {
             let object = world.store.in_slot(slot);
             let link = match property {
-                Some(index) => format!(".{}", object.class().property_at(index).name()),
+                Some(index) => format!(".{}", world.property_name(object.handle(world.id), index)),
                 None if slot == target.slot() => String::new(),
                 None => " (child)".to_owned(),
             };
