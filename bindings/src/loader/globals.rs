@@ -77,6 +77,9 @@ fn require(
         Some(Ok(mut values)) => call.give_value(values.pop_front().unwrap_or(Value::Nil)),
         Some(Err(error)) if !has_found_nothing(&error) => Err(error),
         _ if is_library => call.give_value(loader.library().of(call.converter(), scope)?),
+        _ if package::has_ignored_path(scope) => Err(missing.note(
+            "; `package.path` has no effect in the sandbox, so name the module from the top folder",
+        )),
         _ => Err(missing),
     }
 }

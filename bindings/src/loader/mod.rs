@@ -20,6 +20,7 @@ use rustc_hash::FxHashSet;
 pub(crate) use globals::define_globals;
 pub(crate) use library::{LIBRARY_NAME, Library};
 pub(crate) use namespaces::Namespaces;
+pub(crate) use package::CONFINED_PATH;
 #[cfg(feature = "watch")]
 pub(crate) use reload::reload;
 pub(crate) use reload::reload_named;

@@ -11,6 +11,9 @@ use crate::binding::Module;
 use crate::scope::{Package, Scope};
 use crate::vm::{OrError, Vm};
 
+/// The `package.path` of a confined scope, which says where its modules are looked for.
+pub(crate) const CONFINED_PATH: &str = "?.lua;?/init.lua";
+
 /// Takes note of the `package` in a scope's globals. A state without one gets tables of no use.
 pub(super) fn open(vm: &Vm, scope: &Scope) -> Result<()> {
     let package: Value = scope.globals().raw_get("package").or_error()?;
@@ -28,6 +31,12 @@ pub(super) fn open(vm: &Vm, scope: &Scope) -> Result<()> {
     let (preload, first_preload) = with_copy("preload")?;
     scope.set_package(Package { loaded, known, preload, first_preload });
     Ok(())
+}
+
+/// Whether a confined scope has changed its `package.path`, which nothing searches.
+pub(super) fn has_ignored_path(scope: &Scope) -> bool {
+    let path = scope.globals().raw_get::<Table>("package").and_then(|table| table.raw_get("path"));
+    scope.confinement().is_some() && path.is_ok_and(|path: String| path != CONFINED_PATH)
 }
 
 /// The keys under which scripts may know one module in a scope's `package`.

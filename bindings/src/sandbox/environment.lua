@@ -39,7 +39,7 @@ env.next, env.rawget, env.rawlen = diverted.next, diverted.rawget, diverted.rawl
 env.package = {
   config = "/\n;\n?\n!\n-\n",
   cpath = "",
-  path = "?.lua;?/init.lua",
+  path = tools.path,
   loaded = { _G = env },
   preload = {},
 }

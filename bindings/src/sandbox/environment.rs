@@ -12,7 +12,7 @@ use super::strings::metered_strings;
 use super::{Meter, Printed, Sandbox, Sink, Standard, guard_libraries};
 use crate::binding::Binder;
 use crate::convert::ValueStack;
-use crate::loader::Loader;
+use crate::loader::{CONFINED_PATH, Loader};
 use crate::scope::{Account, Confinement, Scope, library_chunk};
 use crate::vm::{self, Anchor, OrError, Part, Sampler, backend, is_out_of_memory};
 
@@ -108,6 +108,7 @@ impl Environments {
             tools.raw_set("env", scope.globals())?;
             tools.raw_set("host", self.binder.scopes().host().globals())?;
             tools.raw_set("chunk_name", format!("@{}", scope.qualify("(load)")))?;
+            tools.raw_set("path", CONFINED_PATH)?;
             tools.raw_set("originals", originals)?;
             tools.raw_set("jit_load", backend::traceable_load(&lua)?)?;
             tools.raw_set("newproxy", backend::new_proxy(&lua)?)?;

@@ -175,6 +175,7 @@ return {
   table = tables,
   math = copy(math),
   coroutine = copy(coroutine),
+  bit = bit and copy(bit),
   utf8 = utf8 and copy(utf8),
   os = { clock = system.clock, date = system.date, difftime = system.difftime, time = system.time },
 }, copy(strings)

@@ -346,6 +346,18 @@ StandIn[keys.getmetatable] = function(self) return stand_in(getmetatable(origina
 ---@type table<table, table>, table<table, boolean>
 local likenesses, is_likeness = M.new_cache(), M.new_weak_keys()
 
+---Whether a table still has the fields that its likeness has copied. A reload may change them.
+---@param likeness table
+---@param real table
+---@return boolean
+local function is_current(likeness, real)
+  for index = 1, #EVENTS do
+    local copy, field = raw_get(likeness, EVENTS[index]), raw_get(real, EVENTS[index])
+    if (copy or field) and not rawequal(original(copy), original(field)) then return false end
+  end
+  return true
+end
+
 ---What serves as a metatable in the place of a stand-in, since Lua reads metatables raw. It is a
 ---second stand-in of the same table, with copies of the fields that Lua looks for.
 ---@param self table a stand-in
@@ -353,8 +365,8 @@ local likenesses, is_likeness = M.new_cache(), M.new_weak_keys()
 function M.metatable_like(self)
   if is_likeness[self] then return self end
   local likeness = likenesses[self]
-  if likeness then return likeness end
   local real, serves_everyone = originals[self], true
+  if likeness and is_current(likeness, real) then return likeness end
   likeness = {}
   for _, event in next, EVENTS do
     local field = raw_get(real, event)

@@ -173,13 +173,29 @@ fn without_variable(line: &str) -> String {
     }
 }
 
+fn templates() -> Vec<&'static str> {
+    [TEMPLATES, if IS_JIT { &[] } else { PUC_TEMPLATES }].concat()
+}
+
 #[test]
 fn generated_programs_do_in_a_mod_what_they_do_on_stock_lua() {
-    let templates = [TEMPLATES, if IS_JIT { &[] } else { PUC_TEMPLATES }].concat();
+    compare(&templates(), 12, Game::new);
+}
+
+#[test]
+fn the_deterministic_mode_changes_only_what_it_says() {
+    // Its `next` takes a key that is absent, and its sort compares other pairs and keeps equal items.
+    let mut templates = templates();
+    templates
+        .retain(|template| !template.starts_with("next(") && !template.contains("sort(t, $F)"));
+    compare(&templates, 4, || Game::with(|builder| builder.deterministic()));
+}
+
+fn compare(templates: &[&str], seeds: u64, new_game: fn() -> Game) {
     let mut differences = Vec::new();
-    for seed in 0..crate::stress::rounds(12) {
+    for seed in 0..crate::stress::rounds(seeds) {
         let mut rng = Rng::with_seed(seed);
-        let cases = (0..CASES).map(|_| fill(rng.choice(&templates).unwrap(), &mut rng));
+        let cases = (0..CASES).map(|_| fill(rng.choice(templates).unwrap(), &mut rng));
         let cases = Vec::from_iter(cases);
         let text = program(&cases);
 
@@ -188,7 +204,7 @@ fn generated_programs_do_in_a_mod_what_they_do_on_stock_lua() {
         stock.load("package.preload['host:lib'] = ...").call::<()>(library).unwrap();
         let expected: String = stock.load(&text).set_name("@a:start.lua").eval().unwrap();
 
-        let mut game = Game::new();
+        let mut game = new_game();
         game.write("lib", LIBRARY);
         game.run("a", &text).unwrap();
         let got: String = game.eval("return require('a:start')");

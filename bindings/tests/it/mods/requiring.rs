@@ -68,6 +68,24 @@ fn a_file_wins_over_a_standard_library_and_over_overluas() {
 }
 
 #[test]
+fn every_standard_library_can_be_required() {
+    let text = "for _, name in ipairs{ 'bit', 'coroutine', 'math', 'os', 'table', 'utf8' } do
+            assert(_G[name] == nil or require(name) == _G[name], name)
+        end
+        assert(require('package') == package or require('package').path == package.path)";
+    everywhere(&[], text);
+}
+
+#[test]
+fn a_missing_module_says_that_a_mods_search_path_has_no_effect() {
+    let mut game = Game::new();
+    let error = says(game.run("a", "require('json')"), &["not found"]);
+    assert!(!error.message().contains("package.path"), "{error}");
+    let text = "package.path = package.path .. ';lib/?.lua' require('json')";
+    says(game.run("a", text), &["not found", "name the module from the top folder"]);
+}
+
+#[test]
 fn a_mods_package_is_its_own() {
     let mut game = Game::new();
     game.write("config", "return 1");

@@ -78,6 +78,20 @@ fn classes_derive_and_are_recognised_across_scopes() {
 }
 
 #[test]
+fn a_stand_in_as_a_metatable_has_its_tables_present_metamethods() {
+    let mut game = Game::new();
+    game.exec("Shown = {} function show(text) function Shown.__tostring() return text end end");
+    let text = "local first = setmetatable({}, Shown)
+        for _, text in ipairs{ 'one', 'two' } do
+            show(text)
+            local made = setmetatable({}, Shown)
+            assert(tostring(made) == text and getmetatable(made) == getmetatable(first))
+            assert(rawequal(getmetatable(made), getmetatable(setmetatable({}, Shown))))
+        end";
+    game.run("a", text).unwrap();
+}
+
+#[test]
 fn the_hosts_raw_functions_see_through_a_stand_in_and_cannot_write_to_it() {
     let mut game = Game::new();
     game.exec(

@@ -26,11 +26,15 @@ const LAYER: &str = "local M = Class()
 /// The things tried, the objects made to try them on, and the latent calls that came back.
 type Counts = (u64, u64, u64);
 
-/// A host with the globals `forged` and `shared`.
+/// A host with the globals `forged` and `shared`. Every fourth is deterministic.
 fn host(seed: u64) -> Host {
     let after = marking("after", None);
     let modules = [("layer", LAYER), ("plain", PLAIN), ("after", &after)];
-    let mut host = Host::with(zoo::register_with_exports, &modules);
+    let configure = |builder: overlua::ScriptsBuilder| match seed % 4 {
+        3 => builder.deterministic(),
+        _ => builder,
+    };
+    let mut host = Host::build(zoo::register_with_exports, configure, &modules).unwrap();
     let forged = LightUserData(std::ptr::without_provenance_mut(seed as usize % 4));
     host.scripts.lua().globals().set("forged", forged).unwrap();
     host.exec("shared = { 3, 1, 2, at = { x = 1 } }");
