@@ -13,6 +13,7 @@ local newproxy, rawlen = tools.newproxy, rawlen
 ---Most functions here give the arguments for a standard one, which `front` then calls.
 ---@type fun(original: function, prepare: function): function
 local front = tools.standard.front
+local move_to_end = tools.standard.move_to_end
 
 local BATCH = 1024
 local LARGE_STRING = 16384
@@ -129,7 +130,13 @@ tables.remove = front(table.remove, function(...)
   local list, position = ...
   if is_jit then check_writable(list) end
   if position == nil then return ... end
-  return shifted(list, position), position
+  list = shifted(list, position)
+  if is_jit and type(list) == "table" and type(position) == "number" and position % 1 == 0
+    and position >= 1 and position <= rawlen(list) then
+    move_to_end(list, position)
+    return list
+  end
+  return list, position
 end)
 
 tables.concat = front(table.concat, function(...)

@@ -100,8 +100,11 @@ local function match_equality(value)
   local variant = variants[equal]
   if not variant then
     variant = {}
-    for key, field in next, StandIn do
-      variant[key] = field
+    -- Some keys of `StandIn` are tables, so the deterministic mode cannot loop over it.
+    for _, names in next, { EVENTS, keys } do
+      for _, key in next, names do
+        variant[key] = StandIn[key]
+      end
     end
     variant.__eq, variants[equal] = equal, variant
   end

@@ -12,6 +12,7 @@ local M = {
   is_jit = is_jit,
   fail = natives.fail,
   getinfo = natives.getinfo,
+  move_to_end = natives.move_to_end,
   raw_metatable = raw_metatable,
   ---The functions as they were, and as they are now.
   raw = {},

@@ -4,7 +4,7 @@
 ---@type table, table, function, function, function
 local globals, metatable, insert, remove, adapt_sort = ...
 
-local error, select, type = error, select, type
+local error, select, tonumber, type = error, select, tonumber, type
 local library = globals.table
 
 ---@param view any
@@ -78,7 +78,15 @@ if globals.unpack == unpack then globals.unpack = library.unpack end
 ---@param ... any the source, the first and last position, the new first position and the target
 library.move = move and function(...)
   if type((...)) ~= "userdata" and type((select(5, ...))) ~= "userdata" then return move(...) end
+  for position = 2, 4 do
+    local bound = select(position, ...)
+    if not tonumber(bound) then
+      error("bad argument #" .. position .. " to 'move' (number expected, got " .. type(bound)
+        .. ")", 2)
+    end
+  end
   local source, first, last, to, target = ...
+  first, last = tonumber(first), tonumber(last)
   local items = slice(source, first, last)
   target = target or source
   for place = first, last do

@@ -45,12 +45,13 @@ impl Vm {
     pub(crate) fn standard_tools(&self) -> Result<Table> {
         let missing = || Error::new(ErrorKind::Invalid, "this Lua has no `debug` library");
         let debug = DEBUG_NAMES.into_iter().zip(DEBUG_FUNCTIONS.ok_or_else(missing)?);
-        let own: [(&str, lua_CFunction); 5] = [
+        let own: [(&str, lua_CFunction); 6] = [
             ("divert", divert),
             ("front", front),
             ("shield", shield),
             ("error", raise),
             ("fail", fail),
+            ("move_to_end", move_to_end),
         ];
         let tools = self.table()?;
         for (name, function) in debug.chain(own) {
@@ -200,6 +201,24 @@ unsafe extern "C-unwind" fn shield(state: *mut lua_State) -> c_int {
         ffi::lua_pushcclosure(state, shielded, 1);
     }
     1
+}
+
+/// `move_to_end(list, position)` moves one item of a table's sequence behind all the others.
+///
+/// LuaJIT's `table.remove` is written in Lua, so its shifting would count as a script's instructions.
+unsafe extern "C-unwind" fn move_to_end(state: *mut lua_State) -> c_int {
+    // SAFETY: a C function has room, this one holds nothing to drop, and the first value is a table.
+    unsafe {
+        ffi::luaL_checktype(state, 1, ffi::LUA_TTABLE);
+        let position = ffi::luaL_checkinteger(state, 2);
+        let last = ffi::lua_rawlen(state, 1) as ffi::lua_Integer;
+        if (1..last).contains(&position) {
+            ffi::lua_rawgeti(state, 1, position);
+            backend::shift_down(state, position, last);
+            ffi::lua_rawseti(state, 1, last);
+        }
+    }
+    0
 }
 
 /// Whether the function at a level is Overlua's own Lua.

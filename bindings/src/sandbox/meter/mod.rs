@@ -141,6 +141,17 @@ impl Meter {
         self.first_sample.get().1.abs_diff(here)
     }
 
+    /// The confined account with the most frames. The innermost may only have been called by that.
+    fn most_nested(&self, stack: Stack<'_>) -> Option<Rc<Account>> {
+        let mut frames = Vec::new();
+        self.find_account(stack, |account| {
+            frames.extend(self.is_confined(&account).then_some(account));
+            None::<()>
+        });
+        frames.sort_by_key(|account| account.index());
+        frames.chunk_by(Rc::ptr_eq).max_by_key(|own| own.len()).map(|own| own[0].clone())
+    }
+
     /// Starts to unwind again and returns true, if the account has been stopped in this call.
     pub(super) fn rethrow_stop(&self, account: &Account) -> bool {
         let stopped = self.spending(account).stopped.clone();
@@ -324,7 +335,8 @@ impl Sampler for Meter {
         }
         self.last_seen.replace(Some((self.failures().call(), innermost.clone())));
         if !backend::LIMITS_C_CALLS && self.native_depth() > MOST_NATIVE_DEPTH {
-            self.stop(&innermost, "nested its calls too deeply", Some(stack));
+            let culprit = self.most_nested(stack).unwrap_or(innermost);
+            self.stop(&culprit, "nested its calls too deeply", Some(stack));
             return true;
         }
         let inspection = self.check_heap(stack, &innermost, bytes);

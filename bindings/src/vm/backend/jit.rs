@@ -195,3 +195,20 @@ pub(in crate::vm) unsafe fn finalize_again(state: *mut lua_State) {
         ffi::lua_setmetatable(state, 1);
     }
 }
+
+/// This calls LuaJIT's own functions, since `mlua`'s wrappers of them are slow in a debug build.
+pub(in crate::vm) unsafe fn shift_down(
+    state: *mut lua_State,
+    first: ffi::lua_Integer,
+    last: ffi::lua_Integer,
+) {
+    let mut place = first as c_int;
+    while place < last as c_int {
+        // SAFETY: there is room, and the first value is a table.
+        unsafe {
+            ffi::lua_rawgeti_(state, 1, place + 1);
+            ffi::lua_rawseti_(state, 1, place);
+        }
+        place += 1;
+    }
+}

@@ -185,3 +185,22 @@ pub(in crate::vm) unsafe fn finalize_again(state: *mut lua_State) {
 pub(crate) fn compiled_getmetatable(_: &Lua) -> Result<Option<mlua::Function>> {
     Ok(None)
 }
+
+/// Copies the items after `first`, up to `last`, one place down in the table at index 1.
+///
+/// # Safety
+/// `state` is running a C function that has room and holds nothing to drop. Its first value is a
+/// table, whose sequence has both positions.
+pub(in crate::vm) unsafe fn shift_down(
+    state: *mut lua_State,
+    first: ffi::lua_Integer,
+    last: ffi::lua_Integer,
+) {
+    for place in first..last {
+        // SAFETY: there is room, and the first value is a table.
+        unsafe {
+            ffi::lua_rawgeti(state, 1, place + 1);
+            ffi::lua_rawseti(state, 1, place);
+        }
+    }
+}

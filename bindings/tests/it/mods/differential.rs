@@ -184,10 +184,11 @@ fn generated_programs_do_in_a_mod_what_they_do_on_stock_lua() {
 
 #[test]
 fn the_deterministic_mode_changes_only_what_it_says() {
-    // Its `next` takes a key that is absent, and its sort compares other pairs and keeps equal items.
+    // Its `next` takes a key that is absent, its sort compares other pairs, and no loop can go
+    // through the tables that `rawset` has given a table as a key.
+    let changed = ["next(", "table.sort(", "rawset("];
     let mut templates = templates();
-    templates
-        .retain(|template| !template.starts_with("next(") && !template.contains("sort(t, $F)"));
+    templates.retain(|template| changed.iter().all(|call| !template.contains(call)));
     compare(&templates, 4, || Game::with(|builder| builder.deterministic()));
 }
 

@@ -82,7 +82,8 @@ fn no_mod_pays_for_the_hosts_heap_even_if_it_refers_to_it() {
     assert_eq!(game.scripts.mods().len(), 2);
 
     // A leak is still found in the room that the host leaves.
-    game.run("leaky", &format!("local kept = {{}} {}", each_tick("kept[n] = junk(n)"))).unwrap();
+    // Its strings differ from the host's, since LuaJIT keeps equal strings once.
+    game.run("leaky", &format!("local kept = {{}} {}", each_tick("kept[n] = junk(-n)"))).unwrap();
     play(&mut game, 40);
     assert_eq!(names(&game.scripts.mods()), ["reader", "tidy"]);
 }
