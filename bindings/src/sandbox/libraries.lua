@@ -71,7 +71,8 @@ if closes_itself and coroutines and coroutines.close then
   local close, running, can_yield = coroutines.close, coroutines.running, coroutines.isyieldable
   coroutines.close = function(...)
     if (select("#", ...) == 0 or ... == running()) and not can_yield() then
-      error("cannot close the running coroutine under a call that cannot yield", 2)
+      if select(2, running()) then fail("cannot close main thread") end
+      fail("cannot close the running coroutine under a call that cannot yield")
     end
     return close(...)
   end

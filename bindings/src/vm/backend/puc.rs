@@ -170,7 +170,16 @@ pub(in crate::vm) unsafe fn main_thread(state: *mut lua_State) -> *mut lua_State
 ///
 /// # Safety
 /// `state` is running a protected C function.
-pub(in crate::vm) unsafe fn prepare_for_sampling(_: *mut lua_State) {}
+#[cfg_attr(not(feature = "lua55"), expect(unused_variables))]
+pub(in crate::vm) unsafe fn prepare_for_sampling(state: *mut lua_State) {
+    // A step of Lua 5.5's collector does the same work however much has been allocated, so a few
+    // large allocations could fill the heap before a cycle ends. With no speed, a step is a cycle.
+    #[cfg(feature = "lua55")]
+    // SAFETY: this option takes two integers, and only sets a parameter.
+    unsafe {
+        ffi::lua_gc(state, ffi::LUA_GCPARAM, ffi::LUA_GCPSTEPMUL, 0);
+    }
+}
 
 /// Has the running finalizer run again in the next cycle. This may raise.
 ///
