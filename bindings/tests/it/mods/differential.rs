@@ -124,7 +124,8 @@ fn choices(hole: char) -> &'static [&'static str] {
         'F' => &[
             "function() end",
             "function(a) return a end",
-            "function(a, b) return a ~= nil and b ~= nil and tostring(a) > tostring(b) end",
+            // The rest of a table's text is its address.
+            "function(a, b) return a ~= nil and b ~= nil and tostring(a):sub(1, 5) > tostring(b):sub(1, 5) end",
             "function() error('text') end",
             "function() error({ code = 1 }) end",
         ],
