@@ -38,7 +38,11 @@ impl Detail {
         let part = |part: &dyn Reflected| self.size_at(part, depth + 1);
         match value.as_parts() {
             _ if depth > MAX_NESTING => own,
-            Parts::None => own + text_size(value.as_data()),
+            Parts::None => match value.as_data() {
+                // A string or a list behind an `Rc` or `Arc` counts in full for each pointer.
+                Data::Foreign(remote) => own + remote.source.pointee(remote.index).map_or(0, part),
+                data => own + text_size(data),
+            },
             Parts::Record(record) => {
                 let fields = (0..record.outline().len).filter_map(|index| record.field(index));
                 own.max(fields.map(part).sum())

@@ -131,6 +131,8 @@ fn every_way_to_fill_rusts_memory_is_stopped() {
         ("Spawn(Native.Bell)", 1500),
         ("Spawn(Native.Bell, { properties = { motto = text } })", 200),
         ("Spawn(Native.Bell).motto = text", 200),
+        ("bell.lyrics:Add(text)", 200),
+        ("Spawn(Native.Bell).verses = { text }", 200),
         ("bell.on_ring:Add(nil, function() end)", 400),
         ("Timer.Start{ duration = 1e9, callback = print }", 400),
         ("Task.Start(nil, function() Task.Wait(1e9) end)", 400),

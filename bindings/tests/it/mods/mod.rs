@@ -27,6 +27,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use overlua::prelude::*;
@@ -50,6 +51,10 @@ struct Bell {
     motto: String,
     #[property]
     on_chord: Event<(Vec<Vec<i32>>,)>,
+    #[property]
+    lyrics: Vec<Arc<String>>,
+    #[property]
+    verses: Arc<Vec<String>>,
 }
 
 #[derive(Clone, Reflect)]
