@@ -14,7 +14,7 @@ use overlua_reflect::__private::{Data, ErrorExt, ErrorFault, Fault, Frame, Type,
 use overlua_reflect::{Error, ErrorKind, FunctionInfo, Result, World};
 use rustc_hash::FxHashMap;
 
-use super::handler::{Changed, bad_result};
+use super::handler::{Changed, bad_result, place_of};
 use super::{Binder, Module, links};
 use crate::calls::{Call, changes_in_place, no_receiver, write_in_place};
 use crate::convert::StackValues;
@@ -203,8 +203,23 @@ impl Guard {
             }
             return Err(error);
         }
-        scopes.blame().report(scopes, world, error);
+        scopes.blame().report(scopes, world, self.placed(binder, &module, error));
         call.give(world, false)
+    }
+
+    /// Gives a failure of the override's own its layer and a place, if it has none. A tail call, as in
+    /// `return M.Super.f(…)`, leaves no line of the override on the stack.
+    fn placed(&self, binder: &Binder, module: &Module, error: Error) -> Error {
+        let is_own = |name: &str| name == module.name();
+        if !matches!(error.fault(), Fault::Script { module: Some(name), .. } if is_own(name)) {
+            return error;
+        }
+        let error = error.replace_layer(module.name());
+        if error.place().is_some() {
+            return error;
+        }
+        let place = place_of(binder, module, self.function.name());
+        error.note(format_args!(" ({place})")).showing_place(&place)
     }
 
     /// Checks the values from position 3 on, as the results for the record at position 0.

@@ -29,15 +29,6 @@ pub(crate) trait Supervisor {
 
 pub(crate) type ErrorHandler = Rc<dyn Fn(Error)>;
 
-/// The scopes whose failures go to a handler, after which the call carries on.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Coverage {
-    Mods,
-    /// The host's scripts too.
-    #[allow(dead_code)]
-    All,
-}
-
 /// Whose override, hook, listener, timer or task is being run.
 #[derive(Clone, Copy)]
 pub(crate) struct Author<'a> {
@@ -72,7 +63,7 @@ struct Misfit {
 #[derive(Default)]
 pub(crate) struct Blame {
     supervisor: OnceCell<Weak<dyn Supervisor>>,
-    handler: OnceCell<(ErrorHandler, Coverage)>,
+    handler: OnceCell<ErrorHandler>,
     misfit: RefCell<Option<Misfit>>,
     /// See [`collect_after_stop`](Self::collect_after_stop).
     must_collect: Cell<bool>,
@@ -114,14 +105,14 @@ impl Blame {
         self.supervisor.get()?.upgrade()
     }
 
-    /// Has these scopes carry on after their failures. It must come before any script.
-    pub(crate) fn set_handler(&self, handler: ErrorHandler, coverage: Coverage) {
-        _ = self.handler.set((handler, coverage));
+    /// Has the mods carry on after their failures. It must come before any script.
+    pub(crate) fn set_handler(&self, handler: ErrorHandler) {
+        _ = self.handler.set(handler);
     }
 
     /// Whether a mod, or with `None` the host's scope, carries on after its failures.
     pub(crate) fn carries_on(&self, owner: Option<&str>) -> bool {
-        self.handler.get().is_some_and(|(_, covered)| owner.is_some() || *covered == Coverage::All)
+        owner.is_some() && self.handler.get().is_some()
     }
 
     /// Has Lua's garbage collected once the stop that is unwinding has come out. The stopped code's
@@ -324,7 +315,7 @@ impl Blame {
         }
         self.count(scopes, world, &mut error);
         match self.handler.get() {
-            Some((handler, _)) => handler(error),
+            Some(handler) => handler(error),
             None => scopes.vm.warn(error.message().to_owned()),
         }
     }

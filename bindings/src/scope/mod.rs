@@ -30,7 +30,7 @@ use rustc_hash::FxBuildHasher;
 
 pub(crate) use account::{Account, Accounts, library_chunk};
 pub(crate) use allowance::{Allowance, Turn};
-pub(crate) use blame::{Author, Blame, Coverage, ErrorHandler, Supervisor, name_mod};
+pub(crate) use blame::{Author, Blame, ErrorHandler, Supervisor, name_mod};
 pub(crate) use ledger::{Holder, Holding, Ledger, NativeLimit, NativeMemory};
 use limit_clock::LimitClock;
 pub(crate) use method::{Callback, Method, MethodLookup};

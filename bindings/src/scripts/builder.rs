@@ -15,7 +15,7 @@ use super::hooks::ScriptHooks;
 use super::parts::Parts;
 use crate::binding::{Module, attach};
 use crate::sandbox::{Printed, Sandbox, Sink};
-use crate::scope::{Coverage, ErrorHandler, Transaction};
+use crate::scope::{ErrorHandler, Transaction};
 use crate::source::{Folder, Source};
 use crate::vm::backend::new_lua;
 
@@ -45,7 +45,7 @@ pub struct ScriptsBuilder {
     pub(super) profile_mods: bool,
     pub(super) is_deterministic: bool,
     pub(super) suspend_after: Option<u32>,
-    pub(super) error_handler: Option<(ErrorHandler, Coverage)>,
+    pub(super) error_handler: Option<ErrorHandler>,
     pub(crate) naming_rule: Option<NamingRule>,
 }
 
@@ -138,7 +138,7 @@ impl ScriptsBuilder {
     /// let builder = Scripts::builder().on_mod_error(|error| eprintln!("{error}"));
     /// ```
     pub fn on_mod_error(mut self, handler: impl Fn(Error) + 'static) -> Self {
-        self.error_handler = Some((Rc::new(handler), Coverage::Mods));
+        self.error_handler = Some(Rc::new(handler));
         self
     }
 
@@ -172,7 +172,7 @@ impl ScriptsBuilder {
             let attached = scripts.clone();
             transaction.on_failure(move |world| detach(&attached, world));
             self.bind_classes(&scripts.parts, world)?;
-            if let Some((handler, _)) = &self.error_handler {
+            if let Some(handler) = &self.error_handler {
                 world.insert_resource(FailureHandler(handler.clone()));
             }
             Ok(scripts)

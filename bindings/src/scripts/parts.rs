@@ -51,8 +51,8 @@ impl Parts {
         let vm = binder.vm();
         let converter = binder.converter();
         let globals = &vm.lua().globals();
-        if let Some((handler, coverage)) = builder.error_handler.clone() {
-            binder.scopes().blame().set_handler(handler, coverage);
+        if let Some(handler) = builder.error_handler.clone() {
+            binder.scopes().blame().set_handler(handler);
         }
         binder.install_guards()?;
         let determinism = builder.is_deterministic.then(|| {

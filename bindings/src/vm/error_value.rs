@@ -7,6 +7,9 @@ use overlua_reflect::{Error, ErrorKind, Result};
 /// What Lua raises when an allocation fails.
 pub(super) const OUT_OF_MEMORY: &str = "not enough memory";
 
+/// What Lua raises when C calls nest too deep.
+pub(super) const TOO_DEEP: &str = "C stack overflow";
+
 #[cold]
 #[inline(never)]
 pub(crate) fn out_of_memory() -> Error {

@@ -6,10 +6,10 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use mlua::{Lua, RegistryKey, Value, ffi};
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{Cause, ErrorExt};
 use overlua_reflect::{Error, ErrorKind, Result};
 
-use super::error_value::{self, OUT_OF_MEMORY};
+use super::error_value::{self, OUT_OF_MEMORY, TOO_DEEP};
 use super::raised_tables::RaisedTables;
 use super::{OrError, Stack, Trace, Vm};
 
@@ -39,6 +39,8 @@ pub(crate) struct Failures {
     tables: RaisedTables,
     /// The value to raise when there is no memory to make one.
     out_of_memory: RegistryKey,
+    /// The value to raise when Lua allows no further C call to make one.
+    too_deep: RegistryKey,
 }
 
 impl Failures {
@@ -52,6 +54,7 @@ impl Failures {
             last: Cell::new(None),
             tables: RaisedTables::default(),
             out_of_memory: lua.create_registry_value(OUT_OF_MEMORY).or_error()?,
+            too_deep: lua.create_registry_value(TOO_DEEP).or_error()?,
         })
     }
 
@@ -169,31 +172,33 @@ pub(super) fn replace_with_failure(stack: Stack<'_>, failure: Result<Error, Pani
     unsafe { ffi::lua_settop(stack.state(), 0) };
     // This drops errors, and with them values of the host's.
     let pushed = catch_unwind(AssertUnwindSafe(|| push_failure(stack, failure)));
-    if pushed.map_err(|panic| failures.keep_panic(panic)) != Ok(true) {
-        let index = failures.out_of_memory.id();
-        // SAFETY: there is room, and a raw read cannot raise.
-        unsafe { ffi::lua_rawgeti(stack.state(), ffi::LUA_REGISTRYINDEX, index.into()) };
-    }
+    let spare = match pushed.map_err(|panic| failures.keep_panic(panic)) {
+        Ok(Ok(())) => return,
+        Ok(Err(obstacle)) if obstacle.is_caused_by(Cause::StackOverflow) => &failures.too_deep,
+        _ => &failures.out_of_memory,
+    };
+    // SAFETY: there is room, and a raw read cannot raise.
+    unsafe { ffi::lua_rawgeti(stack.state(), ffi::LUA_REGISTRYINDEX, spare.id().into()) };
 }
 
-/// Returns false if memory has run out, or Lua is closing.
-fn push_failure(stack: Stack<'_>, failure: Result<Error, Panic>) -> bool {
+/// Fails if memory has run out, C calls are nested as deep as Lua allows, or Lua is closing.
+fn push_failure(stack: Stack<'_>, failure: Result<Error, Panic>) -> Result<()> {
     let failures = stack.vm().failures();
     let error = match (failure, stack.calling_place()) {
-        (Ok(error), Some(place)) => error.located(place),
-        (Ok(error), None) => error,
+        (Ok(error), Some(place)) if error.place() != Some(&place) => error.located(place),
+        (Ok(error), _) => error,
         (Err(panic), _) => {
             failures.keep_panic(panic);
             Error::new(ErrorKind::Script, "a Rust function has panicked")
         }
     };
-    let Some(lua) = stack.vm().try_lua() else { return false };
+    let lua = stack.vm().try_lua().ok_or_else(super::gate::out_of_reach)?;
     if let Some(table) = failures.tables.table(stack.vm(), &error) {
-        return stack.push_value(table).is_ok();
+        return stack.push_value(table);
     }
     failures.last.set(Some(error.clone()));
     let traceback = error.traceback().map_or_else(|| stack.short_traceback(), str::to_owned);
-    error_value::to_value(&lua, error, traceback).and_then(|value| stack.push_value(value)).is_ok()
+    error_value::to_value(&lua, error, traceback).and_then(|value| stack.push_value(value))
 }
 
 /// How a protected call that ended with `status` has failed. Its error value is on top.

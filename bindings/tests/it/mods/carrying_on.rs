@@ -265,3 +265,33 @@ fn listeners_timers_and_tasks_fail_alone() {
     it.game.fails("chest.price:Execute()", &["no result", "a:start"]);
     assert_eq!(it.blamed(), "a");
 }
+
+/// Each guard is a C call, so the overflow leaves no room for the one that makes an error's value.
+#[cfg(not(feature = "luajit"))]
+#[test]
+fn an_override_that_calls_itself_is_reported_once_with_a_place_and_a_hint() {
+    for body in [
+        "return self:add(amount)",
+        "return self:add(amount) + 1",
+        "self.price:Bind(nil, function() return self:add(1) + 1 end) return self.price() + 1",
+    ] {
+        let mut game = Tolerant::with(&[&format!("function M:add(amount) {body} end")]);
+        assert_eq!((game.chest().add(1).unwrap(), game.runs()), (2, 1));
+        let mut errors = game.errors.take();
+        assert_eq!(errors.len(), 1, "{errors:?}");
+        let error = says::<()>(Err(errors.remove(0)), &["calls its own function"]);
+        assert_eq!(error.message().matches("a:patch.lua:2").count(), 1, "{error}");
+        assert_eq!((error.kind(), error.mod_name()), (ErrorKind::Recursion, Some("a")));
+    }
+}
+
+#[test]
+fn a_failure_in_a_tail_call_names_the_override_and_its_line() {
+    for call in ["M.Super.add(amount)", "self.Super:add(amount)", "M.Super.add(self, 1, 2)", "{}"] {
+        let mut game = Tolerant::with(&[&format!("function M:add(amount) return {call} end")]);
+        assert_eq!(game.chest().add(1).unwrap(), 2);
+        let error = game.errors.take().remove(0);
+        assert_eq!(error.message().matches("a:patch.lua:2").count(), 1, "{error}");
+        assert_eq!(error.layer(), Some("a:patch"));
+    }
+}
