@@ -5,7 +5,7 @@ use std::rc::Rc;
 use overlua_override::__private::{Group, Layers, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::{ErrorExt, RESERVED_NAMES, Table, nearest};
-use overlua_reflect::{ClassInfo, Error, ErrorKind, Result, World};
+use overlua_reflect::{ClassInfo, Error, ErrorKind, FunctionInfo, Result, World};
 
 use super::inherited::Field;
 use super::table::install_members;
@@ -144,7 +144,7 @@ pub(crate) fn check_against_table(
                 .filter_map(|p| Module::of(&p.source))
                 .any(|m| m.has_function(name))
         };
-        check(&link, depth == 0, on_class, &classes, &replaces, &mut checked)
+        check(binder, &link, depth == 0, on_class, &classes, &replaces, &mut checked)
             .map_err(|e| e.in_layer(link.name()))?;
     }
     for link in module.lineage() {
@@ -187,7 +187,25 @@ fn check_declarations(binder: &Binder, module: &Rc<Module>, on_class: Option<usi
     Err(declaration.locate(module, &[key], error))
 }
 
+/// Why `body` would get the arguments of a plain function in the wrong parameters, if it would. Such
+/// an override need not fail, and its caller could not tell if it did.
+fn misplaced_parameters(
+    binder: &Binder,
+    function: &FunctionInfo,
+    body: &mlua::Function,
+) -> Result<Option<String>> {
+    let Some(plain) = function.plain() else { return Ok(None) };
+    let name_at = |position: usize| binder.vm().parameter_name(body, position as u8);
+    let names: Vec<_> = function.params().iter().map(|param| param.name()).collect();
+    let signature = format!("`function M.{}({})`", function.name(), names.join(", "));
+    if !plain.shows_self && name_at(1)?.is_some_and(|first| first == "self") {
+        return Ok(Some(format!("gets no `self`; define it with a dot, as {signature}")));
+    }
+    Ok(name_at(names.len() + 1)?.map(|_| format!("has too many parameters; write {signature}")))
+}
+
 fn check(
+    binder: &Binder,
     module: &Rc<Module>,
     is_top: bool,
     on_class: Option<usize>,
@@ -216,6 +234,12 @@ fn check(
                     return Err(refuse(
                         "has no receiver, so its module attaches to one class only",
                     ));
+                }
+                if let Some((function, body)) =
+                    classes[0].find_function(&name).zip(value.as_function())
+                    && let Some(reason) = misplaced_parameters(binder, function, body)?
+                {
+                    return Err(refuse(&reason));
                 }
                 checked.statics.push(module.clone());
                 checked.has_effect = true;

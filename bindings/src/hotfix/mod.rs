@@ -64,7 +64,11 @@ struct Shared {
 /// Every call under a hotfix reads it, so it has a cache line to itself.
 #[derive(Default)]
 #[repr(align(64))]
-struct Version(AtomicU64);
+struct Version {
+    changes: AtomicU64,
+    /// How many of the changes have taken a hotfix out.
+    restores: AtomicU64,
+}
 
 /// A patch that has passed its check.
 struct Fix {
@@ -81,7 +85,8 @@ impl Shared {
 
     /// Tells the threads that `fix` has joined or left the list, which the caller has locked.
     fn announce(&self, fix: &Fix, is_applied: bool) {
-        self.version.0.fetch_add(1, Ordering::Relaxed);
+        self.version.changes.fetch_add(1, Ordering::Relaxed);
+        self.version.restores.fetch_add(u64::from(!is_applied), Ordering::Relaxed);
         fix.functions.iter().for_each(|function| function.layers.count_hotfix(is_applied));
     }
 
@@ -182,6 +187,9 @@ impl Hotfix {
 
     /// Takes it out for good, from any thread. Calls that start after this returns are without it,
     /// and those that are running finish. Restoring it again does nothing.
+    ///
+    /// Each thread then starts a new Lua state and runs the files of the other hotfixes again, so
+    /// nothing stays of what this one has done to the globals or has kept in memory.
     pub fn restore(&self) -> Result<()> {
         let mut applied = self.shared.applied();
         if let Some(index) = applied.iter().position(|other| Arc::ptr_eq(other, &self.fix)) {

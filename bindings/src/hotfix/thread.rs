@@ -20,7 +20,7 @@ thread_local! {
 }
 
 /// `None` until it is needed. After an error the thread stays without hotfixes.
-struct OwnWorld(ManuallyDrop<RefCell<Option<Result<World>>>>);
+struct OwnWorld(ManuallyDrop<RefCell<Option<Result<Started>>>>);
 
 impl Drop for OwnWorld {
     /// `process::exit` drops thread-locals under the calls in progress. A world that such a call has
@@ -32,13 +32,21 @@ impl Drop for OwnWorld {
     }
 }
 
+struct Started {
+    world: World,
+    /// How many hotfixes the process had restored when the world was made.
+    restores: u64,
+}
+
+/// A hotfix and its layer, which is `None` if the patch has failed on this thread.
+type Copied = (Arc<Fix>, Option<Layer>);
+
 /// What a thread's world has of the hotfixes. It is a resource of that world.
-#[derive(Default)]
 struct Copies {
     /// The version of the list that it has followed.
     version: Cell<u64>,
-    /// Without a layer if the patch has failed here. It is borrowed while a patch's file runs.
-    layers: RefCell<Vec<(Arc<Fix>, Option<Layer>)>>,
+    /// It is borrowed while a patch's file runs.
+    layers: RefCell<Vec<Copied>>,
 }
 
 /// The hotfixes as plain functions reach them.
@@ -62,13 +70,22 @@ pub(super) fn new_world(shared: &Arc<Shared>) -> Result<(World, Scripts)> {
 }
 
 impl Threads {
+    /// Makes the thread's world, in place of `old`. Hotfixes share their globals and their heap, so
+    /// only a new Lua state is rid of a restored one. A patch that has failed here is not tried again.
     #[cold]
-    fn start(&self) -> Result<World> {
+    fn start(&self, old: Option<Started>) -> Result<Started> {
+        let restores = self.0.version.restores.load(Ordering::Relaxed);
+        let layers =
+            old.and_then(|old| Some(old.world.resource::<Rc<Copies>>().ok()?.layers.take()));
+        let failed = layers.into_iter().flatten().filter(|(_, layer)| layer.is_none()).collect();
         let (mut world, _) = new_world(&self.0).inspect_err(|error| {
             self.0.report(error.clone().context("this thread can take no hotfix"));
         })?;
-        world.insert_resource(Rc::new(Copies::default()));
-        Ok(world)
+        world.insert_resource(Rc::new(Copies {
+            version: Cell::new(0),
+            layers: RefCell::new(failed),
+        }));
+        Ok(Started { world, restores })
     }
 
     #[cold]
@@ -79,7 +96,7 @@ impl Threads {
         };
         let (wanted, version) = {
             let applied = self.0.applied();
-            (applied.clone(), self.0.version.0.load(Ordering::Relaxed))
+            (applied.clone(), self.0.version.changes.load(Ordering::Relaxed))
         };
         let is_gone = |fix: &Arc<Fix>| !wanted.iter().any(|other| Arc::ptr_eq(fix, other));
         while let Some(index) = layers.iter().position(|(fix, _)| is_gone(fix)) {
@@ -110,8 +127,12 @@ impl Process for Threads {
     fn with_world(&self, body: &mut dyn FnMut(&mut World)) -> bool {
         let run = |own: &OwnWorld| {
             let Ok(mut own) = own.0.try_borrow_mut() else { return false };
-            if let Ok(world) = own.get_or_insert_with(|| self.start()) {
-                body(world);
+            let restores = self.0.version.restores.load(Ordering::Relaxed);
+            let is_outdated =
+                |own: &mut Result<Started>| matches!(own, Ok(own) if own.restores != restores);
+            let old = own.take_if(is_outdated).and_then(Result::ok);
+            if let Ok(started) = own.get_or_insert_with(|| self.start(old)) {
+                body(&mut started.world);
             }
             true
         };
@@ -122,7 +143,7 @@ impl Process for Threads {
     fn refresh(&self, world: &mut World) {
         // The world in which a patch is being tried has no copies, and takes none.
         if let Ok(copies) = world.resource::<Rc<Copies>>()
-            && copies.version.get() != self.0.version.0.load(Ordering::Relaxed)
+            && copies.version.get() != self.0.version.changes.load(Ordering::Relaxed)
         {
             let copies = copies.clone();
             self.follow(world, &copies);

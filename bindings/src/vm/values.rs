@@ -82,6 +82,27 @@ impl Vm {
         }
     }
 
+    /// The name of a function's parameter, counted from one. A C function has none.
+    pub(crate) fn parameter_name(
+        &self,
+        function: &Function,
+        position: u8,
+    ) -> Result<Option<String>> {
+        // SAFETY: the stack has the function on top, and room. Without a record, `lua_getlocal` only
+        // reads that function. A name is a C string that lives as long as the function.
+        unsafe {
+            with_c_api(&self.lua(), function, |state| {
+                let name = ffi::lua_getlocal(state, std::ptr::null(), position.into());
+                if name.is_null() {
+                    ffi::lua_settop(state, 0);
+                } else {
+                    ffi::lua_pushstring(state, name);
+                    ffi::lua_remove(state, 1);
+                }
+            })
+        }
+    }
+
     /// Removes every field of a table, if that is what the anchor holds. It cannot fail.
     pub(crate) fn clear_table(&self, table: &Anchor) {
         if !table.is_of(self) {

@@ -102,3 +102,19 @@ fn the_tools_know_groups() {
     assert_eq!(layer.overrides(&host.world).len(), 4);
     assert_eq!(host.eval::<i32>("return Native.Basket.of(2):put(3)"), 5);
 }
+
+#[test]
+fn an_override_whose_parameters_would_be_shifted_is_refused() {
+    let mut host = host(&["tax"]);
+    host.write("tax", &module("function M.rate(luxury, ...) local one, other return 1 end"));
+    host.scripts.bind_class(&mut host.world, "tax", "tax").unwrap();
+    for (definition, part) in [
+        ("M:rate()", "gets no `self`"),
+        ("M:rate(luxury)", "gets no `self`"),
+        ("M.rate(region, luxury)", "too many parameters"),
+    ] {
+        let text = module(&format!("function {definition} return 2 end"));
+        says(host.reload("tax", &text), &[part, "`function M.rate(luxury)`", "tax.lua:2"]);
+    }
+    assert_eq!(host.world.enter(|| rate("north", true)), 1);
+}

@@ -42,7 +42,7 @@ macro_rules! groups {
         }
     )*};
 }
-groups!(spread stacked refused failing running panicking ending routed idle);
+groups!(spread stacked refused failing running panicking ending routed idle untidy);
 
 const PLUS_TEN: &str = "function M.value() return M.Super.value() + 10 end";
 
@@ -110,6 +110,8 @@ fn a_broken_patch_is_refused_before_any_thread_sees_it() {
         ("while true do end", "instructions"),
         ("M.value = 1", "must be a function"),
         ("function M.valeu() end", "overrides nothing; refused has value"),
+        ("function M:value() return 2 end", "define it with a dot, as `function M.value()`"),
+        ("function M.value(body) return 2 end", "too many parameters; write `function M.value()`"),
         ("io.write('x')", "io"),
         ("Timer.Start { duration = 1, callback = print }", "a hotfix has no `Timer`"),
     ];
@@ -184,6 +186,7 @@ fn a_thread_on_which_the_file_fails_keeps_its_layers_and_reports_once() {
         IS_PICKY.set(true);
         let first = taste();
         apply("picky", "other", "function M.is_picky() return false end").unwrap();
+        apply("picky", "brief", "function M.taste() return 4 end").unwrap().restore().unwrap();
         (first, taste(), is_picky(), REPORTED.take())
     });
     let (first, second, is_picky, reported) = picky.join().unwrap();
@@ -251,4 +254,16 @@ fn an_idle_thread_keeps_no_function_from_its_fast_path() {
     drop(finish);
     thread.join().unwrap();
     assert!(!layers.any());
+}
+
+#[test]
+fn a_restored_hotfix_leaves_nothing_in_the_globals() {
+    let reader =
+        "function M.value() return M.Super.value() + (hoard and 100 or 0) + (math.mine or 10) end";
+    apply("untidy", "reader", reader).unwrap();
+    let writer = "function M.value() hoard, math.mine = {}, 20 return M.Super.value() end";
+    let writer = apply("untidy", "writer", writer).unwrap();
+    assert_eq!(untidy::value(&one), 121);
+    writer.restore().unwrap();
+    assert_eq!((untidy::value(&one), REPORTED.take()), (11, vec![]));
 }
