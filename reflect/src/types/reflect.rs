@@ -18,7 +18,8 @@ use crate::world::Handle;
     label = "not a reflected type",
     note = "add `#[derive(Reflect)]` to a struct or enum of yours; refer to an object by `Handle<T>`",
     note = "a type of another crate crosses as a copy by serde, with `#[property(serde)]` or \
-            `Serde<T>`; or by reference as `Opaque<T>`, after `Registry::export_type`"
+            `Serde<T>`; or by reference as `Opaque<T>`, after `Registry::export_type`",
+    note = "a plain function can keep a reference from scripts with `#[overridable(hide(name))]`"
 )]
 pub trait Reflect: Sized + 'static {
     /// How many values it takes up as the result of a call.
