@@ -13,3 +13,4 @@ files["bindings/tests"] = files["fixtures"]
 
 -- Definitions for the language server declare those globals, and use no argument or local.
 files["**/*.d.lua"] = { globals = files["fixtures"].read_globals, ignore = { "212", "241" } }
+files["**/overlua.d.lua"] = { globals = { "debug" } }

@@ -268,8 +268,6 @@ fn write_and_use_stubs() {
         .map(|name| std::fs::read_to_string(folder.join(name)).unwrap());
     let described = overlua::mlua::Lua::new();
     described.load(stubs.concat()).exec().unwrap();
-    // The language server knows `debug`, but a safe `mlua` state lacks it.
-    described.load("debug = {}").exec().unwrap();
     let mut world = World::new(registry());
     let scripts = Scripts::builder().attach(&mut world).unwrap();
     for global in overlua::Console::new(&scripts).complete(&mut world, "").names() {

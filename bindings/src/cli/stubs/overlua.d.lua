@@ -142,6 +142,9 @@ function Layer:Restore() end
 ---@field tag string? Its tag.
 ---@field layer string? The name of the layer at fault.
 
+---Of Lua's `debug` library, scripts have `traceback`, and a `getinfo` that gives names and lines.
+debug = debug or {}
+
 ---What `require("overlua")` gives.
 ---@class overlua.Library
 local overlua = {}
