@@ -182,7 +182,7 @@ return {
   table = tables,
   math = copy(math),
   coroutine = copy(coroutine),
-  bit = bit and copy(bit),
+  bit = bit and copy(bit), ---@diagnostic disable-line: undefined-global
   utf8 = utf8 and copy(utf8),
   os = { clock = system.clock, date = system.date, difftime = system.difftime, time = system.time },
 }, copy(strings)

@@ -48,7 +48,6 @@ impl Sandbox {
         self.host
     }
 
-    #[cfg(feature = "cli")]
     pub(crate) fn confines_mods(&self) -> bool {
         self.mods
     }

@@ -62,6 +62,7 @@ local stand_ins = M.new_cache()
 local is_replaced = M.new_weak_keys()
 M.is_replaced = is_replaced
 
+---@type table<string, any>
 local StandIn = { __metatable = false }
 
 ---@param value any
@@ -292,7 +293,7 @@ function StandIn.__eq(left, right)
   -- On LuaJIT, neither side has another `__eq`.
   if is_jit then return false end
   local handler, first, second = operator("__eq", left, right)
-  return handler and handler(first, second)
+  return handler ~= nil and handler(first, second)
 end
 hidden.__eq = StandIn.__eq
 

@@ -31,7 +31,7 @@ fn a_wrong_name_is_an_error_that_suggests_a_near_one() {
     for error in [
         says(world.call::<i32>(goblin, "armour", ()), &["Goblin", "`armor`?"]),
         says(world.call::<i32>(goblin, "armour__Overridden", ()), &["`armor`?"]),
-        says(world.call::<()>(goblin, "helper", ()), &["helper"]),
+        says(world.call::<()>(goblin, "helpr", ()), &["helpr"]),
         says(world.get_property::<i32>(goblin, "helth"), &["`health`?"]),
         says(world.get_property::<i32>(goblin, "note"), &["note"]),
         says(world.set_property(goblin, "Rage", 1), &["`rage`?"]),

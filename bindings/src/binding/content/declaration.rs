@@ -178,7 +178,14 @@ impl Declaration {
         let options = Options { converter: call.converter(), world, subject: "Class" };
         let mut this =
             Self { place: call.stack().calling_place().unwrap_or_default(), ..Self::default() };
-        for (key, value) in named_fields(options.converter, world, call.value(0)?, "Class")? {
+        let fields = named_fields(options.converter, world, call.value(0)?, "Class")?;
+        // It may be a module that was meant as the parent.
+        if fields.is_empty() {
+            return Err(invalid(
+                "Class: the name of the parent module must be a string, and this table declares nothing; for neither, write `Class()`",
+            ));
+        }
+        for (key, value) in fields {
             match key.as_str() {
                 "name" => this.name = Some(options.read(&key, value)?),
                 "parent" => this.parent = Some(options.read(&key, value)?),

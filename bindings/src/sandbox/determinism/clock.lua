@@ -3,7 +3,7 @@
 -- The time is that of the game clock, which starts at the beginning of 1970, and the zone is UTC.
 
 local tools = ...
----@type table, fun(message: string), fun(): number
+---@type table, (fun(message: string): any), fun(): number
 local globals, fail, seconds = tools.globals, tools.fail, tools.seconds
 
 local collectgarbage, next, tonumber, type = collectgarbage, next, tonumber, type
@@ -24,6 +24,7 @@ end
 local system = globals.os
 if not system then return end
 local date = system.date
+---@type fun(number: number): any
 local to_integer = globals.math and globals.math.tointeger or tonumber
 
 local DAY = 24 * 60 * 60

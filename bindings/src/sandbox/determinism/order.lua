@@ -4,7 +4,7 @@
 -- keys once, and then visits those that the table still has.
 
 local tools = ...
----@type table, fun(message: string), fun(steps: number)
+---@type table, (fun(message: string): any), fun(steps: number)
 local globals, fail, charge = tools.globals, tools.fail, tools.charge
 ---@type (fun(value: any): integer?), (fun(): integer), fun(value: any): table?
 local id_of, call_number, raw_metatable = tools.id_of, tools.call_number, tools.getmetatable
@@ -33,8 +33,9 @@ local function rank_of(key)
 end
 
 ---@param key any
+---@return any
 local function refuse(key)
-  fail("a key that is a " .. type(key) .. " has no order in the deterministic mode; use booleans,"
+  return fail("a key that is a " .. type(key) .. " has no order in the deterministic mode; use booleans,"
     .. " numbers, strings or objects as keys, or keep a list beside this table")
 end
 
