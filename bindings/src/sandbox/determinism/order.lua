@@ -35,8 +35,8 @@ end
 ---@param key any
 ---@return any
 local function refuse(key)
-  return fail("a key that is a " .. type(key) .. " has no order in the deterministic mode; use booleans,"
-    .. " numbers, strings or objects as keys, or keep a list beside this table")
+  return fail("a key that is a " .. type(key) .. " has no order in the deterministic mode; use"
+    .. " booleans, numbers, strings or objects as keys, or keep a list beside this table")
 end
 
 ---@param list any[]
