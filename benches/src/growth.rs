@@ -24,6 +24,7 @@ const CASES: &[(&str, u64, Case)] = &[
     ("Load mods that patch no class", 100, |count| load(count, MAIN)),
     ("Load mods that all patch one class", 100, |count| load(count, PATCH)),
     ("Load one more below them", 100, load_one_more),
+    ("Load a mod's script classes", 1_000, load_classes),
     ("Unload mods that share a class and a helper, one by one", 30, unload),
     ("`check` mods that share a class and a helper", 100, check_mods),
     ("`check` one file, functions", 500, check_file),
@@ -144,6 +145,24 @@ fn load_one_more(count: u64) -> Outcome<f64> {
     load_all(&mut game, &directory)?;
     write_mod(directory.path(), "a", PATCH)?;
     timed(|| Ok(game.scripts.load_mod(&mut game.world, directory.path().join("a")).map(drop)?))
+}
+
+/// Each class has a property and a default, and extends the one with a tenth of its number.
+fn load_classes(count: u64) -> Outcome<f64> {
+    let (directory, mut game) = (tempdir()?, game()?);
+    let names = Vec::from_iter((0..count).map(|number| format!("c{number}")));
+    write_mod(directory.path(), "m", &format!(r#""classes": {names:?}"#))?;
+    for number in 0..count {
+        let base = if number == 0 { "Actor".into() } else { format!("C{}", number / 10) };
+        let text = format!(
+"local M = Class{{ name = 'C{number}', extends = '{base}', properties = {{ p{number} = 'integer' }},
+               defaults = {{ health = function(h) return h + 1 end }} }}
+             function M:echo(value) return M.Super.echo(self, value) end
+             return M"
+);
+        fs::write(directory.path().join(format!("m/c{number}.lua")), text)?;
+    }
+    timed(|| load_all(&mut game, &directory))
 }
 
 fn unload(count: u64) -> Outcome<f64> {

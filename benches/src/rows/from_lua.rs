@@ -9,7 +9,7 @@ use crate::measure::{Contender, Row, Sampling, Who};
 use crate::peers::bare::Bare;
 use crate::peers::handwritten::{Actor, Peer};
 
-fn find_loop(lua: &Lua, name: &str) -> Outcome<Function> {
+pub(super) fn find_loop(lua: &Lua, name: &str) -> Outcome<Function> {
     let loops: Table = lua.load(include_str!("../../lua/loops.lua")).eval()?;
     Ok(loops.get(name)?)
 }
