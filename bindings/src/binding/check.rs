@@ -150,18 +150,44 @@ pub(crate) fn check_against_table(
     for link in module.lineage() {
         install_members(binder, &link)?;
         link.script().mark_as_layer();
+        checked.warnings.extend(unheard_declared(table, module, &link)?);
         checked.has_effect |= link.declaration().is_some_and(|it| it.has_effect());
     }
     checked.statics.iter().for_each(|link| link.static_class.set(Some(class.index())));
     if kind == LayerKind::Patch && !checked.has_effect {
+        let own = binder.content.module_of(table.class_id()).and_then(|it| it.declaration());
+        let class = own.as_ref().and_then(|it| it.name.as_deref()).unwrap_or(class.name());
         let name = module.name();
-        checked.warnings.push(format!(
-            "the patch `{name}` overrides nothing in {} and has no hook",
-            class.name()
-        ));
+        checked
+            .warnings
+            .push(format!("the patch `{name}` overrides nothing in {class} and has no hook"));
     }
     checked.warnings.into_iter().for_each(|warning| binder.vm().warn(warning));
     Ok(())
+}
+
+/// A warning for each `on_<property>_changed` in `link` that waits for a declared property, as none
+/// of those notifies. `link` is `module` or one of its parents.
+fn unheard_declared(table: &Table, module: &Rc<Module>, link: &Module) -> Result<Vec<String>> {
+    let present = table.declarations();
+    let own = Vec::from_iter(module.lineage().filter_map(|it| it.declaration()));
+    if present.is_none() && own.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_declared = |name: &str| {
+        own.iter().any(|it| it.has_property(name))
+            || present.iter().flat_map(|all| &all.properties).any(|(it, _)| *it.name == *name)
+    };
+    let warning = |Field { name, value, .. }: Field| {
+        name.strip_prefix("on_")?.strip_suffix("_changed").filter(|name| is_declared(name))?;
+        let line = value.as_function()?.info().line_defined?;
+        Some(format!(
+            "`{name}` in `{}` hears of no change, as no declared property notifies ({}:{line})",
+            link.name(),
+            link.script().path()
+        ))
+    };
+    Ok(link.fields()?.into_iter().filter_map(warning).collect())
 }
 
 /// Refuses a class's module anywhere but on that class, and `defaults` on a single object.

@@ -161,8 +161,8 @@ impl Host {
             Command::Stubs { dir } => stubs::write(&self, &dir, out)?,
             Command::Check(options) => return check::run(&self, &options, out),
             Command::Inspect { class } => {
-                self.registry.class(&class)?;
-                inspect::write(&live::start(self)?.0, &class, out)?;
+                let (world, scripts) = live::start(self)?;
+                inspect::write(&world, &scripts, &class, out)?;
             }
             Command::New { class, module } => starter::write(&self, &class, &module, out)?,
             Command::Run { file, seconds } => live::run_file(self, &file, seconds)?,

@@ -5,9 +5,10 @@ use std::io::Write;
 use overlua_reflect::__private::Type;
 use overlua_reflect::{ClassInfo, ParamInfo};
 
+use super::check::Reading;
 use super::schema::Schema;
 use super::schema::format::Function;
-use super::stubs::{Side, annotations, parameter_names};
+use super::stubs::{Side, annotations, parameter_names, type_name};
 use super::{Failure, Host, files};
 use crate::source;
 
@@ -17,7 +18,13 @@ pub(super) fn write(
     module: &str,
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
-    let info = host.registry.class(class)?;
+    let info = match host.registry.class(class) {
+        Ok(info) => info,
+        Err(error) => {
+            let reading = Reading::of(host).map_err(|_| error)?;
+            host.registry.class_at(reading.catalog().native(reading.catalog().find(class)?).index())
+        }
+    };
     source::check_module_name(module)?;
     if module.ends_with(".lua") {
         return Err(format!("`{module}` is a file's name; leave out the `.lua`").into());
@@ -31,24 +38,25 @@ pub(super) fn write(
     let folder = roots.iter().find_map(|root| root.folder());
     let folder = folder.ok_or("the program has no folder of scripts; name one with --scripts")?;
     let path = folder.join(module.replace('.', "/") + ".lua");
-    if !files::create(&path, &text(&Schema::in_lua(&host.registry), info, module))? {
+    if !files::create(&path, &text(&Schema::in_lua(&host.registry), info, class, module))? {
         return Err(format!("{} exists already", files::shown(&path)).into());
     }
     Ok(writeln!(out, "wrote {}", files::shown(&path))?)
 }
 
-/// A module that changes nothing yet: each override passes its call on.
-fn text(schema: &Schema, info: &ClassInfo, module: &str) -> String {
-    let class = info.name();
+/// A module that changes nothing yet: each override passes its call on. `target` is the name of
+/// `info`, or of a script's class that extends it.
+fn text(schema: &Schema, info: &ClassInfo, target: &str, module: &str) -> String {
+    let (class, base) = (info.name(), type_name(target));
     // The name of a type is ASCII to the language server, and must not be the class's own.
     let name = module.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
     let is_free = name.starts_with(|c: char| c.is_ascii_lowercase()) && name.contains('.');
     let name = if is_free { name } else { format!("module.{name}") };
     let suffix =
-        if schema.0.types.iter().any(|named| named.name == class) { ".Module" } else { "" };
+        if schema.0.types.iter().any(|named| named.name == target) { ".Module" } else { "" };
     let mut text = format!(
         "-- Each function below passes its call on. Change those you need, and delete the rest.\n\n\
-         ---@class {name} : {class}{suffix}\nlocal M = Class()\n"
+         ---@class {name} : {base}{suffix}\nlocal M = Class()\n"
     );
     if !info.is_group() {
         text += "\n---Runs when this module comes to an object.\n\

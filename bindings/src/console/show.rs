@@ -48,6 +48,12 @@ pub(super) fn show(
     Ok(text.as_string().map(|text| text.to_string_lossy()).unwrap_or_default())
 }
 
+/// A value on one line, and an object only by name.
+#[cfg(feature = "cli")]
+pub(crate) fn show_data(converter: &Converter, world: &World, data: Data<'_>) -> String {
+    Printer { converter, world, left: Cell::new(MAX_PARTS) }.data(data, 0).lay_out(0, 0, usize::MAX)
+}
+
 struct Printer<'a> {
     converter: &'a Converter,
     world: &'a World,

@@ -4,12 +4,13 @@ use overlua_override::__private::{Layers, Target};
 use overlua_override::LayerKind;
 use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Result, World};
+use rustc_hash::FxHashSet;
 
 use super::manifest::Name;
-use super::{Mod, Mods};
+use super::{Mod, ModInfo, Mods};
 use crate::binding::check_against;
 use crate::binding::content::{define, find_dependency, install, rebase, remove_classes};
-use crate::scope::name_mod;
+use crate::scope::{Transaction, name_mod};
 use crate::vm::Part;
 
 impl Mods {
@@ -89,6 +90,43 @@ impl Mods {
             return Ok(None);
         }
         find_dependency(&self.binder, world, &mod_.scope, name.as_str()).map(Some)
+    }
+
+    /// Applies the patches that were left out because their classes are of these optional mods,
+    /// which have only now loaded. One that fails gives a warning, as its own mod has loaded already.
+    pub(super) fn patch_newcomers(&self, world: &mut World, new: &[ModInfo]) -> Result<()> {
+        let names = FxHashSet::from_iter(new.iter().map(ModInfo::name));
+        let is_new = |class: &Name| {
+            class.as_str().split_once(':').is_some_and(|(owner, _)| names.contains(owner))
+        };
+        for mod_ in self.all() {
+            for (class, module) in mod_.manifest.patches.iter().filter(|(class, _)| is_new(class)) {
+                if let Err(error) = self.patch_late(world, &mod_, class, module) {
+                    self.binder.vm().check(world)?;
+                    let error = name_mod(error.located(mod_.manifest.place(module)), mod_.name());
+                    self.binder
+                        .vm()
+                        .warn(format!("the patch on {class} is left out: {}", error.message()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn patch_late(&self, world: &mut World, mod_: &Mod, class: &Name, module: &Name) -> Result<()> {
+        let Some(class) = self.patched_class(world, mod_, class)? else { return Ok(()) };
+        if mod_.patches.borrow().iter().any(|(other, _)| *other == class) {
+            return Ok(());
+        }
+        let scopes = self.binder.scopes();
+        Transaction::begin(scopes).run(scopes, world, |world, transaction| {
+            let module =
+                self.loader.require_in(transaction, world, &mod_.scope, module.as_str())?;
+            let patch = [(class, module)];
+            self.attach_patches(world, mod_, &patch)?;
+            mod_.patches.borrow_mut().extend(patch);
+            Ok(())
+        })
     }
 }
 

@@ -69,6 +69,7 @@ impl Mods {
             }
         }
         self.binder.vm().check(world)?;
+        self.patch_newcomers(world, &report.loaded)?;
         self.restack(world);
         Ok(report)
     }
@@ -183,7 +184,7 @@ impl Mods {
         self.attach_patches(world, mod_, &patches[first_script..])
     }
 
-    fn attach_patches(
+    pub(super) fn attach_patches(
         &self,
         world: &mut World,
         mod_: &Mod,

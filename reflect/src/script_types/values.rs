@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::ScriptType;
-use crate::error::{ErrorExt, Result};
+use crate::error::{Error, ErrorExt, Result};
 use crate::types::{
     Convert, Data, List, Map, Parts, PartsMut, Reader, Reflected, Step, Tracer, Type, data_of,
     order, read_row, repeated_key,
@@ -187,6 +187,19 @@ impl PartialEq for Key {
 
 impl Eq for Key {}
 
+/// A number is a key as in a Lua table, which has one zero and no NaN.
+fn read_key(
+    of: &Rc<ScriptType>,
+    data: Data<'_>,
+    reader: &Reader<'_>,
+) -> Result<Box<dyn Reflected>> {
+    match data {
+        Data::Float(number) if number.is_nan() => Err(Error::about_value("cannot be NaN")),
+        Data::Float(0.0) => of.read(Data::Float(0.0), reader),
+        _ => of.read(data, reader),
+    }
+}
+
 pub(super) struct ScriptMap {
     key: Rc<ScriptType>,
     value: Rc<ScriptType>,
@@ -202,7 +215,8 @@ impl ScriptMap {
     ) -> Result<Self> {
         let mut entries = BTreeMap::new();
         reader.entries(data, || Type::Foreign("table"), &mut |name, given| {
-            let read = key.read(name, reader).map_err(|error| error.within(" has a key that"))?;
+            let read =
+                read_key(key, name, reader).map_err(|error| error.within(" has a key that"))?;
             let given =
                 value.read(given, reader).map_err(|error| reader.within(error, Step::Key(name)))?;
             entries.insert(Key(read), given).map_or(Ok(()), |_| Err(repeated_key()))
@@ -259,7 +273,8 @@ impl Map for ScriptMap {
     }
 
     fn key_converter(&self) -> Convert {
-        self.key.converter()
+        let key = self.key.clone();
+        Convert::Declared(Rc::new(move |data, reader| read_key(&key, data, reader)))
     }
 
     fn value_converter(&self) -> Convert {

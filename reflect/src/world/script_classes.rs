@@ -140,7 +140,12 @@ impl<'w> Catalog<'w> {
             return self.check_loaded(class).map(|()| class);
         }
         self.0.registry.class(name).map(ClassInfo::index).map_err(|_| {
-            let hint = did_you_mean(name, self.all().into_iter().map(|class| self.name(class)));
+            let names = Vec::from_iter(self.all().into_iter().map(|class| self.name(class)));
+            let has_short_name = |full: &&&str| full.split_once(':').is_some_and(|it| it.1 == name);
+            let hint = match names.iter().find(has_short_name) {
+                Some(full) => format!("; did you mean `{full}`?"),
+                None => did_you_mean(name, names),
+            };
             Error::new(ErrorKind::NotFound, format!("there is no class `{name}`{hint}"))
         })
     }

@@ -4,26 +4,21 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use mlua::Value;
-use overlua_reflect::__private::{Data, ErrorExt, RESERVED_NAMES, Values, did_you_mean};
+use overlua_reflect::__private::{Data, ErrorExt, Values};
 use overlua_reflect::{Error, ErrorKind, Reflect, Result, World};
 
+use super::names::{
+    KEYS, MOST_NAME_BYTES, PROPERTY_KEYS, check_class_name, check_name, check_property_name,
+    unknown_key,
+};
 use super::resolve::Resolved;
 use crate::binding::{Binder, Module};
 use crate::calls::{Call, named_fields};
 use crate::convert::Converter;
 use crate::vm::{Anchor, Part};
 
-const KEYS: [&str; 8] =
-    ["name", "extends", "parent", "defaults", "properties", "doc", "transient", "alias"];
-const PROPERTY_KEYS: [&str; 5] = ["type", "default", "doc", "transient", "alias"];
-
 const MOST_PROPERTIES: usize = 256;
-const MOST_NAME_BYTES: usize = 100;
 const MOST_DOC_BYTES: usize = 4096;
-
-/// Lua's keywords, which no script could write after a dot, and the names of the built-in types.
-const KEYWORDS: &str = "and break do else elseif end false for function goto if in local nil not or repeat return then true until while";
-const TYPE_NAMES: [&str; 6] = ["integer", "number", "boolean", "string", "table", "Event"];
 
 /// What one run of a module's file has declared.
 #[derive(Default)]
@@ -70,21 +65,6 @@ pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-fn is_name_part(character: char) -> bool {
-    character.is_ascii_alphanumeric() || character == '_'
-}
-
-fn check_name(name: &str, what: &str) -> Result<()> {
-    let is_name = name.chars().all(is_name_part) && name.starts_with(|c: char| !c.is_ascii_digit());
-    if is_name && name.len() <= MOST_NAME_BYTES && !KEYWORDS.split(' ').any(|word| word == name) {
-        return Ok(());
-    }
-    let shown = &name[..name.floor_char_boundary(MOST_NAME_BYTES)];
-    Err(invalid(format!(
-        "Class: {shown:?} cannot name {what}; use a Lua name of up to {MOST_NAME_BYTES} characters"
-    )))
-}
-
 /// Reads the fields of one table of options.
 struct Options<'a> {
     converter: &'a Converter,
@@ -112,11 +92,7 @@ impl Options<'_> {
             "doc" => notes.doc = text(value, MOST_DOC_BYTES)?,
             "alias" => notes.alias = Some(text(value, 2 * MOST_NAME_BYTES + 1)?),
             "transient" => notes.is_transient = self.read(key, value)?,
-            _ => {
-                let hint = did_you_mean(key, keys.iter().copied());
-                let message = format!("{} has no option `{key}`{hint}", self.subject);
-                return Err(Error::new(ErrorKind::NotFound, message));
-            }
+            _ => return Err(unknown_key(self.subject, key, keys)),
         }
         Ok(())
     }
@@ -132,11 +108,7 @@ impl Options<'_> {
     }
 
     fn property(&self, name: String, value: Value) -> Result<Property> {
-        if RESERVED_NAMES.contains(&name.as_str()) || name.starts_with("__") {
-            return Err(invalid(format!(
-                "Class: the property `{name}` has a name that the binder uses; rename it"
-            )));
-        }
+        check_property_name(&name)?;
         let subject = &format!("Class: the property `{name}`");
         let options = Options { subject, ..*self };
         let mut property =
@@ -217,16 +189,17 @@ impl Declaration {
             }
             return Ok(());
         };
-        check_name(name, "a class")?;
-        if TYPE_NAMES.contains(&name.as_str()) {
-            return Err(invalid(format!("Class: `{name}` is the name of a built-in type")));
-        }
+        check_class_name(name)?;
         if self.extends.is_none() {
             return Err(invalid(format!(
                 "Class: `{name}` needs a base, as in `extends = Native.Name`"
             )));
         }
         Ok(())
+    }
+
+    pub(crate) fn has_property(&self, name: &str) -> bool {
+        self.properties.iter().any(|property| property.name == name)
     }
 
     pub(crate) fn has_defaults(&self) -> bool {

@@ -10,13 +10,14 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxBuildHasher;
 
 use super::declaration::{Declaration, Extends, invalid};
+use super::names::is_native_name;
 use super::{check_dependency, find_dependency};
 use crate::binding::{Binder, Module, attach};
 use crate::scope::unloaded;
 use crate::vm::Part;
 
 /// How many script classes may lie above one Rust class.
-const MOST_BASES: usize = 64;
+pub(crate) const MOST_BASES: usize = 64;
 
 /// A script class with the version of its module that is to be in force.
 #[derive(Clone)]
@@ -52,11 +53,7 @@ impl Batch<'_> {
             let error = invalid(format!("the class name `{name}` is taken by {by}"));
             Err(declaration.locate(module, &["name"], error))
         };
-        let registry = self.world.registry();
-        if registry.classes().any(|class| class.name() == name)
-            || registry.find_type(&name).is_some()
-            || registry.interfaces().any(|it| it.name() == name)
-        {
+        if is_native_name(self.world.registry(), &name) {
             return refuse(format!("`Native.{name}`"));
         }
         let loaded = self

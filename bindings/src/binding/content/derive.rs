@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declaration::{Declaration, invalid};
 use super::memory::Charge;
+use super::names::check_room;
 use super::resolve::Resolved;
 use crate::binding::{Binder, Module};
 use crate::convert::ValueStack;
@@ -322,16 +323,7 @@ fn add_property(
     new: &Resolved,
 ) -> Result<(), String> {
     let property = &new.property;
-    if class.is_group() {
-        return Err(format!("has no place, as {} has no objects", class.name()));
-    }
-    if class.member_names().any(|member| *member == *property.name) {
-        return Err(format!(
-            "is named like {}.{}; rename it, or set its value under `defaults`",
-            class.name(),
-            property.name
-        ));
-    }
+    check_room(class, &property.name)?;
     match all.properties.iter().position(|(other, _)| other.name == property.name) {
         None => all.properties.push((property.clone(), new.first.clone())),
         Some(at) => {

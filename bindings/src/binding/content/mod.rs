@@ -9,6 +9,7 @@ mod declaration;
 mod define;
 mod derive;
 mod memory;
+pub(crate) mod names;
 mod resolve;
 
 use std::cell::{Cell, RefCell};
@@ -22,6 +23,8 @@ use rustc_hash::FxHashMap;
 pub(crate) use apply::declare;
 pub(super) use apply::declare_table;
 pub(crate) use declaration::Declaration;
+#[cfg(feature = "cli")]
+pub(crate) use define::MOST_BASES;
 pub(crate) use define::{Definition, define, install, rebase, remove_classes};
 pub(crate) use memory::find_hoarder;
 

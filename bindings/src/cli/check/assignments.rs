@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use overlua_reflect::Registry;
+use overlua_reflect::__private::Catalog;
 
 use super::finding::{Code, Finding};
 use super::links::Links;
@@ -11,7 +11,7 @@ use super::project::Project;
 
 /// A layer's functions are read when its file returns, so a later assignment reaches no object. A
 /// library's function can be replaced, unless the library is read-only to the file.
-pub(super) fn check(project: &mut Project, links: &Links, registry: &Registry) -> Vec<Finding> {
+pub(super) fn check(project: &mut Project, links: &Links, catalog: Catalog<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut known = HashMap::<usize, Target>::new();
     for file in 0..project.files.len() {
@@ -19,7 +19,7 @@ pub(super) fn check(project: &mut Project, links: &Links, registry: &Registry) -
         for (module, key) in std::mem::take(&mut project.files[file].outline.survey.assigned) {
             let Ok(index) = project.resolve_required(scope, &module) else { continue };
             let target =
-                known.entry(index).or_insert_with(|| Target::read(project, links, registry, index));
+                known.entry(index).or_insert_with(|| Target::read(project, links, catalog, index));
             if index == file || !target.functions.contains(&key.text) {
                 continue;
             }
@@ -49,12 +49,12 @@ struct Target {
 }
 
 impl Target {
-    fn read(project: &Project, links: &Links, registry: &Registry, file: usize) -> Self {
+    fn read(project: &Project, links: &Links, catalog: Catalog<'_>, file: usize) -> Self {
         let lineage = links.lineage(file).into_iter();
         let members = lineage.flat_map(|file| &project.files[file].outline.members);
         let own = members.filter(|member| matches!(member.value, Definition::Function(_)));
         let uses = links.uses.get(&file).into_iter().flatten();
-        let native = uses.flat_map(|used| registry.class_at(used.class).functions());
+        let native = uses.flat_map(|used| catalog.native(used.class).functions());
         let native = native.filter(|function| function.is_overridable()).map(|f| f.name().into());
         Self {
             functions: own.map(|member| member.name.text.clone()).chain(native).collect(),

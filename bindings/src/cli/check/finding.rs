@@ -32,6 +32,7 @@ impl Code {
     pub(super) const NOT_OVERRIDABLE: Self = Self("not-overridable", Severity::Error);
     pub(super) const RECEIVER: Self = Self("receiver", Severity::Error);
     pub(super) const MANIFEST: Self = Self("manifest", Severity::Error);
+    pub(super) const DECLARATION: Self = Self("bad-declaration", Severity::Error);
     pub(super) const MISSPELT: Self = Self("misspelt-override", Severity::Warning);
     pub(super) const PARAMETERS: Self = Self("too-many-parameters", Severity::Warning);
     pub(super) const CONFLICT: Self = Self("mod-conflict", Severity::Warning);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use overlua_reflect::{ClassInfo, Registry};
+use overlua_reflect::__private::WorldInternals;
+use overlua_reflect::{ClassInfo, Registry, World};
 
 use super::finding::{Code, Finding};
 use super::links::Use;
@@ -10,15 +11,15 @@ use super::outline::{Definition, Function, Member};
 use super::project::File;
 use crate::binding::{Verdict, judge};
 
-pub(super) fn check(file: &File, uses: &BTreeSet<Use>, registry: &Registry) -> Vec<Finding> {
+pub(super) fn check(file: &File, uses: &BTreeSet<Use>, world: &World) -> Vec<Finding> {
     let (mut findings, outline) = (Vec::new(), &file.outline);
     if let Some(call) = outline.class_call.as_ref().filter(|_| !outline.returns) {
         let message = "the file must end by returning the table from `Class()`".into();
         findings.push(file.finding(Code::BAD_MODULE, call, message));
     }
-    let likely = if uses.is_empty() { likely_uses(file, registry) } else { Vec::new() };
+    let likely = if uses.is_empty() { likely_uses(file, world.registry()) } else { Vec::new() };
     for member in &outline.members {
-        let judge = |used: &Use| check_member(file, member, *used, registry);
+        let judge = |used: &Use| check_member(file, member, *used, world);
         findings.extend(uses.iter().find_map(judge));
         // Without a known class, only what is wrong for each likely one is reported.
         let guessed: Option<Vec<Finding>> = likely.iter().map(judge).collect();
@@ -43,9 +44,10 @@ fn likely_uses(file: &File, registry: &Registry) -> Vec<Use> {
     classes.map(|class| Use { class: class.index(), on_object: true, as_parent: true }).collect()
 }
 
-fn check_member(file: &File, member: &Member, used: Use, registry: &Registry) -> Option<Finding> {
-    let (name, class) = (&member.name.text, &**registry.class_at(used.class));
-    let classes: Vec<&ClassInfo> = match used.on_object {
+fn check_member(file: &File, member: &Member, used: Use, world: &World) -> Option<Finding> {
+    let (registry, catalog) = (world.registry(), world.catalog());
+    let (name, class) = (&member.name.text, catalog.native(used.class));
+    let classes: Vec<&ClassInfo> = match used.on_object || catalog.is_scripts(used.class) {
         true => vec![class],
         false => registry.classes().filter(|other| other.is_child_of(class)).collect(),
     };

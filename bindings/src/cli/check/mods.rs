@@ -3,15 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use overlua_reflect::{ClassInfo, Error, Registry, Result};
+use overlua_reflect::{ClassInfo, Error, Result};
 
+use super::classes::Classes;
 use super::finding::{Code, Finding};
 use super::links::Links;
 use super::outline::{Definition, Function, Member};
 use super::project::{Project, Scope, identity};
 use crate::binding::{Verdict, judge};
 use crate::cli::files;
-use crate::mods::manifest::{MANIFEST_FILE, Manifest};
+use crate::mods::manifest::{MANIFEST_FILE, Manifest, Name};
 use crate::mods::relations::{MOST_CLASHES, Relations};
 use crate::mods::{Discovery, Package, order};
 use crate::source::decode_text;
@@ -58,13 +59,8 @@ pub(super) fn find(
     Ok(packages)
 }
 
-/// Adds the mods to the project, and gives their patches from the lowest up.
-pub(super) fn read(
-    project: &mut Project,
-    links: &mut Links,
-    registry: &Registry,
-    packages: Vec<Package>,
-) -> Result<Vec<Patch>> {
+/// Adds the mods to the project, and gives the scopes of those that can load, in that order.
+pub(super) fn add(project: &mut Project, packages: Vec<Package>) -> Result<Vec<usize>> {
     let manifests: Vec<Manifest> = packages.iter().map(|p| p.manifest.clone()).collect();
     let plan = order::plan(&[], &Vec::from_iter(&manifests));
     for (index, error) in &plan.failures {
@@ -79,41 +75,68 @@ pub(super) fn read(
         let finding = author.map(|own| in_manifest(Code::ORDER, &own.folder, warning.message()));
         project.findings.extend(finding);
     }
-    let (first, folders) =
-        (project.scopes.len(), Vec::from_iter(packages.iter().map(|p| p.folder.clone())));
+    let first = project.scopes.len();
     for package in packages {
         project.add_scope(Scope { roots: vec![package.source()], package: Some(package) })?;
     }
+    Ok(plan.order.iter().map(|at| first + at).collect())
+}
+
+fn packages(project: &Project) -> Vec<(usize, Package)> {
+    let scopes = project.scopes.iter().enumerate();
+    scopes.filter_map(|(index, scope)| Some((index, scope.package.clone()?))).collect()
+}
+
+fn report(project: &mut Project, code: Code, package: &Package, name: &Name, error: &Error) {
+    let message = format!("{}: {}", package.manifest.place(name), error.message());
+    project.findings.push(in_manifest(code, &package.folder, &message));
+}
+
+/// The file of a module that a manifest names. One that is missing is reported.
+fn resolve(project: &mut Project, scope: usize, package: &Package, module: &Name) -> Option<usize> {
+    let file = project.resolve(scope, module.as_str());
+    file.map_err(|error| report(project, Code::MISSING_MODULE, package, module, &error)).ok()
+}
+
+/// The files under the manifests' `classes`.
+pub(super) fn listed_classes(project: &mut Project) -> Vec<usize> {
+    let mut files = Vec::new();
+    for (scope, package) in packages(project) {
+        let modules = package.manifest.classes.iter();
+        files.extend(modules.filter_map(|module| resolve(project, scope, &package, module)));
+    }
+    files
+}
+
+/// Follows each `main` and patch, and gives the patches of the mods in `order`, from the lowest up.
+pub(super) fn patches(
+    project: &mut Project,
+    links: &mut Links,
+    classes: &Classes,
+    order: &[usize],
+) -> Vec<Patch> {
     let mut patches = Vec::new();
-    for (index, manifest) in manifests.iter().enumerate() {
-        let scope = first + index;
-        let at = |code, name, error: Error| {
-            in_manifest(
-                code,
-                &folders[index],
-                &format!("{}: {}", manifest.place(name), error.message()),
-            )
-        };
-        let patched = manifest.patches.iter().map(|(class, module)| (Some(class), module));
-        for (class, module) in patched.chain(manifest.main.iter().map(|main| (None, main))) {
-            let file = project.resolve(scope, module.as_str());
-            let file = file.map_err(|e| project.findings.push(at(Code::MISSING_MODULE, module, e)));
-            let Some(name) = class else { continue };
-            match (registry.class(name.as_str()), file) {
-                (Ok(class), Ok(file)) => {
-                    links.add(file, class.index(), false);
-                    patches.push(Patch { scope, class: class.index(), file });
+    for (scope, package) in packages(project) {
+        if let Some(main) = &package.manifest.main {
+            resolve(project, scope, &package, main);
+        }
+        for (name, module) in &package.manifest.patches {
+            let file = resolve(project, scope, &package, module);
+            match (classes.find(project, scope, name.as_str()), file) {
+                (Ok(Some(class)), Some(file)) => {
+                    links.attach(file, class);
+                    patches.push(Patch { scope, class, file });
                 }
-                (Ok(_), Err(())) => {}
-                (Err(error), _) => project.findings.push(at(Code::MANIFEST, name, error)),
+                (Ok(_), _) => {}
+                (Err(error), _) => report(project, Code::MANIFEST, &package, name, &error),
             }
         }
     }
-    let ranks: HashMap<usize, usize> = plan.order.iter().map(|at| first + at).zip(0..).collect();
+    let ranks: HashMap<usize, usize> = order.iter().copied().zip(0..).collect();
     let rank = |patch: &Patch| ranks.get(&patch.scope);
     patches.retain(|patch| rank(patch).is_some());
     patches.sort_by_key(rank);
-    Ok(patches)
+    patches
 }
 
 fn in_manifest(code: Code, folder: &Path, message: &str) -> Finding {
@@ -127,12 +150,19 @@ fn in_manifest(code: Code, folder: &Path, message: &str) -> Finding {
 pub(super) fn conflicts(
     project: &Project,
     links: &Links,
-    registry: &Registry,
+    classes: &Classes,
     patches: &[Patch],
 ) -> Vec<Finding> {
+    let (registry, catalog) = (classes.world().registry(), classes.catalog());
     let mut findings = Vec::new();
     let packages = project.scopes.iter().filter_map(|scope| scope.package.as_ref());
     let mut relations = Relations::new(packages.map(|package| &package.manifest));
+    // A function of a script's class is there to be overridden, like Rust's.
+    let is_scripts_function = |class, name: &str| {
+        let files = catalog.lineage(class).filter_map(|level| classes.files.get(&level));
+        let mut members = files.flat_map(|&file| &project.files[file].outline.members);
+        members.any(|member| member.name.text == name)
+    };
     // The patches so far that define each name.
     let mut definers = HashMap::<&str, Vec<&Patch>>::new();
     for upper in patches {
@@ -140,12 +170,16 @@ pub(super) fn conflicts(
         for (file, member, function) in functions(project, links, upper) {
             let name = member.name.text.as_str();
             let clash = |lower: &&Patch| {
-                let (a, b) = (registry.class_at(upper.class), registry.class_at(lower.class));
-                let (class, _) = [(a, b), (b, a)].into_iter().find(|(a, b)| a.is_child_of(b))?;
+                let (a, b) = (upper.class, lower.class);
+                let (id, _) =
+                    [(a, b), (b, a)].into_iter().find(|(a, b)| catalog.is_within(*a, *b))?;
+                let class = catalog.native(id);
                 let other = project.mod_name(lower.scope).unwrap_or_default();
                 let mut subclasses = registry.classes().filter(|other| other.is_child_of(class));
-                let mut is_override =
-                    || subclasses.any(|class| class.find_function(name).is_some());
+                let mut is_override = || {
+                    is_scripts_function(id, name)
+                        || subclasses.any(|class| class.find_function(name).is_some())
+                };
                 let is_related = relations.are_related(own, other);
                 if is_related && !function.uses_overridden {
                     return None;
@@ -163,13 +197,13 @@ pub(super) fn conflicts(
                     false => format!(
                         "the unrelated mods `{own}` and `{other}` both define `{name}` on {}; \
                          make it a local function",
-                        class.name()
+                        catalog.name(id)
                     ),
                 })
             };
             let lowers = definers.entry(name).or_default();
             let passes_on = function.uses_super && !function.uses_overridden;
-            if !passes_on && !is_hook(name, registry.class_at(upper.class)) {
+            if !passes_on && !is_hook(name, catalog.native(upper.class)) {
                 let others = lowers.iter().rev().filter(|lower| lower.scope != upper.scope);
                 findings.extend(others.filter_map(clash).take(MOST_CLASHES).map(|message| {
                     project.files[file].finding(Code::CONFLICT, &member.name.span, message)

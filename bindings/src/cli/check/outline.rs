@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Parser};
 
+use super::declaration::Declaration;
 use super::survey::Survey;
 
 /// A name, and the bytes where it is written.
@@ -18,9 +19,12 @@ pub(super) struct Word {
 pub(super) struct Outline {
     /// The call of `Class`.
     pub(super) class_call: Option<Range<usize>>,
+    /// The table that the call is given.
+    pub(super) declaration: Option<Declaration>,
     /// Whether the file ends with a `return`.
     pub(super) returns: bool,
-    /// The bases in the `---@class name : bases` line above the module's table.
+    /// The name and the bases in the `---@class name : bases` line above the module's table.
+    pub(super) annotated_name: Option<String>,
     pub(super) annotated: Vec<String>,
     pub(super) members: Vec<Member>,
     pub(super) mentions: Vec<Mention>,
@@ -73,6 +77,13 @@ impl Outline {
         for call in descendants(tree.root_node()).filter(|node| node.kind() == "function_call") {
             if reader.field(call, "name") == "Class" {
                 outline.class_call = Some(call.byte_range());
+                let arguments = call.child_by_field_name("arguments").map(children);
+                let first = arguments.and_then(|all| all.first().copied());
+                outline.declaration = first.and_then(|table| Declaration::read(table, text));
+                let parent = outline.declaration.as_ref().and_then(|it| it.parent.clone());
+                outline
+                    .mentions
+                    .extend(parent.map(|module| Mention { module, role: Role::Parent }));
             }
             outline.mentions.extend(reader.mention(call));
         }
@@ -124,7 +135,9 @@ impl Reader<'_> {
             "Spawn" => {
                 let fields = children(*arguments.get(1)?);
                 let module = fields.iter().find(|&&field| self.field(field, "name") == "module")?;
-                let class = self.text(first).strip_prefix("Native.").map(Into::into);
+                let native =
+                    self.text(first).strip_prefix("Native.").map(|name| format!("host:{name}"));
+                let class = native.or_else(|| Some(self.string(first)?.text));
                 (module.child_by_field_name("value")?, Role::Layer(class))
             }
             _ if self.field(callee, "method") == "AddLayer" => (first, Role::Layer(None)),
@@ -146,7 +159,7 @@ impl Reader<'_> {
             outline.members.extend(member);
             if self.text(target) == table {
                 outline.members = self.constructor(value, top);
-                outline.annotated = self.annotated_bases(statement);
+                (outline.annotated_name, outline.annotated) = self.annotation(statement);
             }
         };
         match statement.child_by_field_name("name") {
@@ -155,12 +168,15 @@ impl Reader<'_> {
         }
     }
 
-    fn annotated_bases(&self, statement: Node<'_>) -> Vec<String> {
+    fn annotation(&self, statement: Node<'_>) -> (Option<String>, Vec<String>) {
         let above = self.0[..statement.start_byte()].trim_end().lines().rev();
         let mut comments = above.map_while(|line| line.trim_start().strip_prefix("--"));
         let class = comments.find_map(|text| text.trim_matches(['-', ' ']).strip_prefix("@class"));
-        let bases = class.and_then(|class| class.split_once(':')).map_or("", |(_, bases)| bases);
-        bases.split(',').filter_map(|base| base.split_whitespace().next()).map(Into::into).collect()
+        let class = class.unwrap_or_default();
+        let (name, bases) = class.split_once(':').unwrap_or((class, ""));
+        let word =
+            |text: &str| text.split_whitespace().find(|it| !it.starts_with('(')).map(Into::into);
+        (word(name), bases.split(',').filter_map(word).collect())
     }
 
     fn constructor(&self, table: Node<'_>, top: &Top<'_>) -> Vec<Member> {
@@ -251,7 +267,7 @@ fn assignments(statement: Node<'_>) -> impl Iterator<Item = (Node<'_>, Node<'_>)
     targets.into_iter().filter(|target| target.kind() != "attribute").zip(values)
 }
 
-fn children(node: Node<'_>) -> Vec<Node<'_>> {
+pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
 }
 

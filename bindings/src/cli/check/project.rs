@@ -32,7 +32,11 @@ pub(super) struct File {
     pub(super) scope: usize,
     /// Its path as findings give it.
     pub(super) name: String,
+    /// Its module's name within its scope, unless the user has named a file outside the roots.
+    pub(super) module: Option<String>,
     pub(super) text: String,
+    /// Whether it fails to compile.
+    pub(super) is_broken: bool,
     /// Empty if the file does not compile.
     pub(super) outline: Outline,
     /// Where each line but the first starts in `text`.
@@ -110,7 +114,9 @@ impl Project {
         let name = folder.map_or(path.into(), |folder| files::shown(&folder.join(path)));
         let bytes = source::read(source.as_ref(), path).map(Option::unwrap_or_default);
         self.places.insert(place, self.files.len());
-        self.add_file(scope, name, bytes)
+        let file = self.add_file(scope, name, bytes);
+        self.files[file].module = source::module_name_of(path);
+        file
     }
 
     pub(super) fn add_file(&mut self, scope: usize, name: String, bytes: Result<Vec<u8>>) -> usize {
@@ -134,7 +140,9 @@ impl Project {
         self.files.push(File {
             scope,
             name,
+            module: None,
             text,
+            is_broken: outline.is_none(),
             outline: outline.unwrap_or_default(),
             line_starts: OnceCell::new(),
         });
@@ -168,13 +176,14 @@ impl Project {
             && self.scope_of(owner).is_none()
     }
 
-    fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {
+    pub(super) fn mod_for(&self, from: usize, owner: &str) -> Result<usize> {
         let scope = self.scope_of(owner);
         if let Some(Package { manifest, .. }) = &self.scopes[from].package
             && scope != Some(from)
             && manifest.uses().all(|name| name.as_str() != owner)
         {
-            let message = format!("add `{owner}` to `depends` in mod.json to use its modules");
+            let message =
+                format!("add `{owner}` to `depends` in mod.json to use its modules and classes");
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         scope.ok_or_else(|| Error::new(ErrorKind::Invalid, format!("there is no mod `{owner}`")))
@@ -182,6 +191,11 @@ impl Project {
 
     pub(super) fn mod_name(&self, scope: usize) -> Option<&str> {
         self.scopes[scope].package.as_ref().map(|package| package.manifest.name.as_str())
+    }
+
+    /// The full name of a scope's class.
+    pub(super) fn qualify(&self, scope: usize, name: &str) -> String {
+        self.mod_name(scope).map_or_else(|| name.into(), |owner| format!("{owner}:{name}"))
     }
 
     pub(super) fn scope_of(&self, name: &str) -> Option<usize> {

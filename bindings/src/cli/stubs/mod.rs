@@ -1,6 +1,7 @@
 //! `stubs`: definitions for the Lua Language Server.
 
 mod annotation;
+mod content;
 mod native;
 
 use std::fs;
@@ -8,7 +9,9 @@ use std::io::Write;
 use std::path::Path;
 
 pub(super) use annotation::{Side, annotations, is_name, parameter_names};
+pub(super) use content::type_name;
 
+use super::check::Reading;
 use super::{Failure, Host, Schema, files};
 
 /// The second line of a file that may be written again.
@@ -17,7 +20,11 @@ const MARK: &str = "-- Written by the `stubs` command, which replaces it.";
 /// No module name leads to a file with a second dot, so these can lie among the scripts.
 pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
     let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
-    let native = native::definitions(&Schema::in_lua(&host.registry).0);
+    let mut native = native::definitions(&Schema::in_lua(&host.registry).0);
+    match Reading::of(host) {
+        Ok(reading) => native += &content::definitions(&reading.additions()),
+        Err(error) => tracing::warn!("the stubs lack what scripts declare: {error}"),
+    }
     // Behind a condition, so that the two files still run as one chunk when they are joined.
     let built_in = format!("{built_in}\nif ... then return overlua end\n");
     // `---@meta` gives the name by which `require` finds the file, and `_` is none.

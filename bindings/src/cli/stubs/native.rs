@@ -139,7 +139,7 @@ fn block(head: &str, functions: impl Iterator<Item = String>) -> String {
     }
 }
 
-fn fields(fields: &[Field]) -> String {
+pub(super) fn fields(fields: &[Field]) -> String {
     let lines = fields.iter().map(|field| {
         let (doc, optional) = (comment(&field.doc), if field.optional { "?" } else { "" });
         let has_listeners = matches!(field.of, Type::Event { .. } | Type::Delegate { .. });

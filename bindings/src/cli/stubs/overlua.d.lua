@@ -97,6 +97,8 @@ function Object:GetTag() end
 ---@class overlua.Class
 ---@field GetName fun(): string
 ---@field IsChildOf fun(other: overlua.Class|string): boolean Whether it is `other` or a subclass.
+---@field GetObjects fun(): any[] Its objects and those of its subclasses, in spawn order.
+---@field GetSubclasses fun(): overlua.Class[] Rust's, and then the scripts' in load order.
 
 ---@class overlua.Layer
 local Layer = {}
@@ -153,6 +155,10 @@ local overlua = {}
 ---@param value any A value of the error type, or a string if that type can be made from one.
 function overlua.Fail(value) end
 
+---An event of the script's own, whose listeners get the arguments as they are.
+---@return overlua.Event<function>
+function overlua.Event() end
+
 ---Lets other scopes have this table itself, to change or to use as a key, and not a stand-in.
 ---@generic T: table
 ---@param value T
@@ -184,10 +190,27 @@ function overlua.Mod.OnStart(callback) end
 ---@param callback fun()
 function overlua.Mod.OnUnload(callback) end
 
+---@class overlua.PropertyOptions
+---@field type string Such as `integer`, `Actor?`, `Item[]`, `table<K, V>` or `Event<Actor>`.
+---@field default? any The value that it starts with.
+---@field doc? string
+---@field transient? boolean Whether saves leave it out.
+---@field alias? string The name that it had before.
+
+---@class overlua.ClassOptions
+---@field name? string Makes the module a class.
+---@field extends? overlua.Class|string The base of that class.
+---@field parent? string The module that this one derives from.
+---@field properties? table<string, string|overlua.PropertyOptions> For each of its objects.
+---@field defaults? table<string, any> For new objects. A function gets the value so far.
+---@field doc? string
+---@field transient? boolean Whether saves leave the class's objects out.
+---@field alias? string The name that the class had before.
+
 ---Starts a module, one in each file. Put `---@class my.module : HostClass` above it.
----@param parent? string The module that this one derives from.
+---@param options? string|overlua.ClassOptions A string names the parent module.
 ---@return any
-function Class(parent) end
+function Class(options) end
 
 ---@class overlua.SpawnOptions
 ---@field module? string The object's own module.

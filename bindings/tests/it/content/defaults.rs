@@ -88,3 +88,15 @@ fn a_default_whose_property_has_gone_is_passed_over() {
     let goblin = game.world.spawn_by_name("Goblin", Spawn::new()).unwrap();
     assert_eq!((game.int(goblin, "rage"), game.int(goblin, "health")), (2, 3));
 }
+
+#[test]
+fn a_default_keeps_a_managed_object_alive_for_later_spawns() {
+    let mut game = Game::new();
+    let options = "properties = { relic = 'Item?' },
+        defaults = { relic = function() return Spawn(Native.Item) end }";
+    let patch = game.patch_class("Goblin", "relics", &declaring(options, "")).unwrap();
+    assert_eq!(game.world.collect().unwrap(), 0);
+    game.exec("assert(Spawn(Native.Goblin).relic:IsValid())");
+    patch.restore(&mut game.world).unwrap();
+    assert_eq!(game.world.collect().unwrap(), 1);
+}

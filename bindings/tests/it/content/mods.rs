@@ -56,6 +56,29 @@ fn a_mod_adjusts_anothers_class_and_leaves_no_trace() {
 }
 
 #[test]
+fn a_patch_waits_for_the_class_of_an_optional_mod_that_comes_later() {
+    let mut game = Game::new();
+    write_undead(&game, &vampire(40, "integer"));
+    write_tough(&game);
+    let keys = r#""optional": { "undead": "*" }, "patches": { "undead:Ghoul": "typo" }"#;
+    game.write_mod("sloppy", keys, &[("typo", &declaring("defaults = { helth = 1 }", ""))]);
+    game.load_mod("tough").unwrap();
+    game.load_mod("sloppy").unwrap();
+    let warned = warnings(|| _ = game.load_mod("undead").unwrap());
+    assert_eq!(warned.len(), 1);
+    assert!(
+        warned[0].contains("on undead:Ghoul is left out")
+            && warned[0].contains("sloppy:typo.lua:2")
+    );
+    assert_eq!(game.eval::<i32>(HEALTH), 80);
+    game.reload_mod("tough").unwrap();
+    assert_eq!(game.eval::<i32>(HEALTH), 80);
+    game.unload_mod("tough");
+    assert_eq!(game.eval::<i32>(HEALTH), 40);
+    game.fails("Spawn('Vampire')", &["did you mean `undead:Vampire`?"]);
+}
+
+#[test]
 fn defaults_follow_the_order_of_the_manifests() {
     let mut game = Game::new();
     for (name, digit) in [("b", 2), ("a", 1)] {

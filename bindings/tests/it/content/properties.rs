@@ -226,3 +226,38 @@ fn a_reload_adds_drops_and_retypes_on_live_objects() {
     game.reload("imp", &version(first, "")).unwrap();
     game.exec("assert(imp.gone == 0)");
 }
+
+#[test]
+fn a_number_is_a_key_as_in_a_lua_table() {
+    let mut game = Game::new();
+    let text = declaring("properties = { marks = 'table<number, string>' }", "");
+    game.patch_class("Actor", "marks", &text).unwrap();
+    game.exec(
+        "marks = Spawn(Native.Actor).marks
+         marks[-1 / math.huge], marks[1] = 'zero', 'one'
+         marks[0] = marks[0] .. marks[1.0]
+         assert(#marks == 2 and marks[-1 / math.huge] == 'zeroone')",
+    );
+    game.fails("marks[0 / 0] = 'none'", &["cannot be NaN"]);
+}
+
+#[test]
+fn a_function_that_waits_for_a_declared_property_to_change_gets_a_warning() {
+    let mut game = Game::new();
+    let waiting = "function M:on_mana_changed() end";
+    let own =
+        declaring("name = 'Mage', extends = 'Actor', properties = { mana = 'integer' }", waiting);
+    let warned = warnings(|| {
+        game.load_class("mage", &own).unwrap();
+        game.patch_class("Mage", "watch", &module(waiting)).unwrap();
+        game.patch_class("Mage", "idle", &module("")).unwrap();
+    });
+    let unheard = |module, line| {
+        format!(
+            "`on_mana_changed` in `{module}` hears of no change, as no declared property notifies \
+             ({module}.lua:{line})"
+        )
+    };
+    let idle = "the patch `idle` overrides nothing in Mage and has no hook".into();
+    assert_eq!(warned, [unheard("mage", 4), unheard("watch", 2), idle]);
+}

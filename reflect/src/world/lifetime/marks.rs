@@ -55,12 +55,27 @@ impl<'w> Marks<'w> {
 
     /// Adds what scripts reach.
     pub(super) fn ask_scripts(&mut self) -> Result<()> {
+        if !self.is_complete() {
+            self.keep_defaults();
+        }
         for hooks in self.world.hooks.iter() {
             if !self.is_complete() {
                 hooks.mark(self.world, self)?;
             }
         }
         Ok(())
+    }
+
+    /// Marks the objects among the defaults that scripts give, which later spawns will get.
+    fn keep_defaults(&mut self) {
+        let catalog = self.world.catalog();
+        for class in catalog.all() {
+            let Some(all) = catalog.table(class).declarations() else { continue };
+            let mut tracer = Defaults { marks: self, class: catalog.name(class) };
+            all.properties.iter().for_each(|(_, value)| value.trace_into(&mut tracer));
+            all.defaults.iter().for_each(|(_, value)| value.trace_into(&mut tracer));
+        }
+        while self.next_reached().is_some() {}
     }
 
     /// The managed objects in spawn order, each with its descendants, that are not reached so far.
@@ -116,6 +131,18 @@ impl Tracer for Marks<'_> {
             self.left -= 1;
             self.pending.push(object);
         }
+    }
+}
+
+/// Marks what the defaults of one class hold.
+struct Defaults<'a, 'w> {
+    marks: &'a mut Marks<'w>,
+    class: &'static str,
+}
+
+impl Tracer for Defaults<'_, '_> {
+    fn handle(&mut self, handle: Handle) {
+        self.marks.keep(handle, || format!("a default of {}", self.class));
     }
 }
 
