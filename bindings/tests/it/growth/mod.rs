@@ -1,5 +1,6 @@
 //! Costs that must grow no faster than the work. Each test counts, and none reads a clock.
 
+mod classes;
 mod collection;
 mod listeners;
 mod lists;

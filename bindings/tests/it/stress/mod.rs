@@ -2,6 +2,8 @@
 
 #[cfg(not(feature = "luajit"))] // It does not survive a refused allocation.
 mod allocations;
+mod class_model;
+mod class_sequences;
 mod model;
 mod monkey;
 mod sequences;

@@ -22,6 +22,8 @@ for name in ([[
   managed counted layer plain __index __newindex __call __len
   centre consult __pairs
   Mod Read OnStart OnUnload settings version
+  Beast GetObjects GetSubclasses Event blood prey trophies lairs mood on_bite ward sneak
+  extends defaults type default doc alias transient integer declaring
 ]]):gmatch("%S+") do
   names[#names + 1] = name
 end
@@ -37,6 +39,7 @@ local constants = {
 }
 constants[#constants + 1] = constants[#constants].Super
 constants[#constants + 1] = require("overlua").Mod
+constants[#constants + 1] = require("overlua").Event
 local POOL, pool = 40, {}
 local depth, steps, calls, zoos, resumed = 0, 0, 0, 0, 0
 local act
@@ -72,7 +75,7 @@ end
 local function arguments() return unpack({ any(), any(), any() }, 1, random(4) - 1) end
 
 local function zoo()
-  local object = Spawn(Native.Zoo, {
+  local object = Spawn(random(2) == 1 and Native.Zoo or "Beast", {
     module = random(2) == 1 and "layer" or nil,
     lifetime = ({ "owned", "managed", "counted" })[random(3)],
   })
@@ -83,6 +86,12 @@ local function zoo()
   object.order = { Variant = "Walk", to = item.at }
   object.on_hit:Add(object, callback)
   keep(true, object.bag, object.bag[random(3)], object[name()])
+  if object.trophies then
+    object.trophies, object.lairs, object.prey = object.bag, { [object] = { item.at } }, object
+    object.on_bite:Add(object, callback)
+    keep(true, object:GetClass(), object.trophies[random(3)], object.lairs, object.lairs[object])
+    keep(true, object.trophies, object.on_bite, object.mood)
+  end
   object.fed, object.load = object, Native.Cart()
   keep(true, object.load, Native.Crate.shared(), Native.mint())
   zoos = zoos + 1
@@ -155,6 +164,21 @@ local actions = {
     end)
   end,
   function() return Native.apply(callback, arguments()) end,
+  function()
+    local event = require("overlua").Event()
+    event:Add(random(2) == 1 and any() or nil, callback)
+    event:Broadcast(arguments())
+    return event
+  end,
+  function()
+    local types = { "integer", "Beast?", "Item[]", "table<Order, Point>", "Event<Zoo>", name() }
+    local property = { type = types[random(#types)] }
+    property[random(3) == 1 and name() or "default"] = any()
+    local options = { properties = { [name()] = property } }
+    if random(3) == 1 then options[name()] = any() end
+    rawset(_G, "options", options)
+    return Spawn("Beast", { module = "declaring", properties = { [name()] = any() } })
+  end,
   function()
     return Timer.Start { duration = 0.01, iterations = 2, callback = callback, owner = any() }
   end,

@@ -22,6 +22,15 @@ const LAYER: &str = "local M = Class()
     function M:feed(amount) monkey(self.load, self.fed) return M.Super.feed(self, amount) end
     function M:armor() return monkey(self.Overridden) end
     return M";
+const BEAST: &str = "local M = Class{ name = 'Beast', extends = Native.Zoo,
+      defaults = { numbers = function(numbers) if monkey then monkey(numbers) end return numbers end },
+      properties = { blood = 'integer', prey = 'Beast?', trophies = 'Item[]', mood = 'Order',
+        lairs = 'table<Zoo, Point[]>', on_bite = 'Event<Point?, Actor?>' } }
+    function M:Deinitialize() monkey(self, self.trophies, self.on_bite) end
+    function M:sneak(...) return monkey(self, ...) end
+    return M";
+/// Its options are the monkey's, and are read again on each reload.
+const DECLARING: &str = "return Class(options or { properties = { ward = 'Point' } })";
 
 /// The things tried, the objects made to try them on, and the latent calls that came back.
 type Counts = (u64, u64, u64);
@@ -29,7 +38,13 @@ type Counts = (u64, u64, u64);
 /// A host with the globals `forged` and `shared`. Every fourth is deterministic.
 fn host(seed: u64) -> Host {
     let after = marking("after", None);
-    let modules = [("layer", LAYER), ("plain", PLAIN), ("after", &after)];
+    let modules = [
+        ("layer", LAYER),
+        ("plain", PLAIN),
+        ("after", &after),
+        ("beast", BEAST),
+        ("declaring", DECLARING),
+    ];
     let configure = |builder: overlua::ScriptsBuilder| match seed % 4 {
         3 => builder.deterministic(),
         _ => builder,
@@ -41,8 +56,9 @@ fn host(seed: u64) -> Host {
     host
 }
 
-/// Runs `round`, with calls from Rust, a tick, a reload of `layer` and a collection in between.
-fn play(host: &mut Host, round: &str, layer: &str) -> Counts {
+/// Runs `round`, with calls from Rust, a tick, reloads and a collection in between. `scope` goes in
+/// front of the modules' names.
+fn play(host: &mut Host, round: &str, scope: &str) -> Counts {
     let foreign = Host::new(&[]).spawn::<Actor>("foreign");
     let mut counts = (0, 0, 0);
     host.scripts.patch_class(&mut host.world, "gate", Patch::source("gate", GATE)).unwrap();
@@ -57,10 +73,15 @@ fn play(host: &mut Host, round: &str, layer: &str) -> Counts {
                 _ = this.carry("from Rust", &mut Point::default());
                 _ = this.ring();
             }
+            _ = host.world.set_property(object, "prey", foreign);
+            _ = host.world.get_property::<overlua::Value>(object, "lairs");
+            _ = host.world.call::<overlua::Value>(object, "sneak", (object, 1));
         }
         _ = host.world.enter(|| zoo::toll(2));
         _ = host.scripts.tick(&mut host.world, Duration::from_millis(10));
-        _ = host.scripts.reload(&mut host.world, layer);
+        for module in ["layer", "beast", "declaring"] {
+            _ = host.scripts.reload(&mut host.world, &format!("{scope}{module}"));
+        }
         _ = host.world.collect();
     }
     let actor = host.world.spawn_with(Actor::default(), Spawn::new().module("after")).unwrap();
@@ -87,7 +108,12 @@ fn a_monkey_causes_no_crash_and_leaves_the_world_working() {
         let file: Function = lua.load(MONKEY).set_name("=monkey").into_function().unwrap();
         lua.globals().set("monkey_file", file).unwrap();
         host.exec(&start);
-        play(&mut host, "return round(100)", "layer")
+        host.scripts.load_class(&mut host.world, "beast").unwrap();
+        let counts = play(&mut host, "return round(100)", "");
+        _ = host.scripts.unload_class(&mut host.world, "Beast");
+        _ = host.scripts.exec(&mut host.world, "round(100)");
+        assert_eq!(host.scripts.classes(&host.world, "Zoo").unwrap().len(), 1);
+        counts
     });
 }
 
@@ -95,13 +121,16 @@ fn a_monkey_causes_no_crash_and_leaves_the_world_working() {
 fn a_monkey_in_a_mod_changes_nothing_of_the_hosts_and_unloads_whole() {
     for_each_seed(|seed| {
         let (mut host, folder) = (host(seed), tempfile::tempdir().unwrap());
-        let manifest = r#"{ "name": "ape", "version": "1.0.0", "main": "start" }"#;
+        let manifest =
+            r#"{ "name": "ape", "version": "1.0.0", "main": "start", "classes": ["beast"] }"#;
         let start = format!("return (function(...) {MONKEY} end)({}, forged, shared)", seed + 1);
         let files = [
             ("mod.json", manifest),
             ("start.lua", &start),
             ("layer.lua", LAYER),
             ("plain.lua", PLAIN),
+            ("beast.lua", BEAST),
+            ("declaring.lua", DECLARING),
         ];
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
         host.exec(include_str!("snapshot.lua"));
@@ -110,12 +139,13 @@ fn a_monkey_in_a_mod_changes_nothing_of_the_hosts_and_unloads_whole() {
 
         host.scripts.load_mod(&mut host.world, folder.path()).unwrap();
         let round = "return require('ape:start')(100)";
-        let counts = play(&mut host, round, "ape:layer");
+        let counts = play(&mut host, round, "ape:");
         _ = host.scripts.reload_mod(&mut host.world, "ape");
         _ = host.scripts.exec(&mut host.world, round);
         _ = host.scripts.unload_mod(&mut host.world, "ape");
 
         assert!(host.scripts.mods().is_empty());
+        assert_eq!(host.scripts.classes(&host.world, "Zoo").unwrap().len(), 1);
         assert!(host.world.overrides().iter().all(|layer| layer.owner().is_none()));
         assert_eq!(host.eval::<String>(snapshot), before);
         counts
