@@ -54,9 +54,10 @@ impl Classes {
         let file = &project.files[index];
         let declaration = file.outline.declaration.as_ref();
         let Some(name) = declaration.and_then(|it| it.name.as_ref()) else {
-            if declaration.is_some_and(|it| it.hides_name) || file.is_broken {
-                self.open_scopes
-                    .extend((file.scope != HOST || !file.is_broken).then_some(file.scope));
+            // A file of the host's that does not compile is reported, and is seldom a class.
+            let is_unread = file.is_broken && file.scope != HOST;
+            if is_unread || declaration.is_some_and(|it| it.hides_name) {
+                self.open_scopes.insert(file.scope);
             } else if file.scope != HOST {
                 let message = "mod.json lists this module under `classes`, so start it with \
                                `Class{ name = \"…\", extends = … }`";

@@ -6,7 +6,7 @@ use overlua_reflect::ErrorKind;
 
 use super::classes::Classes;
 use super::finding::{Code, Finding};
-use super::outline::Role;
+use super::outline::{Mention, Role};
 use super::project::{HOST, Project};
 use crate::cli::Host;
 
@@ -99,7 +99,10 @@ impl Links {
         if let Some(class) = outline.annotated.iter().find_map(|base| types.get(base).copied()) {
             self.add(file, class, false);
         }
-        for mention in std::mem::take(&mut project.files[file].outline.mentions) {
+        let parent = outline.declaration.as_ref().and_then(|it| it.parent.clone());
+        let mut mentions = std::mem::take(&mut project.files[file].outline.mentions);
+        mentions.extend(parent.map(|module| Mention { module, role: Role::Parent }));
+        for mention in mentions {
             let (name, span) = (&mention.module.text, &mention.module.span);
             let is_fallback = project.files[file].outline.survey.fallbacks.contains(&span.start);
             let found = match mention.role {

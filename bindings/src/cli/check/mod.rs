@@ -47,10 +47,12 @@ impl Reading {
         let order = mods::add(&mut project, packages)?;
         let listed = mods::listed_classes(&mut project);
         files.iter().try_for_each(|path| add_named(&mut project, path))?;
+        project.drop_foreign_declarations();
         let classes = Classes::define(&mut project, &host.registry, &listed);
         let mut links = Links::default();
         let patches = mods::patches(&mut project, &mut links, &classes, &order);
         links.follow(&mut project, host, &classes);
+        project.drop_foreign_declarations();
         links.find_unlisted(&mut project, &listed);
         Ok((Self { project, links, classes }, patches))
     }

@@ -80,10 +80,6 @@ impl Outline {
                 let arguments = call.child_by_field_name("arguments").map(children);
                 let first = arguments.and_then(|all| all.first().copied());
                 outline.declaration = first.and_then(|table| Declaration::read(table, text));
-                let parent = outline.declaration.as_ref().and_then(|it| it.parent.clone());
-                outline
-                    .mentions
-                    .extend(parent.map(|module| Mention { module, role: Role::Parent }));
             }
             outline.mentions.extend(reader.mention(call));
         }

@@ -149,6 +149,17 @@ impl Project {
         self.files.len() - 1
     }
 
+    /// Forgets the tables that are given to a `Class` which is a library's, and not Overlua's.
+    pub(super) fn drop_foreign_declarations(&mut self) {
+        let definers = self.files.iter().filter(|it| it.outline.survey.defined.contains("Class"));
+        let scopes = HashSet::<usize>::from_iter(definers.map(|file| file.scope));
+        for File { scope, outline, .. } in &mut self.files {
+            if outline.survey.binds_class || scopes.contains(scope) {
+                outline.declaration = None;
+            }
+        }
+    }
+
     /// The file that the scope `from` means by a module name.
     pub(super) fn resolve(&mut self, from: usize, name: &str) -> Result<usize> {
         let (scope, module) = match name.split_once(':') {

@@ -20,6 +20,8 @@ pub(super) struct Survey {
     pub(super) provided: HashSet<String>,
     /// The globals and the fields of globals that it assigns, as `a` or `a.b`.
     pub(super) defined: HashSet<String>,
+    /// Whether `Class` is a local of its own, as with a class library.
+    pub(super) binds_class: bool,
     /// Each `a` or `a.b` that it calls or indexes without a test, if `a` is no local.
     pub(super) reached: Vec<Word>,
     /// Each field that it assigns on a required module, with that module's name.
@@ -134,6 +136,7 @@ impl<'a> Walk<'a> {
         };
         self.survey.reached.retain(|path| !is_safe(&path.text));
         self.survey.defined.retain(|name| !self.locals.contains(name.as_str()));
+        self.survey.binds_class = self.locals.contains("Class");
         let module_of = |name| Some((*self.modules.get(name)?)?.to_owned());
         let assigned =
             self.fields.into_iter().filter_map(|(name, key)| Some((module_of(name)?, key)));

@@ -216,7 +216,9 @@ impl Run {
             let unit = self.rng.usize(..UNITS);
             let seen: Value = self.host.eval(&format!("return trailed.p{unit}"));
             let expected = object.values.get(&unit).cloned().unwrap_or_default();
-            assert!(seen == expected || Type::Number.convert(&seen) == Some(expected), "{seen:?}");
+            // LuaJIT has no integer subtype.
+            let plain = |value: Value| Type::Number.convert(&value).unwrap_or(value);
+            assert_eq!(plain(seen), plain(expected));
         }
         assert_eq!(self.entered, entered);
         let listed = self.host.scripts.classes(&self.host.world, "Goblin").unwrap();
