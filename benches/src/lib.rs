@@ -11,6 +11,7 @@ pub mod instructions;
 pub mod measure;
 mod peers;
 pub mod rows;
+mod saves;
 pub mod studies;
 pub mod table;
 

@@ -9,7 +9,7 @@ use crate::game::{Actor, Game, Unit};
 use crate::measure::Who;
 use crate::peers::handwritten::Peer;
 use crate::table::{head, line, number};
-use crate::{Outcome, growth, heap, rows, scaled};
+use crate::{Outcome, growth, heap, rows, saves, scaled};
 
 /// Measures something, and prints a table.
 pub type Study = fn() -> Outcome<()>;
@@ -20,6 +20,7 @@ pub const ALL: &[(&str, Study)] = &[
     ("collection", collection),
     ("growth", growth::report),
     ("memory", memory),
+    ("saves", saves::report),
 ];
 
 fn milliseconds(time: Duration) -> String {

@@ -66,6 +66,7 @@
 //! | `glam` | `glam`'s vectors and quaternions as reflected types. |
 //! | `portable` | Only Lua's C API, for a Lua whose structures Overlua does not know. It is slower. |
 //! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
+//! | `save` | `Save`: saving and loading a world with its scripts and mods. |
 //! | `zip` | Mods in zips. |
 //! | `cli` | The `cli` module: commands for script authors, in a host's own binary. |
 //!
@@ -91,6 +92,8 @@ mod hotfix;
 mod loader;
 mod mods;
 mod sandbox;
+#[cfg(feature = "save")]
+mod save;
 mod scope;
 mod scripts;
 mod source;
@@ -118,6 +121,8 @@ pub use overlua_reflect::{
     VariantInfo, World, functions, interface, methods, overridable,
 };
 pub use sandbox::{Printed, Sandbox};
+#[cfg(feature = "save")]
+pub use save::{LoadReport, Loss, Save, SaveError, SavedMod, SavedObject, SavedValue};
 pub use scripts::{ClassListing, Patch, Scripts, ScriptsBuilder, Userdata};
 pub use source::{MemorySource, Source};
 

@@ -55,14 +55,15 @@ pub mod __private {
     };
     pub use crate::script_types::ScriptType;
     pub use crate::types::{
-        Convert, Data, Instance, Keys, List, MAX_NESTING, NoMethods, NoValues, Outline, Parts,
-        PartsMut, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single, Spread, Step,
-        Tracer, Type, TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order, position,
-        read_fields, read_variant, required, subject, subject_mut,
+        Convert, ConvertFn, Data, Instance, Keys, List, MAX_NESTING, NoMethods, NoValues, Outline,
+        Parts, PartsMut, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single, Spread,
+        Step, Tracer, Type, TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order,
+        position, read_fields, read_variant, required, subject, subject_mut,
     };
     pub use crate::world::{
         Catalog, Change, Declarations, DeclaredProperty, DeclaredValue, ErrorCollector,
-        FIRST_DECLARED, Header, Hooks, Marks, Object, OwnWorld, Reach, WorldId, WorldInternals,
+        FIRST_DECLARED, FileIds, Header, Hooks, Marks, Object, OwnWorld, Reach, SavedId, WorldId,
+        WorldInternals, WorldSaving,
     };
     pub use inventory;
 }

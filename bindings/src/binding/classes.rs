@@ -139,7 +139,7 @@ impl Classes {
         binder.vm().fetch(self.rust[class.index()].assign.get_or_try_init(make)?)
     }
 
-    pub(super) fn field_makers(&self, class: usize) -> &FieldMakers {
+    pub(crate) fn field_makers(&self, class: usize) -> &FieldMakers {
         &self.rust[class].field_makers
     }
 

@@ -40,6 +40,23 @@ impl FieldMakers {
         self.0.borrow().by_name.contains_key(name)
     }
 
+    /// The fields that mods have made, by name, each with the index of its account.
+    #[cfg(feature = "save")]
+    pub(crate) fn of_mods(&self) -> Vec<(Box<[u8]>, usize)> {
+        let mut all = Vec::from_iter(self.0.borrow().by_name.clone());
+        all.retain(|(_, account)| *account != 0);
+        all.sort();
+        all
+    }
+
+    /// Notes who has made a field in the game that a save is of.
+    #[cfg(feature = "save")]
+    pub(crate) fn restore(&self, name: &[u8], maker: &Account) {
+        if self.0.borrow().by_name.len() < MOST_CHECKED {
+            self.add(name, Some(maker));
+        }
+    }
+
     /// The index of the account that a field counts for.
     pub(crate) fn maker(&self, name: &[u8]) -> Option<usize> {
         let makers = self.0.borrow();

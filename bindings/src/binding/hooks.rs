@@ -51,6 +51,13 @@ pub(super) fn initialize(
     // A call that outlived an earlier stay may have made new data.
     binder.private_data.remove_module(binder.vm(), object, module.id())?;
     let Some(hook) = module.hooks.borrow().initialize.clone() else { return Ok(()) };
+    // The load runs it, if the layer was not on the object when that was saved.
+    #[cfg(feature = "save")]
+    if overlua_reflect::__private::WorldSaving::awaits_state(world, object)
+        && !binder.content.has_transient_class(world, object)
+    {
+        return Ok(());
+    }
     let takes_args = module.hooks.borrow().takes_args;
     let push_args = |stack: ValueStack<'_>| match args {
         _ if !takes_args => Ok(()),

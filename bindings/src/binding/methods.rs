@@ -37,7 +37,7 @@ fn code(function: &FunctionInfo) -> u64 {
 }
 
 /// The modules on an object, suspended or not, from the top down.
-fn modules_on(world: &World, object: Handle) -> Vec<Rc<Module>> {
+pub(super) fn modules_on(world: &World, object: Handle) -> Vec<Rc<Module>> {
     let Some(object) = world.find(object) else { return Vec::new() };
     Group::of(&object.table()).stack().attached().iter().filter_map(Module::of).collect()
 }
@@ -79,7 +79,7 @@ impl Methods {
     }
 
     /// The function that calls a method as any caller does, with only the arguments that it takes.
-    fn caller(&self, vm: &Vm, method: &FunctionInfo) -> Result<Function> {
+    pub(super) fn caller(&self, vm: &Vm, method: &FunctionInfo) -> Result<Function> {
         if let Some(known) = self.callers.borrow().get(&code(method)) {
             return vm.fetch(known);
         }
@@ -175,7 +175,7 @@ impl Binder {
     }
 
     /// The names of a function in the lowest of `modules` that has it, and that module's id.
-    fn names_among(
+    pub(super) fn names_among(
         &self,
         modules: &[Rc<Module>],
         function: &Function,

@@ -30,6 +30,8 @@ mod module;
 mod natives;
 mod original;
 mod private_data;
+#[cfg(feature = "save")]
+mod saving;
 mod script_methods;
 mod shape;
 mod shapeless;
@@ -104,6 +106,8 @@ pub(crate) struct Binder {
     /// The function from `defaults.lua`.
     wrap_with_defaults: OnceCell<Function>,
     latent: OnceCell<Weak<dyn LatentFunctions>>,
+    #[cfg(feature = "save")]
+    restore_functions: once_cell::unsync::OnceCell<crate::vm::Anchor>,
     this: Weak<Binder>,
 }
 
@@ -131,6 +135,8 @@ impl Binder {
             compiled: Compiled::default(),
             wrap_with_defaults: OnceCell::new(),
             latent: OnceCell::new(),
+            #[cfg(feature = "save")]
+            restore_functions: Default::default(),
             this: this.clone(),
         })
     }

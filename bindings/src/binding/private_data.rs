@@ -53,6 +53,18 @@ impl PrivateData {
         Ok(())
     }
 
+    /// Pushes the table of all of an object's data, and returns whether it has one.
+    #[cfg(feature = "save")]
+    pub(crate) fn push_all(&self, stack: Stack<'_>, object: Handle) -> Result<bool> {
+        self.0.borrow().get(&object).map_or(Ok(false), |all| stack.push_anchor(all).map(|()| true))
+    }
+
+    /// Replaces all of a live object's data with a table of tables, by the id of their module.
+    #[cfg(feature = "save")]
+    pub(crate) fn set_all(&self, object: Handle, all: Anchor) {
+        let _old = self.0.borrow_mut().insert(object, all);
+    }
+
     /// Drops one module's data for an object.
     #[inline]
     pub(super) fn remove_module(&self, vm: &Vm, object: Handle, module: u64) -> Result<()> {

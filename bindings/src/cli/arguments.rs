@@ -59,6 +59,28 @@ pub(super) enum Command {
         #[arg(long, value_name = "FILE")]
         history: Option<PathBuf>,
     },
+    /// Show a saved game, or test that the scripts survive a save
+    #[cfg(feature = "save")]
+    #[command(subcommand)]
+    Save(SaveCommand),
+}
+
+#[cfg(feature = "save")]
+#[derive(clap::Subcommand)]
+pub(super) enum SaveCommand {
+    /// Print a save as JSON
+    Dump {
+        /// The save
+        file: PathBuf,
+    },
+    /// Save a game, load it into a second world, and find where the two differ as time passes
+    Verify {
+        /// A Lua file to run before the save, which sets the game going
+        file: Option<PathBuf>,
+        /// The game time to let pass before the save, and again after it
+        #[arg(long, default_value = "5", value_parser = seconds)]
+        seconds: Duration,
+    },
 }
 
 #[derive(clap::Args)]

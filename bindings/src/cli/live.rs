@@ -15,7 +15,7 @@ use super::{Failure, Host, files, report};
 use crate::{Console, Scripts, source};
 
 /// The game time that one tick of `run --seconds` takes.
-const FRAME: Duration = Duration::from_millis(20);
+pub(super) const FRAME: Duration = Duration::from_millis(20);
 
 /// Sends the library's warnings to standard error, unless the host takes them.
 pub(super) fn show_warnings() -> Option<DefaultGuard> {

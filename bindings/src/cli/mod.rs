@@ -1,5 +1,5 @@
 //! Commands for script authors, for any host: `schema`, `stubs`, `check`, `inspect`, `new`, `run`
-//! and `repl`.
+//! and `repl`, and with the feature `save` also `save`.
 //!
 //! ```no_run
 //! use overlua::{cli::Cli, prelude::*};
@@ -15,6 +15,8 @@ mod check;
 mod files;
 mod inspect;
 mod live;
+#[cfg(feature = "save")]
+mod saves;
 mod schema;
 mod starter;
 mod stubs;
@@ -55,13 +57,23 @@ struct Host {
     scripts: ScriptsBuilder,
     mods: Option<PathBuf>,
     setup: Setup,
+    #[cfg(feature = "save")]
+    load_setup: Option<saves::LoadSetup>,
 }
 
 impl Cli {
     /// The commands for a host with these classes, and with scripts that are not attached yet.
     pub fn new(registry: Registry, scripts: ScriptsBuilder) -> Self {
         let setup: Setup = Box::new(|world, scripts| scripts.attach(world));
-        Self { host: Host { registry, scripts, mods: None, setup }, commands: Vec::new() }
+        let host = Host {
+            registry,
+            scripts,
+            mods: None,
+            setup,
+            #[cfg(feature = "save")]
+            load_setup: None,
+        };
+        Self { host, commands: Vec::new() }
     }
 
     /// Names the folder that holds the mods. They load after the set-up.
@@ -70,13 +82,25 @@ impl Cli {
         self
     }
 
-    /// Readies an empty world for `inspect`, `run` and `repl`: `setup` attaches the scripts, and
-    /// adds resources, objects and globals. The other commands never call it.
+    /// Readies an empty world for `inspect`, `run`, `repl` and `save verify`: `setup` attaches the
+    /// scripts, and adds resources, objects and globals. The other commands never call it.
     pub fn setup(
         mut self,
         setup: impl FnOnce(&mut World, ScriptsBuilder) -> Result<Scripts> + 'static,
     ) -> Self {
         self.host.setup = Box::new(setup);
+        self
+    }
+
+    /// Readies the world that `save verify` loads into. It does what [`setup`](Self::setup) does, but
+    /// spawns no objects. Its third argument is the world that was saved, from which it copies the
+    /// host's own state. The default only attaches the scripts.
+    #[cfg(feature = "save")]
+    pub fn load_setup(
+        mut self,
+        setup: impl FnOnce(&mut World, ScriptsBuilder, &World) -> Result<Scripts> + 'static,
+    ) -> Self {
+        self.host.load_setup = Some(Box::new(setup));
         self
     }
 
@@ -166,6 +190,8 @@ impl Host {
             }
             Command::New { class, module } => starter::write(&self, &class, &module, out)?,
             Command::Run { file, seconds } => live::run_file(self, &file, seconds)?,
+            #[cfg(feature = "save")]
+            Command::Save(command) => return saves::run(self, command, out),
             Command::Repl { history } => return live::repl(self, history.as_deref(), out),
         }
         Ok(true)

@@ -69,8 +69,8 @@ impl<'a> Waiting<'a> {
             let event = subscription.event().filter(|event| elsewhere.get(event) == Some(&0));
             this.has_events |= event.is_some();
             let conditions = [owner.map(Condition::Owner), event.map(Condition::Event)];
-            if let Some(anchor) = subscription.callback().map(|callback| callback.index()) {
-                this.wait(anchor, conditions);
+            for anchor in [subscription.callback(), subscription.data()].into_iter().flatten() {
+                this.wait(anchor.index(), conditions);
             }
         }
         this

@@ -5,6 +5,8 @@
 //! of the folders above, which hand their metatables down when they are installed.
 
 mod addresses;
+#[cfg(feature = "save")]
+mod bulk;
 mod by_reference;
 mod charges;
 mod copies;
@@ -30,12 +32,16 @@ use mlua::{Function, IntoLua, IntoLuaMulti, MultiValue, Value};
 use overlua_reflect::__private::{Data, Header, Values};
 use overlua_reflect::{Error, Reflect, Registry, Result, World};
 
+#[cfg(feature = "save")]
+pub(crate) use bulk::{Reference, ValueList};
 pub(crate) use by_reference::{ClassValues, HostUserdata, OpaqueMetatables, OpaqueValues};
 pub(crate) use copies::{give_list_methods, push_owned_copy};
 pub(crate) use copies::{is_viewed, push_boxed, push_plain, push_row};
 pub(crate) use event_proxy::{EventKind, EventProxies, EventProxy};
 pub(crate) use identity::ObjectValues;
 pub(crate) use key::Key;
+#[cfg(feature = "save")]
+pub(crate) use node::Origin as ViewOrigin;
 pub(crate) use node::{Node, Place, moved};
 pub(crate) use owned_events::new_event;
 pub(crate) use read::StackValues;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 mod computed;
+#[cfg(feature = "save")]
+mod origin;
 
 use std::cell::{Cell, RefCell, UnsafeCell};
 use std::collections::BTreeMap;
@@ -17,6 +19,8 @@ use super::Key;
 use super::gap::Gap;
 
 use self::computed::Computed;
+#[cfg(feature = "save")]
+pub(crate) use self::origin::Origin;
 
 /// An object, and the index of one of its properties.
 type StoredProperty = (Handle, usize);

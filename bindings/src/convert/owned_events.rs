@@ -52,6 +52,20 @@ impl OwnedEvents {
     }
 }
 
+#[cfg(feature = "save")]
+impl super::event_proxy::EventProxies {
+    /// Whether the Lua value at this address is from `overlua.Event()`.
+    pub(crate) fn is_owned(&self, address: usize) -> bool {
+        self.owned.live.borrow().contains_key(&address)
+    }
+
+    /// The address of each such value, by that of its channel.
+    pub(crate) fn owned_by_channel(&self) -> FxHashMap<usize, usize> {
+        let live = self.owned.live.borrow();
+        live.iter().map(|(address, it)| (Rc::as_ptr(it.0.channel()).addr(), *address)).collect()
+    }
+}
+
 fn metatable(converter: &Converter) -> Result<Anchor> {
     let vm = converter.vm();
     let (metatable, shared) =

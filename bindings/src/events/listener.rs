@@ -146,7 +146,7 @@ impl Events {
         channel: &Rc<Channel>,
         owner: Option<Handle>,
         callback: &Callback,
-    ) -> Result<()> {
+    ) -> Result<Rc<ScriptListener>> {
         let closing = || Error::new(ErrorKind::WrongWorld, "the scripts are being dropped");
         let scopes = converter.scopes();
         let converter = converter.live().ok_or_else(closing)?;
@@ -184,7 +184,7 @@ impl Events {
                 channel.remove(id);
             }
         });
-        Ok(())
+        Ok(listener)
     }
 
     /// Files a listener under the function that a reload has given it.

@@ -120,7 +120,7 @@ fn add(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()
     if choice::absorb(&same, &callback) {
         return Ok(());
     }
-    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &callback)
+    receiver.events.listen(call.converter(), world, &receiver.channel, owner, &callback).map(drop)
 }
 
 fn remove(call: &Call<'_>, world: &mut World, receiver: &Receiver<'_>) -> Result<()> {

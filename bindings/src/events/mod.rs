@@ -8,6 +8,8 @@ mod argument;
 mod choice;
 mod listener;
 mod methods;
+#[cfg(feature = "save")]
+mod saving;
 mod wait;
 
 use std::cell::RefCell;

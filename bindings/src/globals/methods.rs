@@ -11,8 +11,9 @@ use overlua_reflect::{ClassInfo, Error, ErrorKind, Handle, Result, World};
 
 use super::Globals;
 use crate::binding::{attach, is_within};
-use crate::calls::{Call, define};
+use crate::calls::{Call, builtin, define};
 use crate::scope::Transaction;
+use crate::vm::OrError;
 
 pub(super) type Method = fn(&Globals, &Call<'_>, &mut World, Handle) -> Result<()>;
 
@@ -93,7 +94,12 @@ fn add_layer(globals: &Globals, call: &Call<'_>, world: &mut World, object: Hand
         let attached = layer.clone();
         transaction.on_failure(move |world| attached.restore(world));
         let value = call.vm().table()?;
-        define(call.converter(), &value, "Restore", move |_, world| layer.restore(world))?;
+        #[cfg(feature = "save")]
+        let noted = Some(layer.clone());
+        let restore = builtin(call.converter(), move |_, world| layer.restore(world))?;
+        #[cfg(feature = "save")]
+        globals.binder.note_restore(&restore, noted)?;
+        value.raw_set("Restore", restore).or_error()?;
         call.give_value(value)
     })
 }

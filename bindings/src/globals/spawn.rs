@@ -12,7 +12,8 @@ use crate::binding::{bind_at_spawn, class_argument};
 use crate::calls::{Call, named_fields};
 use crate::scope::{Detail, Holding, Transaction};
 
-const OPTIONS: &[&str] = &["module", "args", "properties", "parent", "lifetime", "tag"];
+const OPTIONS: &[&str] =
+    &["module", "args", "properties", "parent", "lifetime", "tag", "transient"];
 
 pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Result<()> {
     let converter = call.converter();
@@ -38,6 +39,11 @@ pub(super) fn spawn(globals: &Globals, call: &Call<'_>, world: &mut World) -> Re
             }
             "tag" => {
                 options = options.tag(converter.read::<String>(world, value).map_err(subject)?)
+            }
+            "transient" => {
+                if converter.read::<bool>(world, value).map_err(subject)? {
+                    options = options.transient();
+                }
             }
             _ => {
                 let hint = did_you_mean(&name, OPTIONS.iter().copied());

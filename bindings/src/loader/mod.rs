@@ -1,6 +1,8 @@
 //! Running files as modules: `require`, `Class`, patches from text, and reloads.
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "save")]
+mod files;
 mod globals;
 mod library;
 mod namespaces;
@@ -17,6 +19,8 @@ use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashSet;
 
+#[cfg(feature = "save")]
+pub(crate) use files::{Files, Indexed, MemberKey};
 pub(crate) use globals::define_globals;
 pub(crate) use library::{LIBRARY_NAME, Library};
 pub(crate) use namespaces::Namespaces;
@@ -43,6 +47,8 @@ pub(crate) struct Loader {
     reloading: RefCell<Option<Rc<[reload::Replacement]>>>,
     texts: TextPatches,
     files_run: Cell<u64>,
+    #[cfg(feature = "save")]
+    files: Files,
 }
 
 struct RunningFile {
@@ -70,6 +76,8 @@ impl Loader {
             reloading: RefCell::default(),
             texts: TextPatches::default(),
             files_run: Cell::new(0),
+            #[cfg(feature = "save")]
+            files: Files::default(),
         })
     }
 
@@ -79,6 +87,17 @@ impl Loader {
 
     pub(crate) fn library(&self) -> &Library {
         &self.library
+    }
+
+    #[cfg(feature = "save")]
+    pub(crate) fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// The patches that were given as text, and are installed.
+    #[cfg(feature = "save")]
+    pub(crate) fn text_patches(&self) -> Vec<Rc<Module>> {
+        self.texts.live()
     }
 
     /// Every module that a file has made and that is in force, oldest first.
@@ -281,6 +300,23 @@ impl Loader {
         text: &[u8],
         old_table: Option<Table>,
     ) -> Result<()> {
+        let run = |world: &mut World| self.run_text(world, module, text, old_table);
+        cfg_select! {
+            feature = "save" => {
+                let is_outermost = self.running.borrow().is_empty();
+                self.files.record(&self.binder, world, module, is_outermost, run)
+            }
+            _ => run(world),
+        }
+    }
+
+    fn run_text(
+        &self,
+        world: &mut World,
+        module: &Rc<Module>,
+        text: &[u8],
+        old_table: Option<Table>,
+    ) -> Result<()> {
         let scopes = self.binder.scopes();
         let file = self.compile_file(module, text)?;
         let scope = module.script().scope().ok_or_else(unloaded)?;
@@ -299,7 +335,18 @@ impl Loader {
                     (None | Some(Value::Nil), Some(entries)) => entries.own_entry()?,
                     (value, _) => value,
                 };
-                module.finish_run(value.unwrap_or(Value::Nil), text)
+                module.finish_run(value.unwrap_or(Value::Nil), text)?;
+                // A reload names them once it has merged the new tables into the old.
+                #[cfg(feature = "save")]
+                if self
+                    .reloading
+                    .borrow()
+                    .as_ref()
+                    .is_none_or(|batch| batch.iter().all(|it| it.module().id() != module.id()))
+                {
+                    self.files.name_members(&self.binder, module)?;
+                }
+                Ok(())
             },
         )?;
         self.files_run.set(self.files_run.get() + 1);

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::__private::{ErrorExt, WorldSaving};
 use overlua_reflect::{Error, ErrorKind, Reflect, Result, World};
+use semver::Version;
 
+use super::manifest::parse_version;
 use super::{Mod, Mods};
 use crate::calls::{Call, define, read_only};
 use crate::convert::{Converter, ValueStack};
@@ -14,12 +16,13 @@ use crate::scope::{Author, Scope, Subscription, unloaded};
 use crate::source::{self, MAX_FILE_SIZE};
 use crate::vm::{OrError, Part};
 
-/// The functions given to `OnStart` and `OnUnload`. They are subscriptions, so they end as a file's
+/// The functions given to `OnStart`, `OnUnload` and `Migrate`. They are subscriptions, so they end as a file's
 /// listeners do when that file fails or is reloaded.
 #[derive(Default)]
 pub(super) struct Hooks {
     start: HookList,
     unload: HookList,
+    pub(super) migrate: RefCell<Vec<(Version, Rc<Subscription>)>>,
 }
 
 type HookList = RefCell<Vec<Rc<Subscription>>>;
@@ -70,6 +73,10 @@ impl Mods {
             let own = weak.upgrade().ok_or_else(unloaded)?;
             add_hook(&own.hooks.start, "OnStart", call, world)
         })?;
+        let weak = Rc::downgrade(&own);
+        define(converter, &table, "Migrate", move |call, world| {
+            add_migration(&*weak.upgrade().ok_or_else(unloaded)?, call, world)
+        })?;
         Ok(table)
     }
 
@@ -87,6 +94,10 @@ impl Mods {
 
     /// Runs a mod's `OnStart` functions, unless it has been in this world before.
     pub(super) fn start(&self, world: &mut World, mod_: &Mod) -> Result<()> {
+        // Only the save can tell whether the mod is new to the game.
+        if world.reserved_limit().is_some() {
+            return Ok(());
+        }
         let is_new = !self.started.borrow().contains(mod_.name());
         for hook in mod_.hooks.start.take() {
             if is_new {
@@ -109,7 +120,12 @@ impl Mods {
         hooks.iter().rev().filter_map(run).collect()
     }
 
-    fn call_hook(&self, world: &mut World, mod_: &Mod, hook: &Subscription) -> Result<()> {
+    pub(super) fn call_hook(
+        &self,
+        world: &mut World,
+        mod_: &Mod,
+        hook: &Subscription,
+    ) -> Result<()> {
         if !hook.is_live() || hook.is_suspended() {
             return Ok(());
         }
@@ -129,17 +145,52 @@ impl Mods {
     }
 }
 
-fn author(mod_: &Mod) -> Author<'_> {
+pub(super) fn author(mod_: &Mod) -> Author<'_> {
     Author { module: None, owner: Some(mod_.name()) }
 }
 
-fn add_hook(hooks: &HookList, name: &str, call: &Call<'_>, world: &World) -> Result<()> {
-    let Value::Function(function) = call.value(0)? else {
-        let message =
-            format!("Mod.{name}: expected a function, got {}", call.value(0)?.type_name());
+/// Keeps the function that `Mod[name]` has been given as an argument.
+fn new_hook(
+    name: &str,
+    position: usize,
+    call: &Call<'_>,
+    world: &World,
+) -> Result<Rc<Subscription>> {
+    let given = call.value(position)?;
+    let Value::Function(function) = given else {
+        let message = format!("Mod.{name}: expected a function, got {}", given.type_name());
         return Err(Error::new(ErrorKind::Conversion, message));
     };
     let hook = call.scopes().subscriptions().add(call.scopes(), world, None, &function)?;
+    #[cfg(feature = "save")]
+    hook.mark_as_mod_hook();
+    Ok(hook)
+}
+
+fn add_migration(own: &Mod, call: &Call<'_>, world: &World) -> Result<()> {
+    let text: String = call.argument(0, "Mod.Migrate: the version", world)?;
+    let shown = &text[..text.floor_char_boundary(100)];
+    let refuse =
+        |problem| Error::new(ErrorKind::Invalid, format!("Mod.Migrate: {shown:?} {problem}"));
+    let version =
+        parse_version(shown).map_err(|_| refuse("is no version such as \"1.2.0\"".into()))?;
+    if version > own.manifest.version {
+        return Err(refuse(format!(
+            "is later than the mod's own version, {}",
+            own.manifest.version
+        )));
+    }
+    let hook = new_hook("Migrate", 1, call, world)?;
+    let mut hooks = own.hooks.migrate.borrow_mut();
+    if hooks.len() == hooks.capacity() {
+        hooks.retain(|(_, hook)| hook.is_live());
+    }
+    hooks.push((version, hook));
+    Ok(())
+}
+
+fn add_hook(hooks: &HookList, name: &str, call: &Call<'_>, world: &World) -> Result<()> {
+    let hook = new_hook(name, 0, call, world)?;
     let mut hooks = hooks.borrow_mut();
     if hooks.len() == hooks.capacity() {
         hooks.retain(|hook| hook.is_live());

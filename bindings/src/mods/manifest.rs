@@ -285,12 +285,16 @@ fn author(node: Node<'_>) -> Result<String> {
 }
 
 /// A semantic version, whose minor and patch numbers are zero if they are left out.
+pub(super) fn parse_version(text: &str) -> Result<Version, semver::Error> {
+    let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let zeros = ".0".repeat(2usize.saturating_sub(numbers.matches('.').count()));
+    format!("{numbers}{zeros}{rest}").parse()
+}
+
 fn version(node: Node<'_>) -> Result<Version> {
     const EXPECTED: &str = "a version such as \"1.2.0\"";
     let text: String = node.get("`version`", EXPECTED)?;
-    let (numbers, rest) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
-    let zeros = ".0".repeat(2usize.saturating_sub(numbers.matches('.').count()));
-    format!("{numbers}{zeros}{rest}").parse().map_err(|cause| {
+    parse_version(&text).map_err(|cause| {
         node.error(format_args!("`version` must be {EXPECTED}, got {text:?}: {cause}"))
     })
 }

@@ -16,6 +16,8 @@ mod placement;
 pub(crate) mod relations;
 mod reload;
 mod report;
+#[cfg(feature = "save")]
+mod saving;
 mod set;
 mod settings;
 

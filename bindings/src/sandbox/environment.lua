@@ -158,6 +158,7 @@ end
 ---The metatables that this scope has set.
 ---@type table<table, boolean>
 local own = access.new_weak_keys()
+reader.metatables = own
 
 ---@param ... any
 ---@return any

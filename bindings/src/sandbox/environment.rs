@@ -48,6 +48,12 @@ impl Environments {
         }
     }
 
+    /// The result of `stand_ins.lua`.
+    #[cfg(feature = "save")]
+    pub(crate) fn stand_in_tools(&self) -> &Table {
+        &self.standard.stand_ins
+    }
+
     pub(crate) fn meter(&self) -> &Meter {
         &self.meter
     }

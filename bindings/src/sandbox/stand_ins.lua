@@ -8,6 +8,7 @@
 ---@field replacements table<any, any> its version of standard values, and `false` for none
 ---@field bind fun(self: table, body: function): function
 ---@field strings table what it knows as the metatable of strings
+---@field metatables? table<table, boolean> those that it has set, and so may read as they are
 
 local tools = ...
 ---@type (fun(value: any): boolean), fun(): overlua.Reader?

@@ -19,7 +19,7 @@ pub(super) const CHUNK: &str = "=[overlua stand-ins]";
 /// The results of the Lua files, for each scope's own Lua.
 pub(crate) struct Standard {
     functions: Table,
-    stand_ins: Table,
+    pub(super) stand_ins: Table,
     debug: Table,
     new_string_metatable: Function,
 }

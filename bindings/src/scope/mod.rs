@@ -58,6 +58,9 @@ pub(crate) struct Scopes {
     stand_ins: StandIns,
     blame: Blame,
     timing: Timing,
+    /// The scope for which a load is starting a listener or a timer.
+    #[cfg(feature = "save")]
+    acting: RefCell<Option<Rc<Scope>>>,
 }
 
 impl Part for Scopes {
@@ -89,6 +92,8 @@ impl Scopes {
             stand_ins: StandIns::default(),
             blame: Blame::default(),
             timing,
+            #[cfg(feature = "save")]
+            acting: RefCell::default(),
         }
     }
 
@@ -188,12 +193,32 @@ impl Scopes {
     /// The scope of the script that is calling into Rust. A mod that has been unloaded gets an
     /// empty one, never the host's.
     pub(crate) fn calling(&self) -> Rc<Scope> {
+        #[cfg(feature = "save")]
+        if let Some(scope) = &*self.acting.borrow() {
+            return scope.clone();
+        }
         let has_mods = self.accounts.has_mods();
         let Some(account) = has_mods.then(|| self.accounts.calling(self.vm.raw_stack())).flatten()
         else {
             return self.host.clone();
         };
         account.scope().unwrap_or_else(|| Scope::departed(account.name().cloned(), &self.host))
+    }
+
+    /// Has `scope` count as [`calling`](Self::calling) during `body`, which runs no script.
+    #[cfg(feature = "save")]
+    pub(crate) fn acting_as<R>(&self, scope: &Rc<Scope>, body: impl FnOnce() -> R) -> R {
+        struct End<'a>(&'a Scopes);
+
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                self.0.acting.take();
+            }
+        }
+
+        self.acting.replace(Some(scope.clone()));
+        let _end = End(self);
+        body()
     }
 
     /// Lets go of the world, and ends all that waits. No script runs.

@@ -175,6 +175,12 @@ impl Scope {
         layers.push(layer.clone());
     }
 
+    /// The layers that [`note_layer`](Self::note_layer) has kept. Some may be gone.
+    #[cfg(feature = "save")]
+    pub(crate) fn borrowed_layers(&self) -> Vec<Layer> {
+        self.borrowed_layers.borrow().clone()
+    }
+
     /// The latest of the layers that [`note_layer`](Self::note_layer) has kept.
     pub(crate) fn pop_borrowed_layer(&self) -> Option<Layer> {
         self.borrowed_layers.borrow_mut().pop()

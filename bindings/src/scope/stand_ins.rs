@@ -34,6 +34,11 @@ impl StandIns {
         _ = self.hidden_metatable.set(metatable);
     }
 
+    #[cfg(feature = "save")]
+    pub(crate) fn hidden_metatable(&self) -> Option<&Table> {
+        self.hidden_metatable.get()
+    }
+
     /// The metatable that a script has given a table.
     pub(crate) fn visible_metatable(&self, vm: &Vm, table: &Table) -> Result<Option<Table>> {
         Ok(vm.metatable(table)?.filter(|found| self.hidden_metatable.get() != Some(found)))

@@ -52,6 +52,10 @@ pub(crate) struct Subscription {
     maker: Weak<Scope>,
     answerer: RefCell<Answerer>,
     callback: RefCell<Option<Anchor>>,
+    /// The `data` of a timer.
+    data: RefCell<Option<Anchor>>,
+    #[cfg(feature = "save")]
+    is_mod_hook: Cell<bool>,
     event: Cell<Option<usize>>,
     on_end: Cell<Option<OnEnd>>,
     on_replace: OnceCell<Box<dyn Fn()>>,
@@ -157,6 +161,16 @@ impl Subscription {
         Ref::filter_map(self.callback.borrow(), Option::as_ref).ok()
     }
 
+    /// The value that its function gets besides, until it has ended.
+    #[inline]
+    pub(crate) fn data(&self) -> Option<Ref<'_, Anchor>> {
+        Ref::filter_map(self.data.borrow(), Option::as_ref).ok()
+    }
+
+    pub(crate) fn set_data(&self, data: Option<Anchor>) {
+        self.data.replace(data);
+    }
+
     /// Gives it another callback and returns the old one, unless it has ended.
     pub(crate) fn replace_callback(&self, callback: Anchor) -> Option<Anchor> {
         let old = std::mem::replace(self.callback.borrow_mut().as_mut()?, callback);
@@ -185,6 +199,23 @@ impl Subscription {
     /// script.
     pub(crate) fn on_end(&self, action: impl FnOnce(Anchor) + 'static) {
         self.on_end.set(Some(Box::new(action)));
+    }
+}
+
+#[cfg(feature = "save")]
+impl Subscription {
+    /// Whether it was given to `Mod.OnStart` or one of its kin, and so is no part of a game's state.
+    pub(crate) fn is_mod_hook(&self) -> bool {
+        self.is_mod_hook.get()
+    }
+
+    pub(crate) fn mark_as_mod_hook(&self) {
+        self.is_mod_hook.set(true);
+    }
+
+    /// The scope of the code that made it.
+    pub(crate) fn maker(&self) -> Option<Rc<Scope>> {
+        self.maker.upgrade()
     }
 }
 
@@ -305,6 +336,9 @@ impl Subscriptions {
             origin: self.origin.get(),
             maker: Rc::downgrade(&maker),
             callback: RefCell::new(Some(scopes.vm.anchor(function)?)),
+            data: RefCell::new(None),
+            #[cfg(feature = "save")]
+            is_mod_hook: Cell::new(false),
             event: Cell::new(None),
             on_end: Cell::new(None),
             on_replace: OnceCell::new(),
@@ -358,6 +392,7 @@ impl Subscriptions {
             self.owned.borrow_mut().remove(&(owner.id(), subscription.id));
             self.unsettled.borrow_mut().remove(&(owner.id(), subscription.id));
         }
+        let _data = subscription.data.take();
         if let Some(callback) = subscription.callback.take()
             && let Some(action) = subscription.on_end.take()
         {

@@ -19,9 +19,9 @@ use crate::scope::{ErrorHandler, Transaction};
 use crate::source::{Folder, Source};
 use crate::vm::backend::new_lua;
 
-type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
+type NamingRule = Rc<dyn Fn(&ClassInfo) -> Option<String>>;
 
-/// Sets up the [`Scripts`] of a world.
+/// Sets up the [`Scripts`] of a world. A clone sets up another, such as one to load a save into.
 ///
 /// ```
 /// use overlua::prelude::*;
@@ -35,7 +35,7 @@ type NamingRule = Box<dyn Fn(&ClassInfo) -> Option<String>>;
 ///     .attach(&mut world)?;
 /// # Ok::<(), overlua::Error>(())
 /// ```
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct ScriptsBuilder {
     pub(crate) roots: Vec<Rc<dyn Source>>,
@@ -79,7 +79,7 @@ impl ScriptsBuilder {
     /// Names the module of each class that has no `#[class(module = "…")]`. A class stays unbound
     /// if the rule gives `None`, or names a module that no root has.
     pub fn naming_rule(mut self, rule: impl Fn(&ClassInfo) -> Option<String> + 'static) -> Self {
-        self.naming_rule = Some(Box::new(rule));
+        self.naming_rule = Some(Rc::new(rule));
         self
     }
 

@@ -7,6 +7,8 @@ mod hooks;
 mod mods;
 mod parts;
 mod patch;
+#[cfg(feature = "save")]
+mod save;
 mod tick;
 mod userdata;
 

@@ -28,6 +28,9 @@ pub(super) struct Parts {
     pub(super) time: Rc<Time>,
     pub(super) mods: Rc<Mods>,
     views: Rc<Views>,
+    /// What the loaded save has had of mods that are absent.
+    #[cfg(feature = "save")]
+    pub(super) kept: std::cell::RefCell<Option<Rc<crate::save::Kept>>>,
     /// The converter holds it only weakly.
     _exported: Rc<Exported>,
     #[cfg(feature = "watch")]
@@ -98,6 +101,8 @@ impl Parts {
             events,
             time,
             views,
+            #[cfg(feature = "save")]
+            kept: Default::default(),
             _exported: exported,
         });
         let busy = |_| Error::new(ErrorKind::Invalid, "this Lua state's app data is borrowed");
@@ -118,6 +123,8 @@ impl Parts {
         self.views.clear();
         self.loader.clear();
         self.mods.clear();
+        #[cfg(feature = "save")]
+        self.kept.take();
         #[cfg(feature = "watch")]
         self.watch.stop();
     }

@@ -24,6 +24,8 @@ use crate::convert::{Converter, StackValues, ValueStack};
 use crate::scope::{Allowance, Subscription, Turn};
 use crate::vm::{OrError, Part, Restore, Vm};
 use schedule::{Clock, Nanos, Schedule};
+#[cfg(feature = "save")]
+pub(crate) use timers::{Reading, TimerState};
 
 /// The clocks of one world's scripts, and the timers and tasks that wait on them.
 ///

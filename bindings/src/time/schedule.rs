@@ -8,6 +8,9 @@ use super::postponed::Postponed;
 /// A reading of a clock, or a span on it. Whole nanoseconds add up without drift.
 pub(super) type Nanos = u128;
 
+/// Where a clock stops, which leaves room to add any span to a reading.
+const LATEST: Nanos = 1 << 126;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Clock {
     /// Follows the time scale.
@@ -70,6 +73,22 @@ impl<T> Schedule<T> {
         self.lines[clock as usize].now
     }
 
+    #[cfg(feature = "save")]
+    pub(super) fn reading(&self, clock: Clock) -> super::Reading {
+        let line = &self.lines[clock as usize];
+        super::Reading { now: line.now, rounding: line.rounding }
+    }
+
+    /// Sets a clock between ticks. Its alarms stay as they are.
+    #[cfg(feature = "save")]
+    pub(super) fn set_reading(&mut self, clock: Clock, reading: super::Reading) {
+        let line = &mut self.lines[clock as usize];
+        line.now = reading.now.min(LATEST);
+        line.start = line.now;
+        line.horizon = line.now;
+        line.rounding = reading.rounding;
+    }
+
     /// The alarm that is due `span` from now.
     pub(super) fn after(&self, clock: Clock, span: Nanos, id: u64) -> Alarm {
         Alarm { clock, due: self.now(clock) + span, id }
@@ -116,8 +135,7 @@ impl<T> Schedule<T> {
             } else {
                 (dt.as_nanos() as f64 * rate).round() as Nanos
             };
-            // The bound leaves room to add any span to a reading.
-            let now = line.now.saturating_add(step.min(Duration::MAX.as_nanos())).min(1 << 126);
+            let now = line.now.saturating_add(step.min(Duration::MAX.as_nanos())).min(LATEST);
             line.start = line.now;
             line.now = now;
             if rate == 0.0 {

@@ -1,5 +1,8 @@
 //! `Task.Start`: coroutines that wait, and end with their owner.
 
+#[cfg(feature = "save")]
+mod saving;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::{Rc, Weak};
@@ -41,6 +44,9 @@ pub(super) struct Driver {
 pub(super) struct Task {
     pub(super) subscription: Rc<Subscription>,
     thread: usize,
+    /// Where its body starts.
+    #[cfg(feature = "save")]
+    line: Option<usize>,
     pub(super) wait: RefCell<Option<Wait>>,
     /// How the wait has ended, from then until the coroutine asks.
     woken: Cell<Option<Result<()>>>,
@@ -131,7 +137,14 @@ fn start(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
     let subscription = subscription.map_err(|error| error.context("Task.Start"))?;
     subscription.replace_callback(anchor);
     let thread = thread.state().addr();
-    let task = Rc::new(Task { subscription, thread, wait: None.into(), woken: None.into() });
+    let task = Rc::new(Task {
+        subscription,
+        thread,
+        #[cfg(feature = "save")]
+        line: body.info().line_defined,
+        wait: None.into(),
+        woken: None.into(),
+    });
     time.tasks.by_thread.borrow_mut().insert(thread, task.clone());
     let weak_time = Rc::downgrade(time);
     let weak_task = Rc::downgrade(&task);

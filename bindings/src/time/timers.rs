@@ -1,5 +1,8 @@
 //! `Timer.Start`, and the timers that it returns.
 
+#[cfg(feature = "save")]
+mod saving;
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -8,6 +11,8 @@ use overlua_reflect::__private::{Data, ErrorExt, Values, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Handle, IntoValue, Result, World};
 use rustc_hash::FxHashMap;
 
+#[cfg(feature = "save")]
+pub(crate) use self::saving::{Reading, TimerState};
 use super::schedule::{Alarm, Clock, Nanos};
 use super::{Sleeper, Time, read_clock, read_function, read_seconds, receiver};
 use crate::calls::{Call, named_fields};
@@ -15,7 +20,7 @@ use crate::convert::{Converter, StackValues, ValueStack};
 use crate::scope::Subscription;
 use crate::vm::OrError;
 
-const OPTIONS: &[&str] = &["duration", "iterations", "callback", "owner", "clock"];
+const OPTIONS: &[&str] = &["duration", "iterations", "callback", "owner", "clock", "data"];
 
 /// How often one timer can catch up in one tick. The rest of its backlog waits for the next.
 const MOST_RUNS_PER_TICK: u32 = 1000;
@@ -88,6 +93,7 @@ struct Options {
     callback: Function,
     owner: Option<Handle>,
     clock: Clock,
+    data: Value,
 }
 
 impl Options {
@@ -106,6 +112,7 @@ impl Options {
             callback: given.read("callback", read_function)?,
             owner: given.read("owner", |values, position, world| values.read(position, world))?,
             clock: given.read("clock", read_clock)?,
+            data: given.read("data", |values, position, _| values.value(position))?,
         })
     }
 }
@@ -138,37 +145,52 @@ fn read_iterations(values: &StackValues<'_>, position: usize, world: &World) -> 
 }
 
 fn start(time: &Rc<Time>, call: &Call<'_>, world: &mut World) -> Result<()> {
-    let Options { period, iterations, callback, owner, clock } = Options::read(call, world)?;
+    let Options { period, iterations, callback, owner, clock, data } = Options::read(call, world)?;
+    let data = (!data.is_nil()).then(|| time.vm().anchor(data)).transpose()?;
     let scopes = call.scopes();
     let callback = scopes.subscriptions().callback(world, owner, callback)?;
     let subscription = scopes.subscriptions().add_callback(scopes, world, owner, &callback);
     let subscription = subscription.map_err(|error| error.context("Timer.Start"))?;
     let id = subscription.id();
     let alarm = time.schedule.borrow().after(clock, period, id);
-    let timer = Rc::new(Timer {
-        subscription: subscription.clone(),
-        period,
-        iterations,
-        runs: Cell::new(0),
-        streak: Cell::new(0),
-        alarm: Cell::new(alarm),
-        paused_at: Cell::new(None),
-    });
-    time.schedule.borrow_mut().add(alarm, Sleeper::Timer(timer.clone()));
-    time.timers.0.borrow_mut().insert(id, timer);
-    let weak = Rc::downgrade(time);
-    subscription.on_end(move |_| {
-        let Some(time) = weak.upgrade() else { return };
-        if let Some(timer) = time.timers.0.borrow_mut().remove(&id) {
-            time.schedule.borrow_mut().remove(timer.alarm.get());
-        }
-    });
+    subscription.set_data(data);
+    Timer::install(time, subscription.clone(), period, iterations, alarm);
     let value = time.vm().lua().create_any_userdata(TimerValue(id)).or_error();
     let given = value.and_then(|value| call.give_value(value));
     given.inspect_err(|_| time.end(&subscription))
 }
 
 impl Timer {
+    /// Makes a subscription a timer whose next run is `alarm`.
+    fn install(
+        time: &Rc<Time>,
+        subscription: Rc<Subscription>,
+        period: Nanos,
+        iterations: u64,
+        alarm: Alarm,
+    ) -> Rc<Self> {
+        let id = subscription.id();
+        let weak = Rc::downgrade(time);
+        subscription.on_end(move |_| {
+            let Some(time) = weak.upgrade() else { return };
+            if let Some(timer) = time.timers.0.borrow_mut().remove(&id) {
+                time.schedule.borrow_mut().remove(timer.alarm.get());
+            }
+        });
+        let timer = Rc::new(Self {
+            subscription,
+            period,
+            iterations,
+            runs: Cell::new(0),
+            streak: Cell::new(0),
+            alarm: Cell::new(alarm),
+            paused_at: Cell::new(None),
+        });
+        time.schedule.borrow_mut().add(alarm, Sleeper::Timer(timer.clone()));
+        time.timers.0.borrow_mut().insert(id, timer.clone());
+        timer
+    }
+
     /// Runs the callback for `alarm`, which has left the schedule.
     pub(super) fn fire(self: Rc<Self>, time: &Time, world: &mut World, alarm: Alarm) -> Result<()> {
         let run = self.runs.get() + 1;
@@ -180,11 +202,13 @@ impl Timer {
         let subscription = &self.subscription;
         let push = |stack: ValueStack<'_>, world: &World| {
             stack.push_anchor(&subscription.callback().expect("it was scheduled"))?;
+            stack.push(world, subscription.owner().to_data())?;
+            stack.push(world, run.to_data())?;
+            subscription.data().map_or(Ok(()), |data| stack.push_anchor(&data))?;
             if is_last {
                 time.end(subscription);
             }
-            stack.push(world, subscription.owner().to_data())?;
-            stack.push(world, run.to_data())
+            Ok(())
         };
         let stops = time.allowance().stops();
         let outcome = time.run(world, subscription, push, |_, _| Ok(()));

@@ -34,6 +34,8 @@ mod plain;
 mod reload;
 mod reload_tables;
 mod rollback;
+#[cfg(feature = "save")]
+mod save;
 #[cfg(feature = "cli")]
 mod schema;
 mod soundness;

@@ -66,6 +66,11 @@ impl<'a> Run<'a> {
         Self { layers, out: ErrorCollector::default(), is_spawn: false }
     }
 
+    /// One in which sources enter objects that are new, and go without them if allowed to.
+    pub(super) fn for_new_objects(layers: &'a Layers) -> Self {
+        Self { is_spawn: true, ..Self::new(layers) }
+    }
+
     #[inline]
     pub(crate) fn finish(self) -> Result<()> {
         self.out.finish()
@@ -76,7 +81,7 @@ impl<'a> Run<'a> {
         self.out.attempt(|| hook().map_err(|error| error.in_layer(source.name())))
     }
 
-    fn set_idle(&self, object: Handle, source: &dyn LayerSource, idle: bool) -> bool {
+    pub(super) fn set_idle(&self, object: Handle, source: &dyn LayerSource, idle: bool) -> bool {
         self.layers
             .ledger(Target::Object(object), |ledger| ledger.set_idle(SourceId::of(source), idle))
     }
@@ -91,7 +96,7 @@ impl<'a> Run<'a> {
     }
 
     /// Returns false if the hook fails.
-    fn enter(
+    pub(super) fn enter(
         &mut self,
         world: &mut World,
         object: Handle,
@@ -425,7 +430,7 @@ impl Hooks for Layers {
             Some((lowest, rest)) if stays(&**lowest) && !found.is_dying() => (Some(lowest), rest),
             _ => (None, sources),
         };
-        let mut run = Run { is_spawn: true, ..Run::new(self) };
+        let mut run = Run::for_new_objects(self);
         let args = options.payload();
         waiting.iter().for_each(|source| _ = run.set_idle(object, &**source, true));
         if first.is_none_or(|source| run.begin(world, object, source, args)) {

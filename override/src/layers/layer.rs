@@ -4,12 +4,12 @@ use std::fmt;
 use std::rc::Rc;
 
 use overlua_reflect::__private::{ErrorExt, WorldId, WorldInternals};
-use overlua_reflect::{Error, ErrorKind, Result, World};
+use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::change::{Edit, Run};
 use super::listing::{self, Override};
 use super::{Layers, Target};
-use crate::source::{Args, SourceId, chain};
+use crate::source::{Args, LayerSource, SourceId, chain};
 use crate::stack::{Attachment, LayerKind, position};
 
 /// One installed module or patch. Dropping it changes nothing.
@@ -85,6 +85,26 @@ impl Layers {
             self.readmit(world, Some(target), attached)?;
         }
         Ok(Layer { world: self.world, target, kind, source, serial, name })
+    }
+
+    /// The handle of an attachment that [`restore_own`](Self::restore_own) has put on an object.
+    pub fn layer_of(&self, object: Handle, attachment: &Attachment) -> Layer {
+        let target = Target::Object(object);
+        let kind = attachment.kind;
+        let source = SourceId::of(&*attachment.source);
+        let serial = self.ledger(target, |ledger| {
+            let serial = ledger.serial(kind, source).unwrap_or_else(|| self.next_number());
+            ledger.set_serial(attachment, Some(serial));
+            serial
+        });
+        let name = attachment.source.name().into();
+        Layer { world: self.world, target, kind, source, serial, name }
+    }
+
+    /// The object that a layer is on, and its source, while it is installed.
+    pub fn object_of(world: &World, layer: &Layer) -> Option<(Handle, Rc<dyn LayerSource>)> {
+        let Target::Object(object) = layer.target else { return None };
+        layer.find(world).map(|(_, list, index)| (object, list[index].source.clone()))
     }
 
     /// Changes an attachment's place or suspension, if it is there. No hook runs.

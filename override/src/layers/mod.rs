@@ -4,6 +4,7 @@ mod change;
 mod exclusion;
 mod layer;
 mod listing;
+mod loading;
 mod script_classes;
 
 use std::any::Any;
@@ -78,6 +79,11 @@ impl Group {
     /// What is attached to the objects themselves.
     pub fn own(&self) -> &[Attachment] {
         &self.own
+    }
+
+    /// The sources that would apply to the objects, but have not entered them.
+    pub fn excluded(&self) -> &[Rc<dyn LayerSource>] {
+        &self.excluded
     }
 
     /// Whether `source` defines the function in a slot, and only the native body lies below it.

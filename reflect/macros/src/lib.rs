@@ -27,6 +27,9 @@ use syn::parse_macro_input;
 /// | `#[property(weak)]` | The handles in it do not keep managed objects alive. |
 /// | `#[property(notify)]` | `on_<property>_changed(self, old)` runs after they change it. |
 /// | `#[property(serde)]` | It crosses as `Serde<T>` does, and the field keeps its type. |
+/// | `#[save]`, `#[save(serde)]` on a field | Saves have it, though it is no property. |
+/// | `transient` in `#[class]` or `#[property]` | Saves leave it out. |
+/// | `alias = "old"` in `#[class]`, `#[property]` or `#[save]` | Its name in earlier saves. |
 ///
 /// Scripts can spawn a class that implements `Default`.
 ///
@@ -58,7 +61,7 @@ use syn::parse_macro_input;
 /// assert!(world.set_property(goblin, "clan", "Redfang").is_err());
 /// # Ok::<(), overlua::Error>(())
 /// ```
-#[proc_macro_derive(Class, attributes(class, base, property))]
+#[proc_macro_derive(Class, attributes(class, base, property, save))]
 pub fn derive_class(input: TokenStream) -> TokenStream {
     let input = parse_macro_input!(input);
     match class::ClassModel::parse(&input) {

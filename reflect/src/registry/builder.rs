@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::class::{Class, Inherits, NoBase};
 use super::function::{Declared, DynamicBody, FunctionInfo};
 use super::property::PropertyInfo;
-use super::spec::ClassSpec;
+use super::spec::{Build, ClassSpec};
 use crate::dispatch::call_with;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::{Reflect, Tuple};
@@ -109,6 +109,10 @@ impl<T: Class> ClassBuilder<T> {
         self
     }
 
+    pub(crate) fn build_with(&mut self, build: Build) {
+        self.spec.build = Some(build);
+    }
+
     /// Declares that it has the functions of an interface, like `#[class(implements(…))]`.
     pub fn implements<I: super::Interface>(&mut self) -> &mut Self {
         self.spec.implements::<I>();
@@ -185,6 +189,35 @@ impl<T: Class> ClassBuilder<T> {
             Last::Class => self.spec.doc = doc,
             Last::Property(index) => self.spec.properties[index].set_doc(doc),
             Last::Function(index) => self.spec.functions[index].set_doc(doc),
+        }
+        self
+    }
+
+    /// Leaves the last property out of saves, or the class's objects if there is no member yet.
+    ///
+    /// # Panics
+    /// The last member is a function.
+    #[track_caller]
+    pub fn transient(&mut self) -> &mut Self {
+        match self.last {
+            Last::Class => self.spec.transient = true,
+            Last::Property(index) => _ = self.spec.properties[index].set_transient(),
+            Last::Function(_) => panic!("`transient` must follow `property`, or come first"),
+        }
+        self
+    }
+
+    /// Adds a name that the last property has had in earlier saves, or the class if there is no
+    /// member yet.
+    ///
+    /// # Panics
+    /// The last member is a function.
+    #[track_caller]
+    pub fn alias(&mut self, old: &'static str) -> &mut Self {
+        match self.last {
+            Last::Class => self.spec.aliases.push(old),
+            Last::Property(index) => _ = self.spec.properties[index].add_alias(old),
+            Last::Function(_) => panic!("`alias` must follow `property`, or come first"),
         }
         self
     }

@@ -11,7 +11,7 @@ use super::function::FunctionInfo;
 use super::interface::InterfaceInfo;
 use super::property::{ConstantInfo, Notifier, PropertyInfo};
 use super::scalar_field::ScalarField;
-use super::spec::{ClassSpec, MakeDefault, SpawnDefault};
+use super::spec::{Build, ClassSpec, MakeDefault, SpawnDefault};
 use crate::error::{Error, ErrorExt, ErrorKind, Result, did_you_mean};
 use crate::types::Type;
 use crate::world::{Layout, Lifetime};
@@ -65,6 +65,11 @@ pub struct ClassInfo {
     traced: Box<[usize]>,
     /// By property.
     scalar_fields: Box<[Option<ScalarField>]>,
+    /// The stored properties that are not transient, and the `#[save]` fields.
+    saved: Vec<PropertyInfo>,
+    transient: bool,
+    aliases: Vec<&'static str>,
+    pub(crate) build: Option<Build>,
     index: usize,
     pub(super) rust_name: &'static str,
     pub(crate) layout: Layout,
@@ -100,6 +105,10 @@ impl ClassInfo {
             lifetime: spec.lifetime.or(base.as_ref().map(|base| base.lifetime)).unwrap_or_default(),
             traced: Box::default(),
             scalar_fields: Box::default(),
+            saved: base.as_ref().map(|base| base.saved.clone()).unwrap_or_default(),
+            transient: spec.transient || base.as_ref().is_some_and(|base| base.transient),
+            aliases: spec.aliases.clone(),
+            build: spec.build,
             base,
             module: spec.module,
             index,
@@ -121,7 +130,14 @@ impl ClassInfo {
         for mut property in spec.properties {
             self.check_free(property.name())?;
             property.declare_in(self.name, depth);
+            if !property.is_computed() && !property.is_transient() {
+                self.add_saved(property.clone())?;
+            }
             self.properties.insert(property.name(), property);
+        }
+        for mut field in spec.saved_fields {
+            field.declare_in(self.name, depth);
+            self.add_saved(field)?;
         }
         let mut free_slots = spec.slots;
         for mut function in spec.functions {
@@ -146,6 +162,14 @@ impl ClassInfo {
                 function.replace_body(body, depth);
             }
         }
+        Ok(())
+    }
+
+    fn add_saved(&mut self, member: PropertyInfo) -> Result<()> {
+        if self.saved.iter().any(|other| other.name() == member.name()) {
+            return Err(self.refuse(member.name(), "is saved twice, here or in a base; rename one"));
+        }
+        self.saved.push(member);
         Ok(())
     }
 
@@ -368,6 +392,29 @@ impl ClassInfo {
     /// Whether it is a group of plain functions, and so has no objects.
     pub fn is_group(&self) -> bool {
         self.functions().next().is_some_and(|function| function.plain.is_some())
+    }
+
+    /// What a save has of its objects: the stored properties that are not transient, and the
+    /// `#[save]` fields.
+    #[inline]
+    pub fn saved(&self) -> &[PropertyInfo] {
+        &self.saved
+    }
+
+    /// Whether it or a base is `#[class(transient)]`.
+    #[inline]
+    pub fn is_transient(&self) -> bool {
+        self.transient
+    }
+
+    /// The names that it has had in earlier saves.
+    pub fn aliases(&self) -> &[&'static str] {
+        &self.aliases
+    }
+
+    /// Whether a load can make its objects.
+    pub fn can_be_built(&self) -> bool {
+        self.build.is_some()
     }
 
     pub fn slot_count(&self) -> usize {

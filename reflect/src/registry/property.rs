@@ -26,6 +26,9 @@ pub struct PropertyInfo {
     value_type: Type,
     readonly: bool,
     weak: bool,
+    transient: bool,
+    /// The names that it has had in earlier saves.
+    aliases: Vec<&'static str>,
     type_id: TypeId,
     /// The name of the function that hears of changes.
     notify: Option<&'static str>,
@@ -84,6 +87,8 @@ impl PropertyInfo {
             // Replacing an event would drop listeners that are not the writer's to remove.
             readonly: V::type_of().has_listeners(),
             weak: false,
+            transient: false,
+            aliases: Vec::new(),
             type_id: TypeId::of::<V>(),
             notify: None,
             notifier: None,
@@ -248,6 +253,24 @@ impl PropertyInfo {
 
     pub fn set_weak(&mut self) -> &mut Self {
         self.weak = true;
+        self
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.transient
+    }
+
+    pub fn set_transient(&mut self) -> &mut Self {
+        self.transient = true;
+        self
+    }
+
+    pub fn aliases(&self) -> &[&'static str] {
+        &self.aliases
+    }
+
+    pub fn add_alias(&mut self, alias: &'static str) -> &mut Self {
+        self.aliases.push(alias);
         self
     }
 

@@ -10,13 +10,16 @@ use crate::dispatch::Table;
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
 use crate::plain::PlainFunction;
-use crate::types::{ClassRef, Reflect, Reflected};
+use crate::types::{ClassRef, Data, Reflect, Reflected};
 use crate::world::{Handle, Layout, Lifetime, Object, Prepare, Spawn, World};
 
 pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
 
 /// Makes a class's `Default` as an object of no world. The table must be of that class.
 pub(crate) type MakeDefault = unsafe fn(std::rc::Rc<Table>) -> Object;
+
+/// Makes the object of a saved handle. It gets the saved value of the first property.
+pub(crate) type Build = fn(&mut World, Handle, Lifetime, Data<'_>) -> Result<()>;
 
 /// What the derive, `#[functions]` and the builder say about one class.
 pub struct ClassSpec {
@@ -29,7 +32,10 @@ pub struct ClassSpec {
     pub(super) base: Option<(ClassRef, usize)>,
     pub(super) spawn_default: Option<SpawnDefault>,
     pub(super) make_default: Option<MakeDefault>,
+    pub(super) build: Option<Build>,
     pub(super) properties: Vec<PropertyInfo>,
+    /// The fields that only saves see.
+    pub(super) saved_fields: Vec<PropertyInfo>,
     pub(super) functions: Vec<FunctionInfo>,
     /// Native overrides, by slot.
     pub(super) replacements: Vec<(usize, Erased)>,
@@ -43,6 +49,10 @@ pub struct ClassSpec {
     pub host_only: bool,
     /// The lifetime of its objects, if it is not the base's.
     pub lifetime: Option<Lifetime>,
+    /// Whether saves leave its objects out.
+    pub transient: bool,
+    /// The names that it has had in earlier saves.
+    pub aliases: Vec<&'static str>,
 }
 
 impl ClassSpec {
@@ -71,7 +81,9 @@ impl ClassSpec {
             base: None,
             spawn_default: None,
             make_default: None,
+            build: None,
             properties: Vec::new(),
+            saved_fields: Vec::new(),
             functions: Vec::new(),
             replacements: Vec::new(),
             constants: Vec::new(),
@@ -80,6 +92,8 @@ impl ClassSpec {
             module: None,
             host_only: false,
             lifetime: None,
+            transient: false,
+            aliases: Vec::new(),
         }
     }
 
@@ -95,6 +109,7 @@ impl ClassSpec {
         self.spawn_default = Some(|world, options, prepare| {
             world.spawn_prepared(T::default(), options, prepare).map(Handle::erase)
         });
+        self.build = Some(|world, object, lifetime, _| world.fill(object, T::default(), lifetime));
     }
 
     /// # Safety
@@ -106,6 +121,16 @@ impl ClassSpec {
         offset: usize,
     ) -> &mut PropertyInfo {
         self.properties.push_mut(PropertyInfo::field::<V>(name, doc, offset))
+    }
+
+    /// # Safety
+    /// The class has an aligned field of type `V` at `offset`.
+    pub unsafe fn saved_field<V: Reflect>(
+        &mut self,
+        name: &'static str,
+        offset: usize,
+    ) -> &mut PropertyInfo {
+        self.saved_fields.push_mut(PropertyInfo::field::<V>(name, "", offset))
     }
 
     /// # Safety

@@ -39,6 +39,13 @@ pub struct DeclaredProperty {
     pub alias: Option<String>,
 }
 
+impl DeclaredProperty {
+    /// One of its names as a save has it, after that of its mod.
+    pub fn qualify(&self, name: &str) -> String {
+        self.owner.as_ref().map_or_else(|| name.to_owned(), |owner| format!("{owner}:{name}"))
+    }
+}
+
 /// What the layers of one dispatch table declare.
 #[derive(Clone, Default)]
 pub struct Declarations {
@@ -95,6 +102,10 @@ impl DeclaredValue {
             Stored::Bool(value) => value,
             Stored::Other(value) => &**value,
         }
+    }
+
+    pub(super) fn set(&mut self, value: Box<dyn Reflected>) {
+        self.stored = Stored::new(value);
     }
 
     pub(super) fn value_mut(&mut self) -> &mut dyn Reflected {

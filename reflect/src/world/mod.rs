@@ -14,6 +14,7 @@ mod members;
 mod notify;
 mod object;
 mod resources;
+mod saving;
 mod script_classes;
 mod spawn;
 mod store;
@@ -40,8 +41,10 @@ pub use lifetime::{
 pub use members::Reach;
 pub use notify::Change;
 pub use object::{Header, Layout, Object};
+pub use saving::WorldSaving;
 pub use script_classes::Catalog;
 pub use spawn::{Prepare, Spawn};
+pub use store::{FileIds, SavedId};
 pub use this::{Base, This};
 
 use crate::dispatch::{Batch, Depth, Table};

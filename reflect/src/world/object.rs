@@ -41,6 +41,10 @@ pub(crate) mod flag {
     pub const DESTRUCTOR: u32 = 1 << 12;
     /// It has values of properties that scripts have declared.
     pub const DECLARED: u32 = 1 << 20;
+    /// Its spawn has asked that saves leave it out.
+    pub const TRANSIENT: u32 = 1 << 16;
+    /// It was spawned while a file was running, which a load runs again.
+    pub const FROM_FILE: u32 = 1 << 17;
 }
 
 /// What the world knows about one object.
@@ -270,6 +274,20 @@ impl Object {
         let property = class.property_at(index);
         // SAFETY: the offset leads to the part that declares the property.
         unsafe { property.place(self.0.byte_add(class.offset(property.depth)).cast(), exclusive) }
+    }
+
+    /// The value with this index in its class's [`saved`](ClassInfo::saved) members.
+    ///
+    /// # Safety
+    /// This is no tombstone. The caller may read the value, and also write it if `exclusive`.
+    #[inline]
+    pub(crate) unsafe fn saved(&self, index: usize, exclusive: bool) -> NonNull<dyn Reflected> {
+        let class = self.class();
+        let member = &class.saved()[index];
+        // SAFETY: the offset leads to the part that declares the member.
+        let place =
+            unsafe { member.place(self.0.byte_add(class.offset(member.depth)).cast(), exclusive) };
+        place.expect("a computed property is not saved")
     }
 
     #[cold]

@@ -155,6 +155,12 @@ impl<'w> Catalog<'w> {
         self.with_script_subclasses((0..self.0.registry.classes().len()).collect())
     }
 
+    /// Every script class that there has been, loaded or not.
+    pub fn script_classes(self) -> std::ops::Range<usize> {
+        let first = self.0.registry.classes().len();
+        first..first + self.0.script_classes.all.len()
+    }
+
     /// A class and the loaded ones that derive from it, in the order of [`all`](Self::all).
     pub fn under(self, class: usize) -> Vec<usize> {
         if self.is_scripts(class) {

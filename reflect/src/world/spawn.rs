@@ -46,6 +46,7 @@ pub struct Spawn {
     from_script: bool,
     /// The id of the class that is asked for, if the value is a `Default`.
     class: Option<u32>,
+    transient: bool,
 }
 
 impl Spawn {
@@ -83,6 +84,12 @@ impl Spawn {
     /// Labels it in errors and reports, and for [`World::find_child`].
     pub fn tag(mut self, tag: impl Into<String>) -> Self {
         self.tag = Some(tag.into());
+        self
+    }
+
+    /// Leaves it out of saves, with its descendants.
+    pub fn transient(mut self) -> Self {
+        self.transient = true;
         self
     }
 }
@@ -237,6 +244,12 @@ impl World {
         }
         if object.has_declarations() {
             self.apply_declarations(object, options.class.is_some())?;
+        }
+        if self.store.is_in_file() {
+            object.set(flag::FROM_FILE, true);
+        }
+        if options.transient {
+            object.set(flag::TRANSIENT, true);
         }
         if object.lifetime() == Lifetime::Counted {
             self.lifetimes.holds.released.borrow_mut().push(handle);

@@ -1,8 +1,12 @@
 //! The slots that handles point into.
 
+mod reserved;
+
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+use self::reserved::Reserved;
+pub use self::reserved::{FileIds, FileSpawns, SavedId};
 use super::handle::{Handle, WorldId};
 use super::lifetime::Lifetime;
 use super::object::{Object, flag};
@@ -25,6 +29,8 @@ pub(super) struct Store {
     /// By lifetime.
     live_with: [usize; 3],
     last_id: u64,
+    reserved: Option<Box<Reserved>>,
+    file: Option<Box<FileSpawns>>,
     classes: Box<[ClassSlots]>,
     registry: Registry,
 }
@@ -63,6 +69,8 @@ impl Store {
             live: 0,
             live_with: [0; 3],
             last_id: 0,
+            reserved: None,
+            file: None,
             classes: registry.classes().map(|_| ClassSlots::default()).collect(),
             registry: registry.clone(),
         }
@@ -154,41 +162,54 @@ impl Store {
     ) -> Result<&Object> {
         let class = self.registry.class_of::<T>()?;
         let (class, lifetime) = (class.index(), lifetime.unwrap_or(class.lifetime()));
-        let slot = self.claim(class, lifetime)?;
+        let slot = self.take_slot(class)?;
+        let id = match self.file {
+            None => self.issue(class, slot),
+            Some(_) => self.issue_in_file(class, slot),
+        };
         // SAFETY: the table is that of `T`'s class.
-        let object = unsafe { Object::new(self.last_id, slot, self.class_table(class), value) };
+        let object = unsafe { Object::new(id, slot, self.class_table(class), value) };
+        Ok(self.place(object, class, lifetime))
+    }
+
+    /// A slot of the class that holds no object, and is not free for another.
+    #[inline]
+    fn take_slot(&mut self, class: usize) -> Result<u32> {
+        if let Some(slot) = self.classes[class].free.pop() {
+            return Ok(slot);
+        }
+        let full = |_| Error::new(ErrorKind::Limit, "the world has no room for more objects");
+        // The ownership tree takes the last number for "none".
+        let slot = u32::try_from(self.slots.len() + 1).map_err(full)? - 1;
+        let tombstone = self.tombstone(class).clone();
+        push_tight(&mut self.slots, tombstone);
+        Ok(slot)
+    }
+
+    /// Issues and lists the next id.
+    #[inline]
+    fn issue(&mut self, class: usize, slot: u32) -> u64 {
+        self.last_id += 1;
+        push_tight(&mut self.ids, self.last_id);
+        push_tight(&mut self.order, slot);
+        push_tight(&mut self.class_of, class as u32);
+        self.last_id
+    }
+
+    /// Puts a new object, whose id is listed, into its slot.
+    #[inline]
+    fn place(&mut self, object: Object, class: usize, lifetime: Lifetime) -> &Object {
         match lifetime {
             Lifetime::Owned => {}
             Lifetime::Counted => object.set(flag::COUNTED, true),
             Lifetime::Managed => object.set(flag::MANAGED, true),
         }
-        self.slots[slot as usize] = object;
-        Ok(&self.slots[slot as usize])
-    }
-
-    /// Issues the next id, and a slot for it.
-    #[inline]
-    fn claim(&mut self, class: usize, lifetime: Lifetime) -> Result<u32> {
-        let slot = match self.classes[class].free.pop() {
-            Some(slot) => slot,
-            None => {
-                let full =
-                    |_| Error::new(ErrorKind::Limit, "the world has no room for more objects");
-                // The ownership tree takes the last number for "none".
-                let slot = u32::try_from(self.slots.len() + 1).map_err(full)? - 1;
-                let tombstone = self.tombstone(class).clone();
-                push_tight(&mut self.slots, tombstone);
-                slot
-            }
-        };
-        self.last_id += 1;
         self.live += 1;
         self.live_with[lifetime as usize] += 1;
         self.classes[class].tallies[lifetime as usize].spawned += 1;
-        push_tight(&mut self.ids, self.last_id);
-        push_tight(&mut self.order, slot);
-        push_tight(&mut self.class_of, class as u32);
-        Ok(slot)
+        let slot = &mut self.slots[object.slot() as usize];
+        *slot = object;
+        slot
     }
 
     /// Takes a live object out. Its storage goes with the last pin.

@@ -67,7 +67,7 @@ fn follow(binder: &Binder, world: &mut World, object: Handle) {
 }
 
 /// Gives a table of objects with layers of their own its declarations, unless it has them.
-pub(in crate::binding) fn declare_table(
+pub(crate) fn declare_table(
     binder: &Binder,
     world: &mut World,
     table: &Rc<Table>,

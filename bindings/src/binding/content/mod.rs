@@ -21,7 +21,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashMap;
 
 pub(crate) use apply::declare;
-pub(super) use apply::declare_table;
+pub(crate) use apply::declare_table;
 pub(crate) use declaration::Declaration;
 #[cfg(feature = "cli")]
 pub(crate) use define::MOST_BASES;
@@ -60,6 +60,23 @@ impl Content {
     /// The module that defines a script class.
     pub(crate) fn module_of(&self, class: usize) -> Option<Rc<Module>> {
         self.modules.borrow().get(&class).cloned()
+    }
+
+    /// Whether a script class, or one that it extends, is left out of saves.
+    #[cfg(feature = "save")]
+    pub(crate) fn is_transient(&self, world: &World, class: usize) -> bool {
+        let mut declarations =
+            world.catalog().lineage(class).filter_map(|it| self.module_of(it)?.declaration());
+        declarations.any(|declaration| declaration.notes.is_transient)
+    }
+
+    #[cfg(feature = "save")]
+    pub(super) fn has_transient_class(
+        &self,
+        world: &World,
+        object: overlua_reflect::Handle,
+    ) -> bool {
+        world.catalog().of(object).is_ok_and(|class| self.is_transient(world, class))
     }
 
     /// Makes a module the definition of its class again, after a failed reload of its mod.

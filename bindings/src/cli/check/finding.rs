@@ -39,6 +39,8 @@ impl Code {
     pub(super) const ORDER: Self = Self("mod-order", Severity::Warning);
     pub(super) const STRAY: Self = Self("stray-file", Severity::Warning);
     pub(super) const SANDBOXED: Self = Self("sandboxed", Severity::Warning);
+    #[cfg(feature = "save")]
+    pub(super) const UNSAVED: Self = Self("unsaved-callback", Severity::Warning);
     pub(super) const NO_EFFECT: Self = Self("no-effect", Severity::Warning);
 }
 

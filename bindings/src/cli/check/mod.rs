@@ -13,6 +13,8 @@ mod project;
 mod properties;
 mod sandboxed;
 mod survey;
+#[cfg(feature = "save")]
+mod unsaved;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::Write;
@@ -87,6 +89,8 @@ pub(super) fn run(
         findings.extend(members::check(&project.files[file], uses, classes.world()));
     }
     findings.extend(sandboxed::check(&project));
+    #[cfg(feature = "save")]
+    findings.extend(unsaved::check(&project));
     findings.extend(assignments::check(&mut project, &links, classes.catalog()));
     findings.append(&mut project.findings);
     let is_wanted =

@@ -29,6 +29,9 @@ pub(super) struct Outline {
     pub(super) members: Vec<Member>,
     pub(super) mentions: Vec<Mention>,
     pub(super) survey: Survey,
+    /// The functions that are given to timers and events, and that no save can hold.
+    #[cfg(feature = "save")]
+    pub(super) unsaved: Vec<std::ops::Range<usize>>,
 }
 
 /// A field of the table that the file returns.
@@ -84,6 +87,8 @@ impl Outline {
             outline.mentions.extend(reader.mention(call));
         }
         outline.survey = Survey::read(tree.root_node(), text);
+        #[cfg(feature = "save")]
+        outline.unsaved.extend(super::unsaved::find(tree.root_node(), text));
         let statements = children(tree.root_node());
         let top = Top::new(&reader, &statements);
         let returned = statements.iter().find(|node| node.kind() == "return_statement");

@@ -247,6 +247,6 @@ fn pairs(node: Node<'_>) -> Vec<(Node<'_>, Option<Node<'_>>)> {
         .collect()
 }
 
-fn children(node: Node<'_>) -> Vec<Node<'_>> {
+pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
     node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
 }

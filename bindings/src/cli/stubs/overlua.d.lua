@@ -27,6 +27,9 @@ function Object:Deinitialize() end
 ---A hook: the module has been reloaded. It runs once for each object.
 function Object:OnReload() end
 
+---A hook: the object has been loaded from a save. It runs in place of `Initialize`.
+function Object:OnLoad() end
+
 ---A number that no other object of this world has had. It works on a dead object too.
 ---@return integer
 function Object:GetId() end
@@ -182,13 +185,18 @@ function overlua.Mod.Read(path) end
 ---@return string?
 function overlua.Mod.Find(name) end
 
----Runs `callback` at the end of the mod's first load into this world.
+---Runs `callback` at the end of the mod's first load into this game.
 ---@param callback fun()
 function overlua.Mod.OnStart(callback) end
 
 ---Runs `callback` before the mod is unloaded or reloaded.
 ---@param callback fun()
 function overlua.Mod.OnUnload(callback) end
+
+---Runs `callback` in the load of a save that has the mod in a version before `version`.
+---@param version string
+---@param callback fun()
+function overlua.Mod.Migrate(version, callback) end
 
 ---@class overlua.PropertyOptions
 ---@field type string Such as `integer`, `Actor?`, `Item[]`, `table<K, V>` or `Event<Actor>`.
@@ -219,6 +227,7 @@ function Class(options) end
 ---@field parent? overlua.Object
 ---@field lifetime? "owned"|"counted"|"managed"
 ---@field tag? string Labels the object in errors and reports.
+---@field transient? boolean Saves leave the object out.
 
 ---Creates an object of a class that implements `Default`.
 ---@generic T
@@ -250,7 +259,8 @@ function ToTable(value) end
 
 ---@class overlua.TimerOptions
 ---@field duration number The seconds before each run.
----@field callback fun(owner: any, run: integer)
+---@field callback fun(owner: any, run: integer, data: any)
+---@field data? any The callback's third argument. A save holds it, and no closure.
 ---@field iterations? number How often it runs: once by default, and `math.huge` for no end.
 ---@field owner? overlua.Object The timer ends with it.
 ---@field clock? overlua.Clock

@@ -148,6 +148,10 @@ impl Reload<'_> {
         let orphans = self.swap_callbacks(transaction)?;
         Layers::of(world).refresh(world)?;
         series.verify(world)?;
+        #[cfg(feature = "save")]
+        for replacement in self.batch.iter() {
+            self.loader.files.name_members(&self.loader.binder, replacement.module())?;
+        }
         self.run_hooks(world).map(|()| orphans)
     }
 

@@ -60,7 +60,7 @@ impl Replacement {
         })
     }
 
-    pub(super) fn module(&self) -> &Rc<Module> {
+    pub(in crate::loader) fn module(&self) -> &Rc<Module> {
         self.old.module()
     }
 

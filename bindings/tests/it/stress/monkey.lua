@@ -16,12 +16,12 @@ for name in ([[
   Initialize IsA IsChildOf IsValid Overridden QueueDestroy SetParent State Super Restore
   Add Insert Remove Find Clear Contains Broadcast IsBound Bind Unbind Execute HasSuper
   Start Wait WaitFor Pause Resume Cancel Actor Goblin Zoo Point Item Order kind message
-  module args properties parent lifetime tag duration iterations callback owner clock
+  module args properties parent lifetime tag duration iterations callback owner clock data
   Fed feed fed load fetch deliver stroll Crate Cart new shared count labels pour worth mint apply
   gate admit toll traceback upper
   managed counted layer plain __index __newindex __call __len
   centre consult __pairs
-  Mod Read OnStart OnUnload settings version
+  Mod Read OnStart OnUnload Migrate settings version
   Beast GetObjects GetSubclasses Event blood prey trophies lairs mood on_bite ward sneak
   extends defaults type default doc alias transient integer declaring
 ]]):gmatch("%S+") do

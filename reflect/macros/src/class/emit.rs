@@ -4,12 +4,13 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 
-use super::model::{ClassModel, Property};
+use super::model::{ClassModel, Property, SavedField};
 use crate::{attributes, runtime};
 
 pub fn emit(class: &ClassModel) -> TokenStream {
     let root = runtime::root();
-    let ClassModel { ident, name, doc, host_only, .. } = class;
+    let ClassModel { ident, name, doc, host_only, transient, aliases, .. } = class;
+    let saved_fields = class.saved_fields.iter().map(saved_field);
     let module = class.module.iter();
     let lifetime = class.lifetime.iter();
     let properties = class.properties.iter().map(property);
@@ -74,10 +75,13 @@ pub fn emit(class: &ClassModel) -> TokenStream {
                     let mut spec = #root::__private::ClassSpec::new::<Self>();
                     spec.doc = #doc;
                     spec.host_only = #host_only;
+                    spec.transient = #transient;
+                    #(spec.aliases.push(#aliases);)*
                     #(spec.module = ::core::option::Option::Some(#module);)*
                     #(spec.lifetime = ::core::option::Option::Some(#root::Lifetime::#lifetime);)*
                     #declare_base
                     #(#properties)*
+                    #(#saved_fields)*
                     #(spec.#interfaces();)*
                     (&#root::__private::Probe::<Self>(::core::marker::PhantomData))
                         .allow_default(&mut spec);
@@ -96,7 +100,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
 }
 
 fn property(property: &Property) -> TokenStream {
-    let Property { ident, ty, doc, .. } = property;
+    let Property { ident, ty, doc, aliases, .. } = property;
     let name = attributes::script_name(ident);
     // `Serde` has the layout of what it wraps.
     let root = runtime::root();
@@ -104,12 +108,26 @@ fn property(property: &Property) -> TokenStream {
     let method = quote_spanned!(ty.span()=> property::<#crossing>);
     let readonly = property.readonly.then(|| quote!(.set_readonly()));
     let weak = property.weak.then(|| quote!(.set_weak()));
+    let transient = property.transient.then(|| quote!(.set_transient()));
     let notifier = format!("on_{name}_changed");
     let notify = property.notify.then(|| quote!(.set_notify(#notifier)));
     // A later attribute macro could change the struct, so the field's type and alignment are
     // checked on the struct as it is compiled.
     quote! {
         let _: fn(&Self) -> *const #ty = |this| &raw const *&this.#ident;
-        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly #weak #notify;
+        unsafe { spec.#method(#name, #doc, ::core::mem::offset_of!(Self, #ident)) } #readonly #weak #notify
+            #transient #(.add_alias(#aliases))*;
+    }
+}
+
+fn saved_field(SavedField { ident, ty, serde, aliases }: &SavedField) -> TokenStream {
+    let name = attributes::script_name(ident);
+    let root = runtime::root();
+    let saved = if *serde { quote!(#root::Serde<#ty>) } else { quote!(#ty) };
+    let method = quote_spanned!(ty.span()=> saved_field::<#saved>);
+    // The field is checked on the compiled struct, as a property is.
+    quote! {
+        let _: fn(&Self) -> *const #ty = |this| &raw const *&this.#ident;
+        unsafe { spec.#method(#name, ::core::mem::offset_of!(Self, #ident)) } #(.add_alias(#aliases))*;
     }
 }

@@ -15,6 +15,18 @@ pub struct ClassModel {
     pub base: Option<(Member, Type)>,
     pub interfaces: Vec<Path>,
     pub properties: Vec<Property>,
+    pub transient: bool,
+    pub aliases: Vec<LitStr>,
+    pub saved_fields: Vec<SavedField>,
+}
+
+/// A field that is marked `#[save]`.
+pub struct SavedField {
+    pub ident: Ident,
+    pub ty: Type,
+    /// Whether it is saved as a `Serde` of its type.
+    pub serde: bool,
+    pub aliases: Vec<LitStr>,
 }
 
 pub struct Property {
@@ -24,6 +36,8 @@ pub struct Property {
     pub readonly: bool,
     pub weak: bool,
     pub notify: bool,
+    pub transient: bool,
+    pub aliases: Vec<LitStr>,
     /// Whether it crosses as a `Serde` of its type.
     pub serde: bool,
 }
@@ -50,16 +64,20 @@ impl ClassModel {
             base: None,
             interfaces: Vec::new(),
             properties: Vec::new(),
+            transient: false,
+            aliases: Vec::new(),
+            saved_fields: Vec::new(),
         };
         class.read_options(input)?;
         for (field, member) in data.fields.iter().zip(data.fields.members()) {
             class.read_field(field, member)?;
+            class.read_saved_field(field)?;
         }
         Ok(class)
     }
 
     fn read_options(&mut self, input: &DeriveInput) -> Result<()> {
-        for name in ["base", "property"] {
+        for name in ["base", "property", "save"] {
             if let Some(attribute) = attributes::named(&input.attrs, name).first() {
                 return Err(Error::new_spanned(attribute, format!("put `#[{name}]` on a field")));
             }
@@ -72,6 +90,10 @@ impl ClassModel {
                     self.name = attributes::given_name(&option.value()?.parse()?, "class")?;
                 } else if option.path.is_ident("host_only") {
                     self.host_only = true;
+                } else if option.path.is_ident("transient") {
+                    self.transient = true;
+                } else if option.path.is_ident("alias") {
+                    self.aliases.push(option.value()?.parse()?);
                 } else if option.path.is_ident("implements") {
                     if !option.input.peek(syn::token::Paren) {
                         return Err(option.error("list the interfaces: `implements(A, B)`"));
@@ -85,7 +107,7 @@ impl ClassModel {
                 } else {
                     return Err(option.error(
                         "expected `module = \"…\"`, `name = \"…\"`, `lifetime = …`, \
-                         `implements(…)` or `host_only`",
+                         `implements(…)`, `host_only`, `transient` or `alias = \"…\"`",
                     ));
                 }
                 Ok(())
@@ -123,6 +145,8 @@ impl ClassModel {
             readonly: false,
             weak: false,
             notify: false,
+            transient: false,
+            aliases: Vec::new(),
             serde: false,
         };
         for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
@@ -135,8 +159,14 @@ impl ClassModel {
                     property.notify = true;
                 } else if option.path.is_ident("serde") {
                     property.serde = true;
+                } else if option.path.is_ident("transient") {
+                    property.transient = true;
+                } else if option.path.is_ident("alias") {
+                    property.aliases.push(option.value()?.parse()?);
                 } else {
-                    return Err(option.error("expected `readonly`, `weak`, `notify` or `serde`"));
+                    return Err(option.error(
+                        "expected `readonly`, `weak`, `notify`, `serde`, `transient` or `alias = \"…\"`",
+                    ));
                 }
                 if property.readonly && property.notify {
                     return Err(option.error(
@@ -148,6 +178,35 @@ impl ClassModel {
             })?;
         }
         self.properties.push(property);
+        Ok(())
+    }
+
+    fn read_saved_field(&mut self, field: &Field) -> Result<()> {
+        let marks = attributes::named(&field.attrs, "save");
+        let Some(first) = marks.first() else { return Ok(()) };
+        if ["base", "property"].iter().any(|name| !attributes::named(&field.attrs, name).is_empty())
+        {
+            let message = "a base and a property are saved anyway; remove `#[save]`";
+            return Err(Error::new_spanned(first, message));
+        }
+        let Some(ident) = field.ident.clone() else {
+            return Err(Error::new_spanned(first, "a saved field needs a name; use named fields"));
+        };
+        let mut saved =
+            SavedField { ident, ty: field.ty.clone(), serde: false, aliases: Vec::new() };
+        for attribute in marks.iter().filter(|mark| !matches!(mark.meta, Meta::Path(_))) {
+            attribute.parse_nested_meta(|option| {
+                if option.path.is_ident("serde") {
+                    saved.serde = true;
+                } else if option.path.is_ident("alias") {
+                    saved.aliases.push(option.value()?.parse()?);
+                } else {
+                    return Err(option.error("expected `serde` or `alias = \"…\"`"));
+                }
+                Ok(())
+            })?;
+        }
+        self.saved_fields.push(saved);
         Ok(())
     }
 }

@@ -81,9 +81,9 @@ pub(super) struct Lifetimes {
     pub(super) observers: observers::Observers,
     /// Shared with each `Shared` and `Root`.
     pub(super) holds: Rc<holds::Holds>,
-    queued: Vec<Handle>,
+    pub(super) queued: Vec<Handle>,
     /// How many managed objects the last collection left.
-    survivors: usize,
+    pub(super) survivors: usize,
     /// The least that the scripts' heap has been seen to hold since then, in bytes.
     script_heap: usize,
     /// Whether a flush or a collection is running.
