@@ -125,8 +125,16 @@ impl Layers {
             let time = self.next_number();
             self.ledger(target, |ledger| ledger.add_ghosts(&before, position, time));
         }
-        if list[index].key() != before.key() {
-            self.store(world, target, list);
+        if list[index].key() == before.key() {
+            return;
+        }
+        let declared = Self::table_of(world, target).ok().and_then(|table| table.declarations());
+        self.store(world, target, list);
+        // An object has moved to another table, which may be new. Its sources declare the same.
+        if let Ok(table) = Self::table_of(world, target)
+            && table.declarations().is_none()
+        {
+            table.set_declarations(declared);
         }
     }
 
