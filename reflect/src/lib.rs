@@ -56,9 +56,9 @@ pub mod __private {
     pub use crate::script_types::ScriptType;
     pub use crate::types::{
         Convert, ConvertFn, Data, Instance, Keys, List, MAX_NESTING, NoMethods, NoValues, Outline,
-        Parts, PartsMut, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single, Spread,
-        Step, Tracer, Type, TypeRef, VARIANT, Values, Visit, data_of, equal, no_field, order,
-        position, read_fields, read_variant, required, subject, subject_mut,
+        Parts, PartsMut, Plain, Pointee, Reader, Record, Reflected, Remote, RemoteSource, Single,
+        Spread, Step, Tracer, Type, TypeRef, Unseen, VARIANT, Values, Visit, data_of, equal,
+        no_field, order, position, read_fields, read_variant, required, subject, subject_mut,
     };
     pub use crate::world::{
         Catalog, Change, Declarations, DeclaredProperty, DeclaredValue, ErrorCollector,

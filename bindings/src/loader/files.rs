@@ -1,5 +1,7 @@
 //! What each file has made at its top level. A load runs the file again, and a save only names that.
 
+mod in_state;
+
 use std::cell::{Ref, RefCell};
 use std::collections::VecDeque;
 use std::ffi::c_int;
@@ -12,6 +14,8 @@ use overlua_reflect::__private::{Data, WorldInternals, WorldSaving};
 use overlua_reflect::{ClassInfo, Handle, Result, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::in_state::ChangedMembers;
+use self::in_state::Watched;
 use crate::binding::{Binder, Module};
 use crate::convert::{Reference, ValueStack};
 use crate::scope::Script;
@@ -46,6 +50,8 @@ pub(crate) struct FileRecord {
     pub(crate) spawns: Vec<Handle>,
     /// The ids of the listeners, timers and tasks that it left running, and starts in a load too.
     pub(crate) started: Vec<u64>,
+    /// The members that its first run has also put in `State`, by their addresses.
+    in_state: FxHashMap<usize, Watched>,
 }
 
 /// What the index knows of a table or a function.
@@ -98,7 +104,10 @@ impl Files {
         drop(nested);
         outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
         self.change(module, |record| {
-            record.spawns = spawns;
+            // A file that spawns only while its `State` is empty does so again in a load.
+            if !spawns.is_empty() {
+                record.spawns = spawns;
+            }
             record.started = started;
         });
         Ok(())
@@ -114,11 +123,21 @@ impl Files {
             paths: IndexSet::from([(u32::MAX, MemberKey::Index(0))]),
             spawns: Vec::new(),
             started: Vec::new(),
+            in_state: FxHashMap::default(),
         }))
     }
 
     pub(crate) fn of(&self, module: &Module) -> Option<Ref<'_, FileRecord>> {
         Ref::filter_map(self.records.borrow(), |records| records.get(&module.id())).ok()
+    }
+
+    /// What a file has spawned and started, for a reload to put back if it fails.
+    pub(super) fn last_run(&self, module: &Module) -> Option<(Vec<Handle>, Vec<u64>)> {
+        self.of(module).map(|record| (record.spawns.clone(), record.started.clone()))
+    }
+
+    pub(super) fn restore_run(&self, module: &Module, run: (Vec<Handle>, Vec<u64>)) {
+        self.change(module, |record| (record.spawns, record.started) = run);
     }
 
     /// Notes that a listener of a file has been added anew.
@@ -155,7 +174,12 @@ impl Files {
 
     /// Gives a name to each table, function and event that a module's value holds now, and that has none.
     /// Of several paths to one value, the shortest and then the least is its name.
-    pub(super) fn name_members(&self, binder: &Binder, module: &Module) -> Result<()> {
+    pub(super) fn name_members(
+        &self,
+        binder: &Binder,
+        module: &Module,
+        is_reload: bool,
+    ) -> Result<()> {
         let vm = binder.vm();
         let index: Table = vm.fetch(self.index(vm)?)?;
         if let Some(scope) = module.script().scope() {
@@ -163,7 +187,17 @@ impl Files {
         }
         let stand_ins = binder.scopes().stand_ins().originals(vm)?;
         let first = module.id() as i64 * PATHS;
+        let value = module.value()?;
+        let state = if value.is_table() { module.state()? } else { Value::Nil };
+        let stack = binder.converter().stack();
         let mut seen = FxHashSet::default();
+        if is_reload {
+            // What the game has put in `State` stays state, even if the new file has it as a member.
+            self.walk_state(stack, &state, |table, number, _| {
+                seen.extend((number.is_none()).then(|| table.to_pointer()));
+                Ok(number.is_none())
+            })?;
+        }
         // Whether the value is this module's to name, and is met for the first time.
         let mut is_own = |value: &Value| -> Result<bool> {
             let may_be_named = match value {
@@ -189,25 +223,30 @@ impl Files {
             let number: Option<i64> = index.raw_get(value).or_error()?;
             Ok(number.is_none_or(|number| (first..first + PATHS).contains(&number)))
         };
-        let value = module.value()?;
         if !is_own(&value)? {
             return Ok(());
         }
         index.raw_set(&value, first).or_error()?;
-        let state = if value.is_table() { module.state()? } else { Value::Nil };
         if state.is_table() && is_own(&state)? {
-            index.raw_set(state, STATE).or_error()?;
+            index.raw_set(&state, STATE).or_error()?;
         }
         let mut pending = VecDeque::new();
         pending
             .extend(value.is_table().then(|| vm.anchor(&value)).transpose()?.map(|it| (it, 0, 1)));
         while let Some((table, parent, depth)) = pending.pop_front() {
-            for (key, anchor) in children(binder.converter().stack(), &table)? {
+            for (key, anchor) in children(stack, &table)? {
                 let child: Value = vm.fetch(&anchor)?;
                 if !is_own(&child)? {
                     continue;
                 }
-                let path = self.change(module, |record| record.paths.insert_full((parent, key)).0);
+                let is_new = index.raw_get::<Value>(&child).or_error()?.is_nil();
+                let path = self.change(module, |record| {
+                    if is_new {
+                        // A table that was collected may have had this address.
+                        record.in_state.remove(&child.to_pointer().addr());
+                    }
+                    record.paths.insert_full((parent, key)).0
+                });
                 if path as i64 >= PATHS {
                     return Ok(());
                 }
@@ -217,7 +256,7 @@ impl Files {
                 }
             }
         }
-        Ok(())
+        if is_reload { Ok(()) } else { self.watch_state(stack, module, &state) }
     }
 
     /// Shows `visit` the address of each value that a save must not copy.

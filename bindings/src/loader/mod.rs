@@ -20,7 +20,7 @@ use overlua_reflect::{Error, ErrorKind, Result, World};
 use rustc_hash::FxHashSet;
 
 #[cfg(feature = "save")]
-pub(crate) use files::{Files, Indexed, MemberKey};
+pub(crate) use files::{ChangedMembers, Files, Indexed, MemberKey};
 pub(crate) use globals::define_globals;
 pub(crate) use library::{LIBRARY_NAME, Library};
 pub(crate) use namespaces::Namespaces;
@@ -344,7 +344,7 @@ impl Loader {
                     .as_ref()
                     .is_none_or(|batch| batch.iter().all(|it| it.module().id() != module.id()))
                 {
-                    self.files.name_members(&self.binder, module)?;
+                    self.files.name_members(&self.binder, module, false)?;
                 }
                 Ok(())
             },

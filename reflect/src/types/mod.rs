@@ -35,14 +35,14 @@ pub(crate) use lists::read_row;
 pub(crate) use maps::repeated_key;
 pub use opaque::Opaque;
 pub use parts::{
-    Convert, ConvertFn, List, Map, Outline, Parts, PartsMut, Record, Step, VARIANT, data_of,
+    Convert, ConvertFn, List, Map, Outline, Parts, PartsMut, Plain, Record, Step, VARIANT, data_of,
     position,
 };
 pub use pointees::Pointee;
 pub use reader::{MAX_NESTING, Reader, Visit};
 pub use records::{NoMethods, no_field, read_fields, read_variant, required, subject, subject_mut};
 pub(crate) use reflect::convert;
-pub use reflect::{Reflect, Reflected, Tracer};
+pub use reflect::{Reflect, Reflected, Tracer, Unseen};
 pub use simple::Bytes;
 pub use tuples::Tuple;
 pub use value::Value;

@@ -153,6 +153,16 @@ pub trait Map: Reflected {
 pub trait Plain {
     /// That data.
     fn to_value(&self) -> Result<Cow<'_, Value>>;
+
+    /// That data, unless it fails or has nil for a `Some`.
+    fn to_exact_value(&self) -> Option<Cow<'_, Value>> {
+        self.to_value().ok()
+    }
+
+    /// Whether that data is nil.
+    fn is_nil(&self) -> bool {
+        self.to_value().is_ok_and(|value| matches!(*value, Value::Nil))
+    }
 }
 
 impl Outline {

@@ -30,6 +30,7 @@ pub struct Reader<'w> {
     depth: Cell<usize>,
     budget: Cell<usize>,
     over_limit: Cell<bool>,
+    is_loading: bool,
 }
 
 impl<'w> Reader<'w> {
@@ -42,13 +43,33 @@ impl<'w> Reader<'w> {
     /// Starts a conversion whose result will lie `depth` levels within another value.
     #[inline]
     pub fn at_depth(world: &'w World, depth: usize) -> Self {
-        Self { world, depth: depth.into(), budget: BUDGET.into(), over_limit: false.into() }
+        Self {
+            world,
+            depth: depth.into(),
+            budget: BUDGET.into(),
+            over_limit: false.into(),
+            is_loading: false,
+        }
     }
 
     /// Starts a copy of data that Rust holds. That shares nothing, so only its depth is limited.
     #[inline]
     pub fn unmetered(world: &'w World) -> Self {
         Self { budget: usize::MAX.into(), ..Self::new(world) }
+    }
+
+    /// Like [`unmetered`](Self::unmetered), for a value from a save. That has text in the place of
+    /// a number which no [`Value`](super::Value) holds exactly.
+    pub fn loading(world: &'w World) -> Self {
+        Self { is_loading: true, ..Self::unmetered(world) }
+    }
+
+    /// The text in `data`, if this reads a save.
+    pub(super) fn saved_text<'d>(&self, data: Data<'d>) -> Option<&'d str> {
+        match data {
+            Data::Bytes(bytes) if self.is_loading => str::from_utf8(bytes).ok(),
+            _ => None,
+        }
     }
 
     /// The world that handles are checked against.

@@ -1,6 +1,7 @@
 //! The trait of values that cross between Rust and scripts.
 
 use std::any::Any;
+use std::time::Duration;
 
 use super::data::{Data, Values};
 use super::description::Type;
@@ -49,6 +50,13 @@ pub trait Reflect: Sized + 'static {
 
     #[doc(hidden)]
     fn duplicate(&self) -> Self;
+
+    /// What [`data`](Self::data) cannot show of this value, apart from its parts.
+    #[doc(hidden)]
+    #[inline]
+    fn unseen(&self) -> Option<Unseen> {
+        None
+    }
 
     /// Reports every handle within the value.
     #[doc(hidden)]
@@ -108,6 +116,15 @@ fn missing(type_of: fn() -> Type) -> Error {
     Error::about_value(format_args!("must be {}, got nothing", type_of().with_article()))
 }
 
+/// What a value has beyond what scripts see, so that a save must keep it or report it.
+#[derive(Clone, Copy)]
+pub enum Unseen {
+    /// A `Some` around what crosses as nil, which comes back as `None`.
+    SomeNil,
+    /// A duration that a float of seconds would round.
+    Duration(Duration),
+}
+
 /// Receives the references that a value holds.
 pub trait Tracer {
     /// A handle, which may be dead or of another world.
@@ -126,6 +143,10 @@ pub trait Reflected: Any {
     fn reflected_type(&self) -> Type;
     /// See [`Reflect::data`].
     fn as_data(&self) -> Data<'_>;
+    /// See [`Reflect::unseen`].
+    fn as_unseen(&self) -> Option<Unseen> {
+        None
+    }
     /// See [`Reflect::duplicate`].
     fn boxed_copy(&self) -> Box<dyn Reflected>;
     /// See [`Reflect::trace`].
@@ -149,6 +170,10 @@ impl<T: Reflect> Reflected for T {
 
     fn as_data(&self) -> Data<'_> {
         self.data()
+    }
+
+    fn as_unseen(&self) -> Option<Unseen> {
+        self.unseen()
     }
 
     fn boxed_copy(&self) -> Box<dyn Reflected> {

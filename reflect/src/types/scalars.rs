@@ -4,7 +4,7 @@ use super::data::Data;
 use super::description::Type;
 use super::parts::{Parts, PartsMut};
 use super::reader::Reader;
-use super::reflect::{Reflect, Tracer};
+use super::reflect::{Reflect, Tracer, Unseen};
 use super::simple::read_plain;
 use crate::error::{Error, ErrorExt, Result};
 use crate::registry::Kind;
@@ -12,7 +12,10 @@ use crate::world::Handle;
 
 /// An integer from anything but an `i64`. Going through decimal text is exact at any width.
 #[inline(never)]
-fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T> {
+fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(
+    data: Data<'_>,
+    reader: &Reader<'_>,
+) -> Option<T> {
     match data {
         Data::Float(value) if value.fract() != 0.0 => None,
         // Beyond 2^53, an integer that had to travel as a float may have been rounded.
@@ -21,7 +24,7 @@ fn rare_integer<T: std::str::FromStr + TryFrom<i64>>(data: Data<'_>) -> Option<T
         Data::Float(value) if value.abs() < i64::MAX as f64 => T::try_from(value as i64).ok(),
         Data::Float(value) => format!("{value:.0}").parse().ok(),
         Data::Wide(value) => value.to_string().parse().ok(),
-        _ => None,
+        _ => reader.saved_text(data).filter(|text| text.parse::<i128>().is_err())?.parse().ok(),
     }
 }
 
@@ -43,7 +46,7 @@ macro_rules! integers {
             fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
                 let value = match data {
                     Data::Int(value) => Self::from_integer(value),
-                    other => rare_integer(other),
+                    other => rare_integer(other, reader),
                 };
                 value.ok_or_else(|| reader.mismatch::<Self>(data))
             }
@@ -193,6 +196,16 @@ impl<T: Reflect> Reflect for Option<T> {
     #[inline]
     fn data(&self) -> Data<'_> {
         self.as_ref().map_or(Data::Nil, T::data)
+    }
+
+    fn unseen(&self) -> Option<Unseen> {
+        let value = self.as_ref()?;
+        let is_nil = match value.data() {
+            Data::Nil => true,
+            Data::Rust(inner) => matches!(inner.as_parts(), Parts::Plain(plain) if plain.is_nil()),
+            _ => false,
+        };
+        if is_nil { Some(Unseen::SomeNil) } else { value.unseen() }
     }
 
     fn duplicate(&self) -> Self {

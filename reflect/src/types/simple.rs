@@ -8,7 +8,7 @@ use super::data::Data;
 use super::description::Type;
 use super::parts::{Parts, PartsMut, Plain};
 use super::reader::Reader;
-use super::reflect::{Reflect, Tracer};
+use super::reflect::{Reflect, Tracer, Unseen};
 use super::value::Value;
 use crate::error::Result;
 
@@ -132,6 +132,13 @@ impl Plain for char {
     }
 }
 
+/// Reads seconds with nine decimals and an `s`, as a save has them where a float would round.
+fn saved_duration(text: &str) -> Option<Duration> {
+    let (seconds, nanoseconds) = text.strip_suffix('s')?.split_once('.')?;
+    let nanoseconds = Some(nanoseconds).filter(|digits| digits.len() == 9)?;
+    Some(Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
+}
+
 impl Reflect for Duration {
     const SCALAR: bool = true;
 
@@ -145,7 +152,7 @@ impl Reflect for Duration {
             // `Duration::MAX` rounds up on its way out, and has to come back.
             Data::Float(seconds) if seconds == Self::MAX.as_secs_f64() => Some(Self::MAX),
             Data::Float(seconds) => Self::try_from_secs_f64(seconds).ok(),
-            _ => None,
+            _ => reader.saved_text(data).and_then(saved_duration),
         };
         value.ok_or_else(|| reader.mismatch::<Self>(data))
     }
@@ -153,6 +160,12 @@ impl Reflect for Duration {
     #[inline]
     fn data(&self) -> Data<'_> {
         Data::Float(self.as_secs_f64())
+    }
+
+    fn unseen(&self) -> Option<Unseen> {
+        let returns =
+            *self == Self::MAX || Self::try_from_secs_f64(self.as_secs_f64()) == Ok(*self);
+        (!returns).then_some(Unseen::Duration(*self))
     }
 
     fn duplicate(&self) -> Self {
@@ -174,6 +187,10 @@ impl<T: Reflect> Reflect for Box<T> {
     #[inline]
     fn data(&self) -> Data<'_> {
         T::data(self)
+    }
+
+    fn unseen(&self) -> Option<Unseen> {
+        T::unseen(self)
     }
 
     fn duplicate(&self) -> Self {

@@ -137,6 +137,13 @@ impl Reload<'_> {
             transaction.cover(Started::ByFile(replacement.module().id()));
             transaction.cover(Started::ByHooksOf(replacement.module().id()));
             transaction.on_failure(move |_| replacement.restore(vm));
+            #[cfg(feature = "save")]
+            if let Some(earlier) = self.loader.files.last_run(replacement.module()) {
+                transaction.on_failure(move |_| {
+                    self.loader.files.restore_run(replacement.module(), earlier);
+                    Ok(())
+                });
+            }
             replacement.old.detach_parent();
         }
         self.loader.reloading.replace(Some(self.batch.clone()));
@@ -150,7 +157,7 @@ impl Reload<'_> {
         series.verify(world)?;
         #[cfg(feature = "save")]
         for replacement in self.batch.iter() {
-            self.loader.files.name_members(&self.loader.binder, replacement.module())?;
+            self.loader.files.name_members(&self.loader.binder, replacement.module(), true)?;
         }
         self.run_hooks(world).map(|()| orphans)
     }

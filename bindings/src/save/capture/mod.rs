@@ -19,9 +19,10 @@ use self::layers::Layouts;
 use self::objects::Writer;
 use self::values::LuaValues;
 use super::format::{Document, Item, Weakness, word};
-use super::{Kept, Runtime, Save};
+use super::{Kept, Loss, Runtime, Save};
 use crate::binding::Module;
 use crate::convert::ValueStack;
+use crate::loader::MemberKey;
 use crate::vm::Part;
 use crate::vm::heap::CollectorPause;
 
@@ -91,6 +92,7 @@ impl Capture<'_> {
         self.write_mods()?;
         self.write_clocks();
         self.write_modules()?;
+        self.note_module_losses();
         let scopes = self.runtime.mods.versions().into_iter().map(|(scope, _)| scope);
         let mut layouts = Layouts::new(world, scopes);
         let objects = self.document().begin();
@@ -215,6 +217,25 @@ impl Capture<'_> {
         let modules = self.document().end_sorted(all);
         self.document().field(word::MODULES, modules);
         Ok(())
+    }
+
+    /// Lists what a load will not bring back of the modules themselves.
+    fn note_module_losses(&mut self) {
+        let losses = &mut self.writer.losses;
+        for module in self.modules.iter().filter(|module| module.script().is_suspended()) {
+            let reason = "is suspended for its failures, and a load resumes it";
+            losses.push(Loss::new(module.name(), reason).within(module.name()));
+        }
+        let files = self.runtime.loader.files();
+        for (script, keys) in self.values.changed.keys().filter_map(|number| files.path(*number)) {
+            let steps = keys.iter().map(|key| match key {
+                MemberKey::Index(position) => format!("[{position}]"),
+                MemberKey::Name(name) => format!(".{}", String::from_utf8_lossy(name)),
+            });
+            let path = format!("{}{}", script.name(), String::from_iter(steps));
+            let reason = "is in `State` too and has changed; a load gives `State` the saved table, and the module a new one";
+            losses.push(Loss::new(path, reason).within(script.name()));
+        }
     }
 
     /// Writes an object's script fields, and each module's `Data` for it.

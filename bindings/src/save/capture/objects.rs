@@ -37,6 +37,8 @@ pub(super) struct Writer<'a> {
     lost: Vec<Loss>,
     /// The losses that are no values.
     pub(super) losses: Vec<Loss>,
+    /// Whether the Rust value that is being written has had a `Some` that loads as `None`.
+    pub(super) has_some_nil: bool,
     left_out: FxHashSet<u64>,
     dead: FxHashMap<u64, Item>,
     /// By the address of its channel, where each event is, and its shared value once it has one.
@@ -63,6 +65,7 @@ impl<'a> Writer<'a> {
             document: Document::new(),
             lost: Vec::new(),
             losses: Vec::new(),
+            has_some_nil: false,
             left_out: names::left_out(world, runtime),
             dead: FxHashMap::default(),
             declared_names: FxHashMap::default(),
@@ -230,10 +233,12 @@ impl<'a> Writer<'a> {
         self.document.text_field(word::TAG, world.tag(handle));
         let children = self.objects(world.children(handle)?);
         self.document.field(word::CHILDREN, children);
+        let path = |name: &str| format!("objects[{}].properties.{name}", object.id());
         let start = self.document.begin();
         for (index, (member, name)) in object.class().saved().iter().zip(&names[1..]).enumerate() {
-            let data = world.saved_value(handle, index)?.as_data();
-            let value = match event_address(data).filter(|_| member.value_type().has_listeners()) {
+            let value = world.saved_value(handle, index)?;
+            let event = member.value_type().has_listeners().then(|| event_address(value.as_data()));
+            let value = match event.flatten() {
                 Some(address) => match self.events.get(&address) {
                     Some((EventHolder::Object(first, held), _))
                         if (*first, held) == (handle, name) =>
@@ -242,7 +247,7 @@ impl<'a> Writer<'a> {
                     }
                     _ => self.event(address).unwrap_or(Item::Nil),
                 },
-                None => self.rust_value(data).map_err(|error| {
+                None => self.rust_value(value, || path(member.name())).map_err(|error| {
                     error.within(format_args!("{}.{}", world.label(handle), member.name()))
                 })?,
             };
@@ -253,9 +258,10 @@ impl<'a> Writer<'a> {
         for value in world.declared_values(handle) {
             let property = value.property();
             if !property.is_event && !property.is_transient {
-                let item = self.rust_value(value.value().as_data()).map_err(|error| {
-                    error.within(format_args!("{}.{}", world.label(handle), property.name))
-                })?;
+                let item =
+                    self.rust_value(value.value(), || path(&property.name)).map_err(|error| {
+                        error.within(format_args!("{}.{}", world.label(handle), property.name))
+                    })?;
                 let name = self.declared_name(property);
                 self.document.push(Item::Text(name));
                 self.document.push(item);

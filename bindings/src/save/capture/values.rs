@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Capture;
 use crate::convert::{Reference, ValueList};
-use crate::loader::{Indexed, MemberKey};
+use crate::loader::{ChangedMembers, Indexed, MemberKey};
 use crate::save::format::{Document, Item, Name, Weakness, word};
 use crate::save::{Kept, Loss, Runtime};
 use crate::time::Time;
@@ -46,6 +46,8 @@ struct Metatable {
 pub(super) struct LuaValues {
     known: FxHashMap<usize, Item>,
     special: FxHashMap<usize, Special>,
+    /// The members that a `State` holds and the game has changed, which go by their contents.
+    pub(super) changed: ChangedMembers,
     /// The tables that their scopes have given to `overlua.Share`.
     shared: FxHashSet<usize>,
     metatables: FxHashMap<usize, Metatable>,
@@ -72,10 +74,10 @@ impl LuaValues {
         let stack = converter.stack();
         let _mark = stack.mark();
         let special = &mut values.special;
-        runtime
-            .loader
-            .files()
-            .each_indexed(stack, |at, it| _ = special.insert(at, Special::Indexed(it)))?;
+        let files = runtime.loader.files();
+        values.changed = files.changed_in_state(stack)?;
+        files.each_indexed(stack, |at, it| _ = special.insert(at, Special::Indexed(it)))?;
+        values.changed.values().flatten().for_each(|table| _ = special.remove(table));
         let stand_ins = converter.scopes().stand_ins();
         let each_key = |table: Table, visit: &mut dyn FnMut(usize)| {
             stack.push_value(table)?;
@@ -128,7 +130,7 @@ impl Capture<'_> {
             Data::Int(value) => Ok(Item::Int(value)),
             Data::Bytes(bytes) if bytes.len() <= longest_inline => Ok(self.document().text(bytes)),
             Data::Bytes(bytes) => Ok(self.long_string(stack.address(index), bytes)),
-            other => self.writer.rust_value(other),
+            other => self.writer.plain_value(other),
         });
         plain.unwrap_or_else(|| self.reference(index))
     }
@@ -156,7 +158,7 @@ impl Capture<'_> {
         }
         let item = match (self.values.special.get(&address).copied(), kind) {
             (Some(Special::Indexed(Indexed::Member(number))), _)
-                if let Some(item) = self.member(number, kind) =>
+                if let Some(item) = self.member(number, kind, address) =>
             {
                 item
             }
@@ -279,8 +281,15 @@ impl Capture<'_> {
         Ok(metatable)
     }
 
-    fn member(&mut self, number: i64, kind: Reference) -> Option<Item> {
+    fn member(&mut self, number: i64, kind: Reference, address: usize) -> Option<Item> {
         let (script, path) = self.runtime.loader.files().path(number)?;
+        // The listeners of an event that a reload has replaced must not join the new one.
+        if kind == Reference::Userdata
+            && let Some(current @ Value::UserData(_)) = self.value_at(script.id(), &path)
+            && current.to_pointer().addr() != address
+        {
+            return None;
+        }
         let document = self.document();
         let record = document.begin_kind(word::MEMBER);
         document.text_field(word::MODULE, script.name());
@@ -298,6 +307,16 @@ impl Capture<'_> {
         Some(document.end_shared(record))
     }
 
+    /// What a path leads to now, in the module with this id.
+    fn value_at(&self, module: u64, path: &[MemberKey]) -> Option<Value> {
+        let position = self.modules.binary_search_by_key(&module, |it| it.id()).ok()?;
+        let lua = self.runtime.binder.vm().lua();
+        path.iter().try_fold(self.modules[position].value().ok()?, |value, key| match key {
+            MemberKey::Index(position) => value.as_table()?.raw_get(*position).ok(),
+            MemberKey::Name(name) => value.as_table()?.raw_get(lua.create_string(name).ok()?).ok(),
+        })
+    }
+
     /// The value at this address from `overlua.Event()`, if it has a name or the save has met it.
     pub(super) fn owned_event(&mut self, address: usize) -> Option<Item> {
         if let Some(item) = self.values.known.get(&address) {
@@ -305,7 +324,7 @@ impl Capture<'_> {
         }
         let item = match *self.values.special.get(&address)? {
             Special::Indexed(Indexed::Member(number)) => {
-                self.member(number, Reference::Userdata)?
+                self.member(number, Reference::Userdata, address)?
             }
             Special::Placeholder(index) => self.import_shared(index),
             _ => return None,

@@ -53,12 +53,11 @@ impl Capture<'_> {
             ViewOrigin::Part(parent, key) => {
                 let whole = self.view(parent)?;
                 let key = match &key {
-                    Key::Field(index, outline) => outline.key(*index),
-                    Key::Item(index) => position(*index),
-                    Key::Entry(key) => key.as_data(),
+                    Key::Field(index, outline) => self.writer.plain_value(outline.key(*index)),
+                    Key::Item(index) => self.writer.plain_value(position(*index)),
+                    Key::Entry(key) => self.writer.plain_value(key.as_data()),
                 };
-                let key =
-                    self.writer.rust_value(key).map_err(|error| error.within("a view's key"))?;
+                let key = key.map_err(|error| error.within("a view's key"))?;
                 let document = &self.writer.document;
                 let is_view = matches!(whole, Item::Shared(at) if document.kind(document.shared(at)).is_some());
                 if !is_view || matches!(key, Item::Lost(_)) {
@@ -90,7 +89,8 @@ impl Capture<'_> {
             }
             return self.value(stack.top());
         }
-        let item = self.writer.rust_value(value.as_data()).map_err(subject)?;
+        let item =
+            self.writer.rust_value(value, || format!("a script's {type_name}")).map_err(subject)?;
         if let Item::Lost(_) = item {
             return Ok(item);
         }

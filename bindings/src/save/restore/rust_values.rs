@@ -148,7 +148,7 @@ impl Resolver<'_> {
         convert: &Conversion,
     ) -> Result<Option<Box<dyn Reflected>>> {
         let document = self.document;
-        let reader = Reader::unmetered(self.world);
+        let reader = Reader::loading(self.world);
         if let Some(record) = document.shared_of_kind(item, word::EVENT) {
             return self
                 .event(record)?
@@ -178,9 +178,14 @@ impl Resolver<'_> {
             Item::Nil => Value::Nil,
             Item::Bool(value) => Value::Bool(value),
             Item::Int(value) => Value::Int(value.into()),
-            Item::Wide(_) => Value::Int(
-                document.as_integer(item).ok_or_else(|| damaged("an integer is out of range"))?,
-            ),
+            Item::Wide(digits) => match document.as_integer(item) {
+                Some(value) => Value::Int(value),
+                None => {
+                    let value = document.as_str(Item::Text(digits)).and_then(|it| it.parse().ok());
+                    let value: u128 = value.ok_or_else(|| damaged("an integer is out of range"))?;
+                    Value::String(value.to_string())
+                }
+            },
             Item::Float(value) => Value::Float(value),
             Item::Text(name) => {
                 *size += document.bytes(name).len() / 16;

@@ -2,10 +2,13 @@
 
 mod callbacks;
 mod content;
+mod exact;
 mod files;
 mod games;
+mod members;
 mod mods;
 mod objects;
+mod suspension;
 mod values;
 
 use std::cell::RefCell;
@@ -111,13 +114,15 @@ struct Setup {
     folder: Rc<tempfile::TempDir>,
     steps: Vec<Step>,
     mods: Vec<&'static str>,
+    suspend_after: Option<u32>,
 }
 
 impl Setup {
     fn new(modules: &[(&str, &str)]) -> Self {
         let files = MemorySource::new().with("state.lua", "return Class()");
         let folder = Rc::new(tempfile::tempdir().unwrap());
-        let setup = Self { files, folder, steps: Vec::new(), mods: Vec::new() };
+        let setup =
+            Self { files, folder, steps: Vec::new(), mods: Vec::new(), suspend_after: None };
         modules.iter().for_each(|(name, text)| setup.write(name, text));
         setup
     }
@@ -149,7 +154,10 @@ impl Setup {
     fn ready(&self, mut world: World) -> Result<Game> {
         let printed = Rc::new(RefCell::new(Vec::new()));
         let sink = printed.clone();
-        let builder = Scripts::builder().source(self.files.clone());
+        let mut builder = Scripts::builder().source(self.files.clone());
+        if let Some(failures) = self.suspend_after {
+            builder = builder.suspend_after(failures);
+        }
         let builder = builder.deterministic().sandbox(Sandbox::new().seed(7));
         let builder = builder.print(move |line| sink.borrow_mut().push(line.text().to_owned()));
         let scripts = builder.attach(&mut world)?;

@@ -38,6 +38,7 @@ fn transparent(model: &TypeModel) -> TokenStream {
                 __Ok(Self { #member: #inner::read(__data, __reader)? })
             }
             fn data(&self) -> __rt::Data<'_> { #inner::data(&self.#member) }
+            fn unseen(&self) -> ::core::option::Option<__rt::Unseen> { #inner::unseen(&self.#member) }
             fn duplicate(&self) -> Self { Self { #member: #inner::duplicate(&self.#member) } }
             fn trace(&self, __tracer: &mut dyn __rt::Tracer) { #inner::trace(&self.#member, __tracer) }
             fn parts(&self) -> __rt::Parts<'_> { #inner::parts(&self.#member) }

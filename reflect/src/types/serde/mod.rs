@@ -90,6 +90,10 @@ impl<T: Serialize> Plain for Serde<T> {
     fn to_value(&self) -> Result<Cow<'_, Value>> {
         self.0.serialize(ser::Output::default()).map(Cow::Owned).map_err(|failure| failure.0)
     }
+
+    fn to_exact_value(&self) -> Option<Cow<'_, Value>> {
+        self.0.serialize(ser::Output::EXACT).ok().map(Cow::Owned)
+    }
 }
 
 /// An [`Error`] as serde sees it, which keeps serde's traits out of the public API.

@@ -11,6 +11,8 @@ type Result<T = Value> = std::result::Result<T, Failure>;
 #[derive(Clone, Copy, Default)]
 pub struct Output {
     depth: usize,
+    /// Whether it refuses a `Some` that would come back as `None`.
+    is_exact: bool,
 }
 
 /// A list or a map in the making.
@@ -23,11 +25,13 @@ pub struct Table {
 }
 
 impl Output {
+    pub const EXACT: Self = Self { depth: 0, is_exact: true };
+
     fn table(self, variant: Option<&'static str>) -> Result<Table> {
         if self.depth >= MAX_NESTING {
             return Err(Failure::custom(format_args!("it nests more than {MAX_NESTING} deep")));
         }
-        let inner = Self { depth: self.depth + 1 };
+        let inner = Self { depth: self.depth + 1, ..self };
         Ok(Table { inner, variant, items: Vec::new(), entries: Vec::new() })
     }
 }
@@ -75,7 +79,10 @@ impl Serializer for Output {
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result {
-        value.serialize(self)
+        match value.serialize(self)? {
+            Value::Nil if self.is_exact => Err(Failure::custom("it has nil for a `Some`")),
+            value => Ok(value),
+        }
     }
 
     fn serialize_unit(self) -> Result {
