@@ -1,4 +1,4 @@
--- Keeps every coroutine within reach of the limits, which may come into force at any time.
+-- Keeps every coroutine within reach of the debug hook, which may be needed at any time.
 
 ---Nil if the state has no coroutines, and then unused.
 ---@type table
@@ -10,12 +10,16 @@ local running, status = library and library.running, library and library.status
 -- As many steps as a new coroutine can run before its first sample.
 local UNSEEN_STEPS = 1000
 
+---Nil while the hook is not needed.
+---@type fun(thread: thread, is_new: boolean?)?
+local watch
+
 ---These are nil until there are limits.
----@type fun(thread: thread)?, fun(steps: number)?, (fun(thread: thread): boolean)?
-local watch, charge, is_unhooked
+---@type fun(steps: number)?, (fun(thread: thread): boolean)?
+local charge, is_unhooked
 
 ---@type table<thread, boolean>
-local unwatched = setmetatable({}, { __mode = "k" })
+local threads = setmetatable({}, { __mode = "k" })
 
 ---@param ok boolean
 ---@param ... any
@@ -34,13 +38,10 @@ for _, name in next, library and { "create", "wrap" } or {} do
     end
     if charge then charge(UNSEEN_STEPS) end
     return original(function(...)
-      if watch then
-        watch((running()))
-        -- `wrap` closes the variables at an error, which after a stop would be with no hook.
-        if name == "wrap" then return finish(pcall(body, ...)) end
-      else
-        unwatched[running()] = true
-      end
+      threads[running()] = true
+      if watch then watch(running(), true) end
+      -- `wrap` closes the variables at an error, which after a stop would be with no hook.
+      if charge and name == "wrap" then return finish(pcall(body, ...)) end
       return body(...)
     end)
   end
@@ -58,14 +59,15 @@ if close then
   end
 end
 
----Puts the limits in force.
----@param watch_thread fun(thread: thread)
----@param charge_steps fun(steps: number)
+---Updates the hook of every coroutine. With `charge_steps`, it puts the limits in force.
+---@param watch_thread fun(thread: thread, is_new: boolean?)
+---@param is_needed boolean
+---@param charge_steps fun(steps: number)?
 ---@param has_no_hook fun(thread: thread): boolean
-return function(watch_thread, charge_steps, has_no_hook)
-  watch, charge, is_unhooked = watch_thread, charge_steps, has_no_hook
-  for thread in next, unwatched do
+return function(watch_thread, is_needed, charge_steps, has_no_hook)
+  watch = is_needed and watch_thread or nil
+  charge, is_unhooked = charge_steps, charge_steps and has_no_hook
+  for thread in next, threads do
     watch_thread(thread)
-    unwatched[thread] = nil
   end
 end

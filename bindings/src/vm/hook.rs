@@ -4,6 +4,8 @@
 //! [`Sampler`], that must not switch the limits off, and the host's hook must not be lost either.
 //! So each time that control passes from Rust to Lua, the hook is taken back if it has changed. The
 //! host's becomes a guest, which Overlua's hook calls for the events that it has asked for.
+//! A debugger and a profiler share the hook as [`HookListener`]s. Once they have left, and if there
+//! is no sampler, each thread gets its guest back.
 //!
 //! Lua runs no hook inside a hook, and that lasts until a protected call catches the hook's error.
 //! So confined code must not run between the two: `xpcall` skips its handler for a stop, the body of
@@ -18,11 +20,15 @@ use mlua::{Function, LightUserData, Table};
 use overlua_reflect::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::listeners::{HookListener, HookMask, ListenerSlot, Listeners};
 use super::stack::with_c_api;
 use super::{OrError, Part, Restore, Stack, Vm, backend, contain, from_upvalue};
 
 /// How many instructions pass between samples. A prime, so that few loops keep step with it.
 const INTERVAL: c_int = 997;
+
+/// A change of a thread's events starts its count again, so this many changes bring on a sample.
+const CHANGES_PER_SAMPLE: u32 = 128;
 
 /// Its address is the registry key of the [`Vm`] that has the hook.
 static OWNER_KEY: u8 = 0;
@@ -60,6 +66,11 @@ pub(crate) struct DebugHook {
     /// Whether Overlua has taken the hook. Until then scripts pay nothing for it.
     is_taken: Cell<bool>,
     sampler: OnceCell<Weak<dyn Sampler>>,
+    listeners: Listeners,
+    /// How many times the listeners have changed a thread's events.
+    changes: Cell<u32>,
+    /// Whether LuaJIT's compiler is off only for the listeners' sake.
+    has_stopped_compiler: Cell<bool>,
     /// Whether Overlua is running Lua for its own ends, which no script pays for.
     is_paused: Cell<bool>,
     /// Whether Lua's collector has finished a cycle since that was last asked.
@@ -86,32 +97,73 @@ impl DebugHook {
     pub(crate) fn start_sampling(&self, vm: &Vm, sampler: Weak<dyn Sampler>) -> Result<()> {
         _ = self.sampler.set(sampler);
         let sentinel = vm.table()?;
-        let owner = LightUserData(std::ptr::from_ref(vm).cast_mut().cast());
-        // SAFETY: these functions have the `Vm` as their upvalue. The state owns that, so the key
-        // leads to it for as long as any hook is set. The stack has the two values, and room.
+        // SAFETY: the finalizer has the `Vm` as its upvalue. The stack has the table, and room.
         unsafe {
             sentinel.raw_set("__gc", vm.c_closure(cycle_ended, [vm.as_upvalue()])?).or_error()?;
-            let watch = vm.c_closure(watch_thread, [vm.as_upvalue()])?;
-            let is_unhooked = vm.c_closure(is_unhooked, [vm.as_upvalue()])?;
-            with_c_api::<(), _>(&vm.lua(), (sentinel, owner), |state| {
-                ffi::lua_rawsetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
+            self.update_threads(vm)?;
+            with_c_api(&vm.lua(), sentinel, |state| {
                 ffi::lua_newuserdata(state, 0);
                 ffi::lua_insert(state, 1);
                 ffi::lua_setmetatable(state, 1);
                 ffi::lua_settop(state, 0);
                 backend::prepare_for_sampling(state);
+            })
+        }
+    }
+
+    /// Has `listener` hear these events on every thread, in the place of any other in its slot.
+    /// LuaJIT's compiler is off while anyone listens. A listener may call this while it hears.
+    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
+    pub(crate) fn listen(
+        &self,
+        vm: &Vm,
+        slot: ListenerSlot,
+        listener: Weak<dyn HookListener>,
+        events: HookMask,
+    ) -> Result<()> {
+        if !self.listeners.is_any() {
+            self.has_stopped_compiler.set(backend::set_compiler(&vm.lua(), false)?);
+        }
+        self.listeners.set(slot, Some((listener, events)));
+        self.update_threads(vm)
+    }
+
+    /// Empties a slot.
+    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
+    pub(crate) fn stop_listening(&self, vm: &Vm, slot: ListenerSlot) -> Result<()> {
+        self.listeners.set(slot, None);
+        self.update_threads(vm)?;
+        if !self.is_needed() && self.has_stopped_compiler.take() {
+            backend::set_compiler(&vm.lua(), true)?;
+        }
+        Ok(())
+    }
+
+    fn is_needed(&self) -> bool {
+        self.sampler.get().is_some() || self.listeners.is_any()
+    }
+
+    /// Gives every known thread the hook that is needed now.
+    fn update_threads(&self, vm: &Vm) -> Result<()> {
+        let owner = LightUserData(std::ptr::from_ref(vm).cast_mut().cast());
+        // SAFETY: these functions have the `Vm` as their upvalue. The state owns that, so the key
+        // leads to it for as long as any hook is set. The stack has the value, and room.
+        unsafe {
+            let watch = vm.c_closure(watch_thread, [vm.as_upvalue()])?;
+            let is_unhooked = vm.c_closure(is_unhooked, [vm.as_upvalue()])?;
+            with_c_api::<(), _>(&vm.lua(), owner, |state| {
+                ffi::lua_rawsetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
                 let main_thread = backend::main_thread(state);
-                self.main_thread.set(main_thread.addr());
+                if self.main_thread.get() == 0 {
+                    self.main_thread.set(main_thread.addr());
+                }
                 self.take(main_thread, INTERVAL);
                 self.take(state, INTERVAL);
-                self.is_taken.set(true);
+                self.is_taken.set(self.is_needed());
             })?;
-            match self.reach_coroutines.get() {
-                Some(reach) => {
-                    reach.call((watch, self.charge_function(vm)?, is_unhooked)).or_error()
-                }
-                None => Ok(()),
-            }
+            let Some(reach) = self.reach_coroutines.get() else { return Ok(()) };
+            let charge = self.sampler.get().map(|_| self.charge_function(vm)).transpose()?;
+            self.unsampled(|| reach.call((watch, self.is_needed(), charge, is_unhooked))).or_error()
         }
     }
 
@@ -159,7 +211,8 @@ impl DebugHook {
     }
 
     /// Sets Overlua's hook on a thread, with a sample after at most `count` instructions. Any other
-    /// hook that the thread has becomes its guest. New threads inherit the hook.
+    /// hook that the thread has becomes its guest. New threads inherit the hook. If nobody needs
+    /// Overlua's hook, this sets the guest instead.
     ///
     /// # Safety
     /// `state` is a live thread.
@@ -178,9 +231,35 @@ impl DebugHook {
                 );
             }
             let guest = self.guest(state);
-            let mask = guest.map_or(0, |guest| guest.mask) | ffi::LUA_MASKCOUNT;
+            let mut mask = guest.map_or(0, |guest| guest.mask);
+            if !self.is_needed() {
+                let count = guest.map_or(0, |guest| guest.count);
+                ffi::lua_sethook(state, guest.map(|guest| guest.function), mask, count);
+                return;
+            }
+            mask |= self.listeners.mask(self.guest_key(state)).0;
+            if self.sampler.get().is_some() {
+                mask |= ffi::LUA_MASKCOUNT;
+            }
             let count = guest.filter(Guest::counts).map_or(count, |guest| count.min(guest.count));
             ffi::lua_sethook(state, Some(HOOK), mask, count);
+        }
+    }
+
+    /// Passes an event to the listeners, and sets the events that they want next.
+    ///
+    /// # Safety
+    /// The stack's thread is running the hook.
+    unsafe fn tell_listeners(&self, stack: Stack<'_>, record: &lua_Debug) {
+        let state = stack.state();
+        let is_heard = !self.is_paused.get() && stack.vm().is_open();
+        if is_heard && self.listeners.tell(stack, self.guest_key(state), record) {
+            self.changes.set((self.changes.get() + 1) % CHANGES_PER_SAMPLE);
+            // SAFETY: the thread is alive.
+            unsafe {
+                let is_due = self.changes.get() == 0 || ffi::lua_gethookcount(state) == 1;
+                self.take(state, if is_due { 1 } else { INTERVAL });
+            }
         }
     }
 
@@ -200,6 +279,9 @@ impl DebugHook {
 
     fn guest(&self, state: *mut lua_State) -> Option<Guest> {
         let guests = self.guests.borrow();
+        if guests.is_empty() {
+            return None;
+        }
         *guests.get(&self.guest_key(state)).or_else(|| guests.get(&self.main_thread.get()))?
     }
 
@@ -276,16 +358,16 @@ unsafe fn raise_stop(state: *mut lua_State) -> ! {
 
 unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Debug) {
     // SAFETY: a hook has room, and this one holds nothing to drop if it or the guest raises or
-    // yields. `start_sampling` sets the key before any hook, to a `Vm` that the state owns.
+    // yields. `update_threads` sets the key before any hook, to a `Vm` that the state owns.
     unsafe {
         ffi::lua_rawgetp(state, ffi::LUA_REGISTRYINDEX, owner_key());
         let vm = &*ffi::lua_touserdata(state, -1).cast::<Vm>();
         ffi::lua_pop(state, 1);
         vm.hook.set_unhooked(state, false);
         let mut is_guests = true;
+        let mut is_due = true;
         if (*record).event == ffi::LUA_HOOKCOUNT {
             let ran = ffi::lua_gethookcount(state);
-            let is_due;
             (is_due, is_guests) = vm.hook.share_count(state, ran);
             // Whoever shortened the count has dropped what had run of it, so a whole one is charged.
             if (is_due || vm.failures.is_stopping()) && sample(vm, state, INTERVAL as u64, 0) {
@@ -299,7 +381,17 @@ unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Deb
                 vm.hook.take(state, INTERVAL);
             }
         }
-        if let Some(guest) = vm.hook.guest(state).filter(|_| is_guests) {
+        if vm.hook.listeners.is_any() {
+            if is_due {
+                vm.hook.tell_listeners(Stack::new(vm, state), &*record);
+            }
+        } else if !vm.hook.is_needed() {
+            // This thread was out of reach when the last listener left.
+            vm.hook.take(state, INTERVAL);
+        }
+        let kind = HookMask::of((*record).event);
+        let wants = |guest: &Guest| is_guests && HookMask(guest.mask).has(kind);
+        if let Some(guest) = vm.hook.guest(state).filter(wants) {
             vm.hook.set_unhooked(state, true);
             (guest.function)(state, record);
             vm.hook.set_unhooked(state, false);
@@ -319,15 +411,17 @@ unsafe extern "C-unwind" fn charge(state: *mut lua_State) -> c_int {
     0
 }
 
-/// `watch(thread)` sets the hook on a coroutine that may be older than the sampler.
+/// `watch(thread, is_new)` sets the hook that is needed now on a coroutine.
 unsafe extern "C-unwind" fn watch_thread(state: *mut lua_State) -> c_int {
-    // SAFETY: the upvalue is the `Vm`, the first index is acceptable, and what is no thread gives
+    // SAFETY: the upvalue is the `Vm`, both indexes are acceptable, and what is no thread gives
     // null.
     unsafe {
         let thread = ffi::lua_tothread(state, 1);
         if !thread.is_null() {
             let hook = &from_upvalue::<Vm>(state, 1).hook;
-            hook.set_unhooked(thread, false);
+            if ffi::lua_toboolean(state, 2) != 0 {
+                hook.set_unhooked(thread, false);
+            }
             hook.take(thread, INTERVAL);
         }
     }

@@ -17,6 +17,8 @@ mod frames;
 mod gate;
 pub(crate) mod heap;
 mod hook;
+#[cfg_attr(not(feature = "debug"), allow(dead_code))]
+mod listeners;
 mod part;
 mod raised_tables;
 pub(crate) mod raw;
@@ -43,6 +45,8 @@ pub(crate) use failure::{Failures, Raised, contain};
 pub(crate) use frames::{ScriptFrame, Trace, is_own_chunk};
 pub(crate) use gate::{Restore, crossing};
 pub(crate) use hook::{DebugHook, GUARD_CHUNK, Sampler};
+#[cfg(feature = "debug")]
+pub(crate) use listeners::{HookEvent, HookListener, HookMask, ListenerSlot};
 pub(crate) use part::{Live, Part, from_upvalue};
 pub(crate) use stack::{Mark, Stack};
 pub(crate) use string_methods::redirect_string_methods;

@@ -33,6 +33,10 @@ pub(in crate::vm) const SPARE_SLOTS: usize = 1;
 
 pub(super) const IS_COLLECTING: c_int = 9;
 
+const ENGINE_OFF: c_int = 0;
+const ENGINE_ON: c_int = 0x100;
+const ENGINE_FLUSH: c_int = 0x200;
+
 const NEW_PROXY: &str = "overlua.newproxy";
 
 /// LuaJIT's numbers are all floats.
@@ -176,14 +180,29 @@ pub(in crate::vm) unsafe fn main_thread(state: *mut lua_State) -> *mut lua_State
 /// Compiled code runs no hook, so the compiler is turned off. And the collector, which would let a
 /// few instructions fill the heap unseen, runs each cycle in one step.
 pub(in crate::vm) unsafe fn prepare_for_sampling(state: *mut lua_State) {
-    const ENGINE_OFF: c_int = 0;
-    const ENGINE_FLUSH: c_int = 0x200;
     // SAFETY: these modes use no stack index, and the call is protected.
     unsafe {
         luaJIT_setmode(state, 0, ENGINE_OFF);
         luaJIT_setmode(state, 0, ENGINE_FLUSH);
         ffi::lua_gc(state, ffi::LUA_GCSETSTEPMUL, 0);
     }
+}
+
+/// Only the library `jit` can tell whether the compiler is on, and only that library starts it.
+pub(in crate::vm) fn set_compiler(lua: &Lua, is_on: bool) -> Result<bool> {
+    let loaded: Table = lua.named_registry_value("_LOADED").or_error()?;
+    let status = loaded.raw_get::<Table>("jit").and_then(|jit| jit.raw_get::<Function>("status"));
+    // A script may have put its own function there, which must not run here.
+    let status = status.ok().filter(|status| status.info().what == "C");
+    let was_on = status.is_some_and(|status| status.call(()).unwrap_or(false));
+    // SAFETY: these modes use no stack index, and the call is protected.
+    unsafe {
+        with_c_api::<(), _>(lua, (), |state| {
+            luaJIT_setmode(state, 0, if is_on { ENGINE_ON } else { ENGINE_OFF });
+            luaJIT_setmode(state, 0, ENGINE_FLUSH);
+        })?;
+    }
+    Ok(was_on)
 }
 
 /// LuaJIT finalizes each value once, so this makes another.

@@ -181,6 +181,11 @@ pub(in crate::vm) unsafe fn prepare_for_sampling(state: *mut lua_State) {
     }
 }
 
+/// Turns the backend's compiler on or off, if it has one. Returns whether that was on.
+pub(in crate::vm) fn set_compiler(_: &Lua, _is_on: bool) -> Result<bool> {
+    Ok(false)
+}
+
 /// Has the running finalizer run again in the next cycle. This may raise.
 ///
 /// # Safety
