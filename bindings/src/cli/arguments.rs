@@ -33,6 +33,8 @@ pub(super) enum Command {
     },
     /// Find mistakes in scripts and mods, without running them
     Check(CheckOptions),
+    /// Run the *_test.lua files of the scripts and mods, each case in a fresh world
+    Test(TestOptions),
     /// Show a class's members, and the layers on each function
     Inspect {
         /// The name of a class
@@ -94,6 +96,28 @@ pub(super) struct CheckOptions {
     /// Exit with 0 if all findings are warnings
     #[arg(long)]
     pub(super) allow_warnings: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct TestOptions {
+    /// Run only the tests in these files and folders
+    #[arg(value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
+    /// Run only the cases with TEXT in their names
+    #[arg(long, value_name = "TEXT")]
+    pub(super) filter: Option<String>,
+    /// Load every mod, and not only the test's own with its dependencies
+    #[arg(long)]
+    pub(super) all_mods: bool,
+    /// Print the results as JSON
+    #[arg(long)]
+    pub(super) json: bool,
+    /// Fail a case that still waits after this much game time
+    #[arg(long, default_value = "600", value_parser = seconds)]
+    pub(super) seconds: Duration,
+    /// Fail a case that takes more real time than this
+    #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
+    pub(super) timeout: Duration,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

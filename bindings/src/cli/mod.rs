@@ -20,6 +20,7 @@ mod saves;
 mod schema;
 mod starter;
 mod stubs;
+mod test;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -184,6 +185,7 @@ impl Host {
             }
             Command::Stubs { dir } => stubs::write(&self, &dir, out)?,
             Command::Check(options) => return check::run(&self, &options, out),
+            Command::Test(options) => return test::run(self, &options, out),
             Command::Inspect { class } => {
                 let (world, scripts) = live::start(self)?;
                 inspect::write(&world, &scripts, &class, out)?;

@@ -10,7 +10,7 @@ use overlua_reflect::{Result, World};
 
 pub use complete::Completions;
 #[cfg(feature = "cli")]
-pub(crate) use show::{is_name, show_data};
+pub(crate) use show::{is_name, show, show_data};
 
 use crate::Scripts;
 

@@ -23,7 +23,7 @@ enum Shown {
 }
 
 /// An object is shown with its properties and script fields, and one within it only by name.
-pub(super) fn show(
+pub(crate) fn show(
     converter: &Converter,
     world: &mut World,
     value: &Value,

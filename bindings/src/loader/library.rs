@@ -36,7 +36,7 @@ impl Library {
     }
 
     /// The library as the scripts of `scope` get it.
-    pub(super) fn of(&self, converter: &Converter, scope: &Rc<Scope>) -> Result<Table> {
+    pub(crate) fn of(&self, converter: &Converter, scope: &Rc<Scope>) -> Result<Table> {
         scope.library(|| {
             let table = converter.vm().table()?;
             let members = self.members.borrow().clone();

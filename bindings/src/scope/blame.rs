@@ -64,6 +64,7 @@ struct Misfit {
 pub(crate) struct Blame {
     supervisor: OnceCell<Weak<dyn Supervisor>>,
     handler: OnceCell<ErrorHandler>,
+    witness: OnceCell<ErrorHandler>,
     misfit: RefCell<Option<Misfit>>,
     /// See [`collect_after_stop`](Self::collect_after_stop).
     must_collect: Cell<bool>,
@@ -108,6 +109,12 @@ impl Blame {
     /// Has the mods carry on after their failures. It must come before any script.
     pub(crate) fn set_handler(&self, handler: ErrorHandler) {
         _ = self.handler.set(handler);
+    }
+
+    /// Shows `witness` each failure after which a call carries on.
+    #[cfg(feature = "cli")]
+    pub(crate) fn set_witness(&self, witness: ErrorHandler) {
+        _ = self.witness.set(witness);
     }
 
     /// Whether a mod, or with `None` the host's scope, carries on after its failures.
@@ -314,6 +321,7 @@ impl Blame {
             self.stops.borrow_mut().1.push(error.clone());
         }
         self.count(scopes, world, &mut error);
+        self.witness.get().inspect(|witness| witness(error.clone()));
         match self.handler.get() {
             Some(handler) => handler(error),
             None => scopes.vm.warn(error.message().to_owned()),

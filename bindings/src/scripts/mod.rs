@@ -88,6 +88,10 @@ impl Scripts {
         self.parts.binder.converter()
     }
 
+    pub(crate) fn loader(&self) -> &loader::Loader {
+        &self.parts.loader
+    }
+
     pub(crate) fn vm(&self) -> &Vm {
         self.parts.binder.vm()
     }

@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use serde::Serialize;
 
 /// The version of the JSON report. Keys and codes may be added without a new one.
-const FORMAT: u32 = 1;
+pub(in crate::cli) const FORMAT: u32 = 1;
 
 /// A longer line is left out of an excerpt.
 const MAX_EXCERPT: usize = 1_000;
@@ -46,7 +46,7 @@ impl Code {
 
 /// The order of the fields is that of the report.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(super) struct Finding {
+pub(in crate::cli) struct Finding {
     pub(super) file: String,
     /// From one. Zero stands for the whole file.
     line: usize,
@@ -126,7 +126,17 @@ impl Finding {
         Self::at(code, file, text, span, rest.trim().into())
     }
 
-    fn render(&self) -> String {
+    /// A test that has failed at a line, or with zero in the file as a whole.
+    pub(in crate::cli) fn of_test(file: &str, text: &str, line: usize, message: String) -> Self {
+        let code = Code("test-failed", Severity::Error);
+        let Some(row) = line.checked_sub(1).and_then(|above| text.lines().nth(above)) else {
+            return Self { line, ..Self::in_file(code, file, message) };
+        };
+        let indent = row.len() - row.trim_start().len();
+        Self::at(code, file, row, indent..row.len(), message).below(line - 1)
+    }
+
+    pub(in crate::cli) fn render(&self) -> String {
         let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
         let group = Group::with_title(level.primary_title(&self.message).id(self.code));
         let group = if self.excerpt.is_empty() {

@@ -4,7 +4,7 @@ mod additions;
 mod assignments;
 mod classes;
 mod declaration;
-mod finding;
+pub(super) mod finding;
 mod links;
 mod members;
 mod mods;

@@ -168,6 +168,27 @@ function overlua.Event() end
 ---@return T
 function overlua.Share(value) end
 
+---For a `*_test.lua` file. It is nil unless the `test` command is running.
+---@class overlua.Test
+overlua.Test = {}
+
+---Declares a case, which runs in a fresh world. It is a task, so `Task.Wait` lets game time pass.
+---@param name string
+---@param body fun()
+function overlua.Test.Case(name, body) end
+
+---Fails unless the values are equal. Tables and views are compared by their contents.
+---@param actual any
+---@param expected any
+---@param what? string Names the value in the message.
+function overlua.Test.Equal(actual, expected, what) end
+
+---Fails unless `body` raises an error.
+---@param body function
+---@param text? string What the error's message must contain.
+---@return any problem The error.
+function overlua.Test.Fails(body, text) end
+
 ---The mod that has required the library. The host's scripts have only `Find`.
 ---@class overlua.Mod
 ---@field name string
