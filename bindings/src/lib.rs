@@ -54,6 +54,7 @@
 //! | Export what is not a class | [`Exports`], [`OpaqueType`], [`Glue`], [`Userdata`] |
 //! | Load mods | [`Scripts::load_mods`], [`ModSet`], [`Sandbox`] |
 //! | Use the classes that scripts add | [`Scripts::load_class`], [`Scripts::classes`], [`World::spawn_by_name`] |
+//! | Find what is slow | [`Profiler`] |
 //! | Build a tool | [`Registry`], [`ClassInfo`], [`Value`], [`World::call`] |
 //!
 //! The repository's `docs` folder has a tutorial, guides and the reference for the Lua side.
@@ -91,6 +92,7 @@ mod globals;
 mod hotfix;
 mod loader;
 mod mods;
+mod profile;
 mod sandbox;
 #[cfg(feature = "save")]
 mod save;
@@ -120,6 +122,7 @@ pub use overlua_reflect::{
     Registry, Result, Retention, Root, Serde, Shared, Spawn, This, Tuple, TypeInfo, Value,
     VariantInfo, World, functions, interface, methods, overridable,
 };
+pub use profile::{Profile, ProfileRow, Profiler};
 pub use sandbox::{Printed, Sandbox};
 #[cfg(feature = "save")]
 pub use save::{LoadReport, Loss, Save, SaveError, SavedMod, SavedObject, SavedValue};

@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use overlua::Profiler;
 use overlua::prelude::*;
 
 use super::PARTY;
@@ -92,10 +93,19 @@ fn peer_lifecycle(style: Who) -> Outcome<Contender> {
 const SOLDIERS: u64 = scaled(10_000) / 8 * 8;
 
 fn frame() -> Outcome<Contender> {
-    let Game { mut world, scripts } = Game::new()?;
+    frame_in(Game::new()?, false)
+}
+
+pub(super) fn frame_in(game: Game, is_profiled: bool) -> Outcome<Contender> {
+    let Game { mut world, scripts } = game;
     scripts.bind::<Unit>(&mut world, "soldier")?;
     (0..SOLDIERS).try_for_each(|_| world.spawn(Unit::default()).map(drop))?;
-    repeat(move || Ok(world.batch::<Unit>().tick(black_box(1))?.iter().map(|(_, sum)| sum).sum()))
+    let mut profiler = is_profiled.then(|| Profiler::start(&scripts)).transpose()?;
+    repeat(move || {
+        let sum = world.batch::<Unit>().tick(black_box(1))?.iter().map(|(_, sum)| sum).sum();
+        black_box(profiler.as_mut().map(Profiler::take));
+        Ok(sum)
+    })
 }
 
 fn peer_frame(style: Who) -> Outcome<Contender> {

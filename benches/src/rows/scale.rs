@@ -8,6 +8,7 @@ use overlua::prelude::*;
 
 use super::PARTY;
 use super::from_rust::repeat;
+use super::game_loop::{FRAME, frame_in};
 use crate::game::{Actor, ActorFunctions, Game};
 use crate::measure::{Contender, Row, Sampling, Who};
 use crate::{Outcome, scaled};
@@ -32,6 +33,12 @@ fn among_objects(count: u64) -> Outcome<Contender> {
 fn confined(confined: bool) -> Outcome<Contender> {
     let builder = Scripts::builder().sandbox(Sandbox::new().host_scripts(confined));
     round_trips(Game::with(Registry::new(), builder)?, PARTY)
+}
+
+/// The limits have Lua count its instructions, and so does the profiler.
+fn confined_frame(is_profiled: bool) -> Outcome<Contender> {
+    let builder = Scripts::builder().sandbox(Sandbox::new().host_scripts(true));
+    frame_in(Game::with(Registry::new(), builder)?, is_profiled)
 }
 
 /// Reloads the module of `count` actors, and calls the next of them.
@@ -77,6 +84,24 @@ pub const ROWS: &[Row] = &[
     Row {
         contenders: &[(Who::Overlua, || confined(true)), (Who::Other, || confined(false))],
         ..pair("limits", "Round trip with the sandbox's limits, and without")
+    },
+    Row {
+        key: "profiler",
+        title: "A whole frame with the profiler on, and off",
+        contenders: &[
+            (Who::Overlua, || frame_in(Game::new()?, true)),
+            (Who::Other, || frame_in(Game::new()?, false)),
+        ],
+        ..FRAME
+    },
+    Row {
+        key: "profiler_limits",
+        title: "The same with the sandbox's limits, as in a game with mods",
+        contenders: &[
+            (Who::Overlua, || confined_frame(true)),
+            (Who::Other, || confined_frame(false)),
+        ],
+        ..FRAME
     },
     Row {
         contenders: &[(Who::Overlua, || reload(scaled(100_000))), (Who::Other, || reload(PARTY))],

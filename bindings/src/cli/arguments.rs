@@ -55,6 +55,8 @@ pub(super) enum Command {
         #[arg(long, default_value = "0", value_parser = seconds)]
         seconds: Duration,
     },
+    /// Show which mods, functions and lines take the time
+    Profile(ProfileOptions),
     /// Enter Lua against a live world
     Repl {
         /// Keep the history in FILE between sessions
@@ -118,6 +120,27 @@ pub(super) struct TestOptions {
     /// Fail a case that takes more real time than this
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub(super) timeout: Duration,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ProfileOptions {
+    /// A Lua file to run first, which sets the game going
+    pub(super) file: Option<PathBuf>,
+    /// Then let this much game time pass, for timers and tasks
+    #[arg(long, default_value = "10", value_parser = seconds)]
+    pub(super) seconds: Duration,
+    /// Also count calls and memory, which is many times slower
+    #[arg(long)]
+    pub(super) detailed: bool,
+    /// Show up to this many rows in each table
+    #[arg(long, default_value = "15")]
+    pub(super) rows: u16,
+    /// Write folded stacks to FILE, for a flame graph
+    #[arg(long, value_name = "FILE")]
+    pub(super) folded: Option<PathBuf>,
+    /// Write a Chrome trace to FILE
+    #[arg(long, value_name = "FILE")]
+    pub(super) trace: Option<PathBuf>,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

@@ -1,5 +1,5 @@
-//! Commands for script authors, for any host: `schema`, `stubs`, `check`, `inspect`, `new`, `run`
-//! and `repl`, and with the feature `save` also `save`.
+//! Commands for script authors, for any host: `schema`, `stubs`, `check`, `test`, `inspect`, `new`,
+//! `run`, `profile` and `repl`, and with the feature `save` also `save`.
 //!
 //! ```no_run
 //! use overlua::{cli::Cli, prelude::*};
@@ -15,6 +15,7 @@ mod check;
 mod files;
 mod inspect;
 mod live;
+mod profile;
 #[cfg(feature = "save")]
 mod saves;
 mod schema;
@@ -83,8 +84,8 @@ impl Cli {
         self
     }
 
-    /// Readies an empty world for `inspect`, `run`, `repl` and `save verify`: `setup` attaches the
-    /// scripts, and adds resources, objects and globals. The other commands never call it.
+    /// Readies an empty world for the commands that run scripts: `setup` attaches the scripts, and
+    /// adds resources, objects and globals. `test` calls it in a new process for each case.
     pub fn setup(
         mut self,
         setup: impl FnOnce(&mut World, ScriptsBuilder) -> Result<Scripts> + 'static,
@@ -186,6 +187,7 @@ impl Host {
             Command::Stubs { dir } => stubs::write(&self, &dir, out)?,
             Command::Check(options) => return check::run(&self, &options, out),
             Command::Test(options) => return test::run(self, &options, out),
+            Command::Profile(options) => profile::run(self, &options, out)?,
             Command::Inspect { class } => {
                 let (world, scripts) = live::start(self)?;
                 inspect::write(&world, &scripts, &class, out)?;

@@ -95,7 +95,6 @@ impl Loader {
     }
 
     /// The patches that were given as text, and are installed.
-    #[cfg(feature = "save")]
     pub(crate) fn text_patches(&self) -> Vec<Rc<Module>> {
         self.texts.live()
     }

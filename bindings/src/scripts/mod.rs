@@ -84,6 +84,10 @@ impl Scripts {
         &self.parts.binder
     }
 
+    pub(crate) fn shared_binder(&self) -> Rc<Binder> {
+        self.parts.binder.clone()
+    }
+
     pub(crate) fn converter(&self) -> &Converter {
         self.parts.binder.converter()
     }

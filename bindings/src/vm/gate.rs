@@ -10,7 +10,7 @@ use overlua_reflect::__private::{ErrorExt, WorldInternals};
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::failure::replace_with_failure;
-use super::{Part, Stack, Vm};
+use super::{Moment, Part, Stack, Vm};
 
 /// Who has the world: Rust, or Lua on loan.
 ///
@@ -104,13 +104,17 @@ impl Drop for Taken<'_> {
 }
 
 /// Takes the debug hook back when it drops, in case the host's code has set its own meanwhile.
+/// It also shows a profiler that the call into Rust has ended.
 struct ReclaimHook<'a>(&'a Vm, *mut lua_State);
 
 impl Drop for ReclaimHook<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: the thread is running the call into Rust that this guard is a part of.
-        unsafe { self.0.hook.reclaim(self.1) }
+        unsafe {
+            self.0.hook.reclaim(self.1);
+            self.0.probe.pass(Stack::new(self.0, self.1), Moment::LeaveRust);
+        }
     }
 }
 
@@ -140,8 +144,11 @@ pub(super) fn lend_world<P: Part, R>(
     vm.begin_call();
     // SAFETY: a stack's thread is alive.
     unsafe { vm.hook.reclaim(stack.state()) };
+    vm.probe.pass(stack.of_vm(), Moment::EnterLua);
     let _lent = Restore::set(&vm.gate.lent, world);
-    Ok(body())
+    let result = body();
+    vm.probe.pass(stack.of_vm(), Moment::LeaveLua);
+    Ok(result)
 }
 
 /// Takes the world back while `body` runs on behalf of `thread`, which is calling into Rust.
@@ -158,6 +165,8 @@ pub(super) fn take_world<R>(
     let _hook = ReclaimHook(vm, thread);
     let _taken = Taken(&vm.gate, world);
     let _thread = Restore::set(&vm.gate.thread, thread);
+    // SAFETY: the thread is running the C function that makes this call.
+    vm.probe.pass(unsafe { Stack::new(vm, thread) }, Moment::EnterRust);
     // SAFETY: see the invariant of `Gate`. Nothing can take the world again until `_taken` drops.
     body(unsafe { &mut *world })
 }

@@ -22,7 +22,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listeners::{HookListener, HookMask, ListenerSlot, Listeners};
 use super::stack::with_c_api;
-use super::{OrError, Part, Restore, Stack, Vm, backend, contain, from_upvalue};
+use super::{Moment, OrError, Part, Restore, Stack, Vm, backend, contain, from_upvalue};
 
 /// How many instructions pass between samples. A prime, so that few loops keep step with it.
 const INTERVAL: c_int = 997;
@@ -113,7 +113,6 @@ impl DebugHook {
 
     /// Has `listener` hear these events on every thread, in the place of any other in its slot.
     /// LuaJIT's compiler is off while anyone listens. A listener may call this while it hears.
-    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
     pub(crate) fn listen(
         &self,
         vm: &Vm,
@@ -129,7 +128,6 @@ impl DebugHook {
     }
 
     /// Empties a slot.
-    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
     pub(crate) fn stop_listening(&self, vm: &Vm, slot: ListenerSlot) -> Result<()> {
         self.listeners.set(slot, None);
         self.update_threads(vm)?;
@@ -176,7 +174,7 @@ impl DebugHook {
     /// Charges the running code from one of `mlua`'s callbacks. Returns whether it must stop.
     pub(crate) fn charge_callback(&self, vm: &Vm, steps: u64) -> bool {
         // SAFETY: `mlua`'s current thread is running the callback's C function, or is idle.
-        unsafe { sample(vm, vm.lua().state(), steps, 0) }
+        unsafe { charge_library(vm, vm.lua().state(), steps, 0) }
     }
 
     /// Charges the running code from a builtin. Returns whether it must stop.
@@ -338,6 +336,18 @@ unsafe fn sample(vm: &Vm, state: *mut lua_State, steps: u64, bytes: usize) -> bo
     must_stop
 }
 
+/// A [`sample`] for the work of a library function, which a profiler hears of too.
+///
+/// # Safety
+/// `state` is a thread of the `Vm`'s that is idle, or is running a C function.
+unsafe fn charge_library(vm: &Vm, state: *mut lua_State, steps: u64, bytes: usize) -> bool {
+    // SAFETY: the thread is in one of the states that a `Stack` and a sample need.
+    unsafe {
+        vm.probe.pass(Stack::new(vm, state), Moment::Library);
+        sample(vm, state, steps, bytes)
+    }
+}
+
 /// The chunk name of the Lua that catches stops for Rust, and so has to run on during one.
 pub(crate) const GUARD_CHUNK: &str = "=[overlua guard]";
 
@@ -404,7 +414,12 @@ unsafe extern "C-unwind" fn charge(state: *mut lua_State) -> c_int {
     // SAFETY: the upvalue is the `Vm`, and what is no number reads as zero.
     unsafe {
         let steps = ffi::lua_tonumber(state, 1) as u64;
-        if sample(from_upvalue(state, 1), state, steps, ffi::lua_tonumber(state, 2) as usize) {
+        if charge_library(
+            from_upvalue(state, 1),
+            state,
+            steps,
+            ffi::lua_tonumber(state, 2) as usize,
+        ) {
             raise_stop(state);
         }
     }

@@ -80,6 +80,7 @@ pub(crate) trait HookListener {
 /// Each kind of listener has one place.
 #[derive(Clone, Copy)]
 pub(crate) enum ListenerSlot {
+    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
     Debugger,
     Profiler,
 }

@@ -17,9 +17,9 @@ mod frames;
 mod gate;
 pub(crate) mod heap;
 mod hook;
-#[cfg_attr(not(feature = "debug"), allow(dead_code))]
 mod listeners;
 mod part;
+mod probe;
 mod raised_tables;
 pub(crate) mod raw;
 mod revived;
@@ -45,9 +45,9 @@ pub(crate) use failure::{Failures, Raised, contain};
 pub(crate) use frames::{ScriptFrame, Trace, is_own_chunk};
 pub(crate) use gate::{Restore, crossing};
 pub(crate) use hook::{DebugHook, GUARD_CHUNK, Sampler};
-#[cfg(feature = "debug")]
 pub(crate) use listeners::{HookEvent, HookListener, HookMask, ListenerSlot};
 pub(crate) use part::{Live, Part, from_upvalue};
+pub(crate) use probe::{Activation, Moment, Observer, TICKS};
 pub(crate) use stack::{Mark, Stack};
 pub(crate) use string_methods::redirect_string_methods;
 
@@ -64,6 +64,7 @@ pub(crate) struct Vm {
     depth: Depth,
     failures: Failures,
     hook: DebugHook,
+    probe: probe::Probe,
     prepared: Prepared,
     idle: Rc<IdleThread>,
     lua: WeakLua,
@@ -93,6 +94,7 @@ impl Vm {
             depth: world.depth().clone(),
             failures: Failures::new(lua)?,
             hook: DebugHook::default(),
+            probe: probe::Probe::default(),
             prepared: Prepared::new(lua),
             idle: IdleThread::new(lua)?,
             lua: lua.weak(),

@@ -22,7 +22,7 @@ macro_rules! have {
 
 const _: fn() = || {
     have!([Send + Sync + Clone + Debug + 'static] Registry, Error, Value, Patch, Sandbox, Bytes,
-        Override, ModReport, ModInfo, ModFailure, LeakReport, Retention, ObjectCounts);
+        Override, ModReport, Profile, ProfileRow, ModInfo, ModFailure, LeakReport, Retention, ObjectCounts);
     have!([Send + Sync + Debug] ClassInfo, PropertyInfo, FunctionInfo, ParamInfo, ConstantInfo,
         TypeInfo, FieldInfo, VariantInfo, InterfaceInfo, OpaqueInfo, Completer<i32>);
     have!([Send + Sync + Copy + Eq + Hash + Debug] Handle, Handle<Local>, ClassOf<Local>, ErrorKind,
@@ -31,7 +31,7 @@ const _: fn() = || {
         Opaque<Local>, Userdata<Local>, AsyncThis<Local>, AsyncWorld, MemorySource, Printed<'static>);
     have!([Debug] World, This<'static, Local>, Base<'static, 'static, Local>, Batch<'static, Local>,
         RustLayer<Local>, Next<'static, (), ()>, OpaqueType<Local>, ClassBuilder<Local>,
-        Latent<Local>, Console);
+        Latent<Local>, Console, Profiler);
     have!([Default + Debug] Registry, Spawn, ScriptsBuilder, Sandbox, Exports, MemorySource, Event);
     have!([Display] ErrorKind, Lifetime, Override, ModReport, LeakReport, Retention);
     have!([std::error::Error] Error);

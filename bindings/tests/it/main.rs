@@ -31,6 +31,7 @@ mod natives;
 mod notify;
 mod overrides;
 mod plain;
+mod profile;
 mod reload;
 mod reload_tables;
 mod rollback;

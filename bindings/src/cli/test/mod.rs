@@ -120,7 +120,6 @@ fn find(host: &Host, named: &[PathBuf]) -> Result<(Vec<TestFile>, bool), Failure
                 // The process that runs the file says what is wrong with it.
                 let bytes = source::read(source, &path).ok().flatten().unwrap_or_default();
                 let text = source::decode_text(&bytes, &path).unwrap_or_default();
-                let text = source::unify_line_ends(&text).into_owned();
                 let job = Job { owner: owner.clone(), path, index: 0 };
                 found.push(TestFile { job, name: files::shown(&whole), text });
             }
