@@ -69,6 +69,7 @@
 //! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
 //! | `save` | `Save`: saving and loading a world with its scripts and mods. |
 //! | `zip` | Mods in zips. |
+//! | `debug` | `Scripts::debugger`, which lets an editor set breakpoints in scripts. |
 //! | `cli` | The `cli` module: commands for script authors, in a host's own binary. |
 //!
 //! # Stability
@@ -86,6 +87,8 @@ pub mod cli;
 mod collect;
 mod console;
 mod convert;
+#[cfg(feature = "debug")]
+mod debug;
 mod events;
 mod exports;
 mod globals;
@@ -106,6 +109,8 @@ mod vm;
 mod watch;
 
 pub use console::{Completions, Console};
+#[cfg(feature = "debug")]
+pub use debug::DebugOptions;
 pub use exports::Glue;
 pub use hotfix::{Hotfix, Hotfixes, HotfixesBuilder};
 pub use mlua;

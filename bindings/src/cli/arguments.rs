@@ -16,6 +16,15 @@ pub(super) struct Options {
     /// Leave the mods out
     #[arg(long, global = true, conflicts_with = "mods", display_order = 102)]
     pub(super) no_mods: bool,
+    /// Wait for a debugger on PORT before any script runs. It needs the token in
+    /// OVERLUA_DEBUG_TOKEN, if that is set
+    #[cfg(feature = "debug")]
+    #[arg(long, global = true, value_name = "PORT", display_order = 103)]
+    pub(super) debug: Option<u16>,
+    /// Start at once, and let the debugger attach later
+    #[cfg(feature = "debug")]
+    #[arg(long, global = true, requires = "debug", display_order = 104)]
+    pub(super) no_wait: bool,
 }
 
 #[derive(clap::Parser)]
@@ -30,6 +39,15 @@ pub(super) enum Command {
     Stubs {
         /// Where to write them, such as the scripts' folder
         dir: PathBuf,
+    },
+    /// Write what VS Code needs to attach to --debug. It never overwrites a file
+    #[cfg(feature = "debug")]
+    Vscode {
+        /// The folder that VS Code opens
+        dir: PathBuf,
+        /// The port that is given to --debug
+        #[arg(long, default_value = "8172", value_parser = clap::value_parser!(u16).range(1..))]
+        port: u16,
     },
     /// Find mistakes in scripts and mods, without running them
     Check(CheckOptions),

@@ -12,6 +12,8 @@
 
 mod arguments;
 mod check;
+#[cfg(feature = "debug")]
+mod debug;
 mod files;
 mod inspect;
 mod live;
@@ -165,7 +167,12 @@ impl Cli {
 }
 
 impl Host {
-    fn apply(&mut self, Options { scripts, mods, no_mods }: Options) -> Result<(), Failure> {
+    fn apply(&mut self, options: Options) -> Result<(), Failure> {
+        #[cfg(feature = "debug")]
+        if let Some(port) = options.debug {
+            self.scripts.debugger = Some(debug::options(port, !options.no_wait)?);
+        }
+        let Options { scripts, mods, no_mods, .. } = options;
         if let Some(folder) = scripts.iter().chain(&mods).find(|folder| !folder.is_dir()) {
             return Err(format!("there is no folder {}", folder.display()).into());
         }
@@ -185,6 +192,8 @@ impl Host {
                 writeln!(out, "{}", serde_json::to_string_pretty(&Schema::of(&self.registry))?)?;
             }
             Command::Stubs { dir } => stubs::write(&self, &dir, out)?,
+            #[cfg(feature = "debug")]
+            Command::Vscode { dir, port } => debug::write_vscode(&dir, port, out)?,
             Command::Check(options) => return check::run(&self, &options, out),
             Command::Test(options) => return test::run(self, &options, out),
             Command::Profile(options) => profile::run(self, &options, out)?,

@@ -45,6 +45,9 @@ fn verify(
     }
     // What the second game prints, the first has printed too.
     let twin = host.scripts.clone().print(|_| {});
+    // Only one world can have the port.
+    #[cfg(feature = "debug")]
+    let twin = twin.without_debugger();
     let registry = host.registry.clone();
     let mods = host.mods.clone();
     let load_setup = host.load_setup.take();

@@ -7,6 +7,8 @@ use overlua_reflect::__private::{Data, Parts, Reflected, Remote, Values, WorldIn
 use overlua_reflect::{Handle, Result, World};
 
 use crate::convert::Converter;
+pub(crate) use crate::source::is_name;
+use crate::source::quote;
 use crate::vm::{OrError, Part};
 
 /// Deeper parts are left out, which also ends a cycle.
@@ -226,25 +228,4 @@ pub(super) fn named_fields(value: &Value) -> Vec<(String, Value)> {
     let mut fields: Vec<_> = named.collect();
     fields.sort_by(|a, b| a.0.cmp(&b.0));
     fields
-}
-
-pub(crate) fn is_name(text: &[u8]) -> bool {
-    text.first().is_some_and(|first| !first.is_ascii_digit())
-        && text.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-/// A Lua string literal, with no control character left to reach a terminal.
-fn quote(bytes: &[u8]) -> String {
-    let mut text = String::from('"');
-    for chunk in bytes.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            match character {
-                '"' | '\\' | '\n' | '\r' | '\t' => text.extend(character.escape_default()),
-                _ if character.is_control() => text.extend(character.escape_unicode()),
-                _ => text.push(character),
-            }
-        }
-        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
-    }
-    text + "\""
 }

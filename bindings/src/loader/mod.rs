@@ -104,6 +104,18 @@ impl Loader {
         self.namespaces.in_force(self.binder.scopes().scripts())
     }
 
+    /// The same, and after them the text patches that are in use.
+    #[cfg(feature = "debug")]
+    pub(crate) fn modules_and_patches(&self) -> Vec<Rc<Module>> {
+        [self.loaded_modules(), self.texts.live()].concat()
+    }
+
+    /// The text of the patch with this chunk name.
+    #[cfg(feature = "debug")]
+    pub(crate) fn patch_text(&self, chunk: &[u8]) -> Option<String> {
+        self.texts.text(self.binder.scopes().scripts().by_chunk(chunk)?.as_ref())
+    }
+
     /// How many times a file has run to its end.
     #[cfg(feature = "watch")]
     pub(crate) fn files_run(&self) -> u64 {

@@ -35,6 +35,13 @@ impl TextPatches {
         self.by_name.borrow().get(name).map(|patch| (patch.module.clone(), patch.text == text))
     }
 
+    #[cfg(feature = "debug")]
+    pub(super) fn text(&self, script: &crate::scope::Script) -> Option<String> {
+        let patches = self.by_name.borrow();
+        let patch = patches.get(script.name()).filter(|patch| patch.module.id() == script.id())?;
+        Some(patch.text.clone())
+    }
+
     /// Those that have not been retired.
     pub(super) fn live(&self) -> Vec<Rc<Module>> {
         let patches = self.by_name.borrow();

@@ -9,13 +9,15 @@ const NANOS_PER_STEP: u64 = 10;
 /// The wall clock, or in the deterministic mode a count of instructions. By the wall clock, a slow
 /// machine would put off a mod's timers where a fast one runs them.
 pub(crate) struct LimitClock {
-    start: Instant,
+    /// Moves forward by the time that does not count.
+    start: Cell<Instant>,
     counted: Cell<Option<Duration>>,
+    held: Cell<Option<Duration>>,
 }
 
 impl Default for LimitClock {
     fn default() -> Self {
-        Self { start: Instant::now(), counted: Cell::new(None) }
+        Self { start: Cell::new(Instant::now()), counted: Cell::new(None), held: Cell::new(None) }
     }
 }
 
@@ -35,7 +37,17 @@ impl LimitClock {
         self.counted.set(self.counted.get().map(|time| time.saturating_add(taken)));
     }
 
+    /// Holds the wall clock's reading during `work`, and lets it go on from there.
+    #[cfg(feature = "debug")]
+    pub(super) fn stopped<R>(&self, work: impl FnOnce() -> R) -> R {
+        let reading = self.held.get().unwrap_or_else(|| self.start.get().elapsed());
+        let _held = crate::vm::Restore::set(&self.held, Some(reading));
+        let result = work();
+        self.start.set(Instant::now() - reading);
+        result
+    }
+
     pub(crate) fn now(&self) -> Duration {
-        self.counted.get().unwrap_or_else(|| self.start.elapsed())
+        self.counted.get().or(self.held.get()).unwrap_or_else(|| self.start.get().elapsed())
     }
 }

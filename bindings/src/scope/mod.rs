@@ -198,10 +198,12 @@ impl Scopes {
             return scope.clone();
         }
         let has_mods = self.accounts.has_mods();
-        let Some(account) = has_mods.then(|| self.accounts.calling(self.vm.raw_stack())).flatten()
-        else {
-            return self.host.clone();
-        };
+        self.of_account(has_mods.then(|| self.accounts.calling(self.vm.raw_stack())).flatten())
+    }
+
+    /// The scope that has an account now, or for `None` the host's.
+    pub(crate) fn of_account(&self, account: Option<Rc<Account>>) -> Rc<Scope> {
+        let Some(account) = account else { return self.host.clone() };
         account.scope().unwrap_or_else(|| Scope::departed(account.name().cloned(), &self.host))
     }
 
@@ -219,6 +221,12 @@ impl Scopes {
         self.acting.replace(Some(scope.clone()));
         let _end = End(self);
         body()
+    }
+
+    /// Counts the time of a debugger's `work` for no scope.
+    #[cfg(feature = "debug")]
+    pub(crate) fn with_clocks_stopped<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.accounts.allowance().clock().stopped(|| self.timing.stopped(self, work))
     }
 
     /// Lets go of the world, and ends all that waits. No script runs.

@@ -48,6 +48,15 @@ impl Timing {
         self.switch(scopes, None);
     }
 
+    /// Has the clock run for nobody during `work`.
+    #[cfg(feature = "debug")]
+    pub(super) fn stopped<R>(&self, scopes: &Scopes, work: impl FnOnce() -> R) -> R {
+        let outer = self.switch(scopes, None);
+        let result = work();
+        self.switch(scopes, outer);
+        result
+    }
+
     /// Starts the clock for the mod whose hook, listener, timer or task is about to be called.
     #[inline(always)]
     pub(crate) fn begin<S: AsRef<str>>(

@@ -47,6 +47,8 @@ pub struct ScriptsBuilder {
     pub(super) suspend_after: Option<u32>,
     pub(super) error_handler: Option<ErrorHandler>,
     pub(crate) naming_rule: Option<NamingRule>,
+    #[cfg(feature = "debug")]
+    pub(crate) debugger: Option<crate::debug::DebugOptions>,
 }
 
 impl ScriptsBuilder {
@@ -171,6 +173,8 @@ impl ScriptsBuilder {
             world.attach_hooks(Rc::new(ScriptHooks::new(scripts.clone(), layers)));
             let attached = scripts.clone();
             transaction.on_failure(move |world| detach(&attached, world));
+            #[cfg(feature = "debug")]
+            self.debugger.take().map(|options| scripts.debugger(options)).transpose()?;
             self.bind_classes(&scripts.parts, world)?;
             if let Some(handler) = &self.error_handler {
                 world.insert_resource(FailureHandler(handler.clone()));

@@ -3,6 +3,8 @@
 
 mod builder;
 mod classes;
+#[cfg(feature = "debug")]
+mod debugger;
 mod hooks;
 mod mods;
 mod parts;

@@ -33,6 +33,8 @@ pub(super) struct Parts {
     pub(super) kept: std::cell::RefCell<Option<Rc<crate::save::Kept>>>,
     /// The converter holds it only weakly.
     _exported: Rc<Exported>,
+    #[cfg(feature = "debug")]
+    pub(super) debugger: std::cell::RefCell<Option<Rc<crate::debug::Debugger>>>,
     #[cfg(feature = "watch")]
     pub(super) watch: crate::watch::Watch,
 }
@@ -96,6 +98,8 @@ impl Parts {
             mods: Mods::install(binder, &loader, environments, builder.suspend_after),
             #[cfg(feature = "watch")]
             watch: crate::watch::Watch::new(binder, &loader),
+            #[cfg(feature = "debug")]
+            debugger: None.into(),
             binder: binder.clone(),
             loader,
             events,
@@ -117,6 +121,8 @@ impl Parts {
 
     /// Lets go of the world and of everything that was kept for it. No script runs.
     pub(super) fn close(&self) {
+        #[cfg(feature = "debug")]
+        self.debugger.take().inspect(|debugger| debugger.close());
         self.binder.close();
         self.time.clear();
         self.events.clear();

@@ -35,6 +35,10 @@ impl Scripts {
         let time = &self.parts.time;
         let tick = time.begin_tick(world)?;
         let mut out = ErrorCollector::default();
+        #[cfg(feature = "debug")]
+        if let Some(debugger) = { self.parts.debugger.borrow().clone() } {
+            out.attempt(|| debugger.tick(world));
+        }
         #[cfg(feature = "watch")]
         out.attempt(|| self.parts.watch.apply_saved(world));
         time.advance(world, dt, &mut out);

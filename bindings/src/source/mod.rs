@@ -5,6 +5,7 @@ mod archive;
 mod decode;
 mod find;
 mod folder;
+mod literal;
 mod memory;
 mod name;
 
@@ -20,6 +21,7 @@ pub(crate) use decode::{MAX_FILE_SIZE, decode, decode_text};
 pub(crate) use find::search;
 pub(crate) use find::{find, read};
 pub(crate) use folder::Folder;
+pub(crate) use literal::{is_name, quote};
 pub use memory::MemorySource;
 pub(crate) use name::{check_module_name, dotted, module_name_of};
 

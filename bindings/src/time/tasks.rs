@@ -82,6 +82,23 @@ impl Tasks {
     }
 }
 
+#[cfg(feature = "debug")]
+impl Time {
+    /// The tasks that have not ended, oldest first. The callback of each is its coroutine.
+    pub(crate) fn task_subscriptions(&self) -> Vec<Rc<Subscription>> {
+        let tasks = self.tasks.by_thread.borrow();
+        let all = tasks.values().map(|task| task.subscription.clone());
+        let mut live: Vec<_> = all.filter(|task| task.is_live()).collect();
+        live.sort_by_key(|task| task.id());
+        live
+    }
+
+    /// The task whose coroutine this is.
+    pub(crate) fn task_on(&self, thread: &mlua::Thread) -> Option<Rc<Subscription>> {
+        Some(self.tasks.by_thread.borrow().get(&thread.state().addr())?.subscription.clone())
+    }
+}
+
 pub(super) fn library(time: &Rc<Time>) -> Result<Value> {
     let globals = &time.vm().lua().globals();
     let arguments = (globals, message_handler(time.vm())?, time.builtin(is_woken)?);

@@ -88,6 +88,8 @@ unsafe extern "C-unwind" fn note_trace(state: *mut lua_State) -> c_int {
     // SAFETY: Lua calls this with the error value and with room. The calls that can raise come
     // before any Rust value that needs dropping, and the closure's upvalue is the `Vm`.
     unsafe {
+        let stack = Stack::new(from_upvalue::<Vm>(state, 1), state);
+        stack.vm().hook.tell_error(stack);
         let mut has_text = false;
         match ffi::lua_type(state, 1) {
             // The text of a function or a coroutine would be its address.
@@ -98,7 +100,6 @@ unsafe extern "C-unwind" fn note_trace(state: *mut lua_State) -> c_int {
                 ffi::lua_replace(state, 1);
             }
         }
-        let stack = Stack::new(from_upvalue::<Vm>(state, 1), state);
         let table_text = has_text.then(|| stack.text(stack.top())).flatten();
         // Without memory for a traceback the error goes on as it is. LuaJIT would replace it.
         let traceback = if stack.is_very_deep() {

@@ -14,10 +14,12 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::rc::Weak;
+use std::time::Instant;
 
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{Function, LightUserData, Table};
-use overlua_reflect::Result;
+use overlua_reflect::__private::ErrorExt;
+use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listeners::{HookListener, HookMask, ListenerSlot, Listeners};
@@ -73,6 +75,8 @@ pub(crate) struct DebugHook {
     has_stopped_compiler: Cell<bool>,
     /// Whether Overlua is running Lua for its own ends, which no script pays for.
     is_paused: Cell<bool>,
+    /// When a debugger's evaluation has to end. While there is one, nobody else sees its code run.
+    deadline: Cell<Option<Instant>>,
     /// Whether Lua's collector has finished a cycle since that was last asked.
     has_collected: Cell<bool>,
     /// The instructions since the last sample, while a guest's count events come more often.
@@ -135,6 +139,45 @@ impl DebugHook {
             backend::set_compiler(&vm.lua(), true)?;
         }
         Ok(())
+    }
+
+    /// Adds events for the debugger on every thread that `listen` reaches within `work`.
+    #[cfg(feature = "debug")]
+    pub(crate) fn adding<R>(&self, events: HookMask, work: impl FnOnce() -> R) -> R {
+        let _adding = Restore::set(&self.listeners.adding, events);
+        work()
+    }
+
+    /// Stops the Lua that `work` runs after `limit`, in the place of all other limits.
+    #[cfg(feature = "debug")]
+    pub(crate) fn with_time_limit<R>(
+        &self,
+        limit: std::time::Duration,
+        work: impl FnOnce() -> R,
+    ) -> R {
+        let _deadline = Restore::set(&self.deadline, Some(Instant::now() + limit));
+        work()
+    }
+
+    /// Tells the listeners of the error that a message handler has got.
+    pub(super) fn tell_error(&self, stack: Stack<'_>) {
+        if self.listeners.is_any() && self.is_heard(stack.vm()) {
+            self.listeners.tell_error(stack);
+        }
+    }
+
+    fn is_heard(&self, vm: &Vm) -> bool {
+        !self.is_paused.get() && self.deadline.get().is_none() && vm.is_open()
+    }
+
+    /// Sets the hook on a thread that has not run yet.
+    ///
+    /// # Safety
+    /// `thread` is alive.
+    pub(super) unsafe fn watch_new(&self, thread: *mut lua_State) {
+        self.set_unhooked(thread, false);
+        // SAFETY: the thread is alive.
+        unsafe { self.take(thread, INTERVAL) };
     }
 
     fn is_needed(&self) -> bool {
@@ -247,11 +290,12 @@ impl DebugHook {
     /// Passes an event to the listeners, and sets the events that they want next.
     ///
     /// # Safety
-    /// The stack's thread is running the hook.
+    /// The stack's thread is running the hook, which has got `record`.
     unsafe fn tell_listeners(&self, stack: Stack<'_>, record: &lua_Debug) {
         let state = stack.state();
-        let is_heard = !self.is_paused.get() && stack.vm().is_open();
-        if is_heard && self.listeners.tell(stack, self.guest_key(state), record) {
+        // SAFETY: the thread is running the hook, which has got the record.
+        let tell = || unsafe { self.listeners.tell(stack, self.guest_key(state), record) };
+        if self.is_heard(stack.vm()) && tell() {
             self.changes.set((self.changes.get() + 1) % CHANGES_PER_SAMPLE);
             // SAFETY: the thread is alive.
             unsafe {
@@ -325,6 +369,12 @@ unsafe fn sample(vm: &Vm, state: *mut lua_State, steps: u64, bytes: usize) -> bo
     // SAFETY: the thread is in one of the states that a `Stack` needs.
     let stack = unsafe { Stack::new(vm, state) };
     let charge = || {
+        if let Some(deadline) = vm.hook.deadline.get() {
+            if !vm.hook.is_paused.get() && Instant::now() > deadline {
+                vm.failures.stop(Error::new(ErrorKind::Limit, "the evaluation takes too long"));
+            }
+            return vm.failures.is_stopping();
+        }
         let sampler = vm.hook.sampler.get().filter(|_| vm.is_open() && !vm.hook.is_paused.get());
         sampler.and_then(Weak::upgrade).is_some_and(|sampler| sampler.sample(stack, steps, bytes))
     };
@@ -435,9 +485,10 @@ unsafe extern "C-unwind" fn watch_thread(state: *mut lua_State) -> c_int {
         if !thread.is_null() {
             let hook = &from_upvalue::<Vm>(state, 1).hook;
             if ffi::lua_toboolean(state, 2) != 0 {
-                hook.set_unhooked(thread, false);
+                hook.watch_new(thread);
+            } else {
+                hook.take(thread, INTERVAL);
             }
-            hook.take(thread, INTERVAL);
         }
     }
     0

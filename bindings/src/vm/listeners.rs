@@ -75,11 +75,15 @@ pub(crate) trait HookListener {
     /// Hears an event. A result replaces the events that this listener has added on this thread.
     /// On LuaJIT, all threads count as one.
     fn hear(&self, stack: Stack<'_>, event: HookEvent) -> Option<HookMask>;
+
+    /// Hears of an error that will reach Rust, where it is raised. It is the stack's first value.
+    fn hear_error(&self, _stack: Stack<'_>) {}
 }
 
 /// Each kind of listener has one place.
 #[derive(Clone, Copy)]
 pub(crate) enum ListenerSlot {
+    /// It hears no calls of C functions.
     #[cfg_attr(not(feature = "debug"), allow(dead_code))]
     Debugger,
     Profiler,
@@ -104,6 +108,8 @@ impl Slot {
 pub(super) struct Listeners {
     slots: [Slot; 2],
     is_any: Cell<bool>,
+    /// The events that the debugger adds on each thread whose hook is set meanwhile.
+    pub(super) adding: Cell<HookMask>,
 }
 
 impl Listeners {
@@ -122,16 +128,38 @@ impl Listeners {
 
     /// The events that any listener wants on a thread.
     pub(super) fn mask(&self, thread: usize) -> HookMask {
+        if self.adding.get() != HookMask::NONE {
+            let debugger = &self.slots[ListenerSlot::Debugger as usize];
+            debugger.added.borrow_mut().insert(thread, self.adding.get());
+        }
         let wanted = self.slots.iter().map(|slot| slot.everywhere.get() | slot.added_on(thread));
         wanted.fold(HookMask::NONE, BitOr::bitor)
     }
 
+    pub(super) fn tell_error(&self, stack: Stack<'_>) {
+        for slot in &self.slots {
+            let listener = slot.listener.borrow().as_ref().and_then(Weak::upgrade);
+            contain(|| listener.map(|listener| listener.hear_error(stack)));
+        }
+    }
+
     /// Passes an event to those who want it. Returns whether they now want others on the thread.
-    pub(super) fn tell(&self, stack: Stack<'_>, thread: usize, record: &lua_Debug) -> bool {
+    ///
+    /// # Safety
+    /// The stack's thread is running the hook, which has got `record`.
+    pub(super) unsafe fn tell(&self, stack: Stack<'_>, thread: usize, record: &lua_Debug) -> bool {
         let kind = HookMask::of(record.event);
         let mut has_changed = false;
-        for slot in &self.slots {
+        for (index, slot) in self.slots.iter().enumerate() {
             if !slot.everywhere.get().has(kind) && !slot.added_on(thread).has(kind) {
+                continue;
+            }
+            // Each access to a property is such a call, so they are most of the events.
+            if index == ListenerSlot::Debugger as usize
+                && kind == HookMask::CALLS
+                // SAFETY: the record is that of the running hook.
+                && unsafe { has_no_lines(stack, record) }
+            {
                 continue;
             }
             let listener = slot.listener.borrow().as_ref().and_then(Weak::upgrade);
@@ -149,5 +177,19 @@ impl Listeners {
             }
         }
         has_changed
+    }
+}
+
+/// The quickest test for a C function. It works on a copy, since the host's hook gets the record.
+///
+/// # Safety
+/// The stack's thread is running the hook, which has got `record`.
+#[inline]
+unsafe fn has_no_lines(stack: Stack<'_>, record: &lua_Debug) -> bool {
+    // SAFETY: a record owns nothing, and this option cannot raise.
+    unsafe {
+        let mut copy = std::ptr::read(record);
+        ffi::lua_getinfo(stack.state(), c"l".as_ptr(), &mut copy);
+        copy.currentline < 0
     }
 }

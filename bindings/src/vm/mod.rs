@@ -17,6 +17,8 @@ mod frames;
 mod gate;
 pub(crate) mod heap;
 mod hook;
+#[cfg(feature = "debug")]
+mod inspect;
 mod listeners;
 mod part;
 mod probe;
@@ -45,6 +47,8 @@ pub(crate) use failure::{Failures, Raised, contain};
 pub(crate) use frames::{ScriptFrame, Trace, is_own_chunk};
 pub(crate) use gate::{Restore, crossing};
 pub(crate) use hook::{DebugHook, GUARD_CHUNK, Sampler};
+#[cfg(feature = "debug")]
+pub(crate) use inspect::{Activity, Frame, Span, Variable};
 pub(crate) use listeners::{HookEvent, HookListener, HookMask, ListenerSlot};
 pub(crate) use part::{Live, Part, from_upvalue};
 pub(crate) use probe::{Activation, Moment, Observer, TICKS};

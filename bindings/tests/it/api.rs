@@ -35,6 +35,8 @@ const _: fn() = || {
     have!([Default + Debug] Registry, Spawn, ScriptsBuilder, Sandbox, Exports, MemorySource, Event);
     have!([Display] ErrorKind, Lifetime, Override, ModReport, LeakReport, Retention);
     have!([std::error::Error] Error);
+    #[cfg(feature = "debug")]
+    have!([Send + Sync + Clone + Debug + From<u16>] DebugOptions);
 };
 
 #[test]

@@ -11,6 +11,8 @@ mod by_name;
 mod console;
 mod content;
 mod dead;
+#[cfg(feature = "debug")]
+mod debugger;
 mod error_values;
 mod events;
 mod exports;

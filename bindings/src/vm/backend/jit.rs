@@ -39,6 +39,14 @@ const ENGINE_FLUSH: c_int = 0x200;
 
 const NEW_PROXY: &str = "overlua.newproxy";
 
+#[cfg(feature = "debug")]
+pub(in crate::vm) const TRUSTS_CONSTANTS: bool = false;
+
+#[cfg(feature = "debug")]
+pub(in crate::vm) fn varargs_position(_: &Function) -> Option<c_int> {
+    None
+}
+
 /// LuaJIT's numbers are all floats.
 #[inline(always)]
 pub(crate) fn holds(integer: i64) -> bool {
@@ -229,5 +237,54 @@ pub(in crate::vm) unsafe fn shift_down(
             ffi::lua_rawseti_(state, 1, place);
         }
         place += 1;
+    }
+}
+
+/// LuaJIT has one flag for "inside a hook", which turns hooks off on every thread, and has to be set
+/// when the hook returns. An error that ends a coroutine clears it, and a `lua_pcall` that fails puts
+/// it back. So one error comes before the thread runs, and one after.
+#[cfg(feature = "debug")]
+pub(in crate::vm) unsafe fn resume_with_hooks(
+    state: *mut lua_State,
+    thread: *mut lua_State,
+    arguments: c_int,
+) -> (c_int, c_int) {
+    struct Resume {
+        thread: *mut lua_State,
+        arguments: c_int,
+        status: Option<c_int>,
+        count: c_int,
+    }
+    unsafe extern "C-unwind" fn fail(state: *mut lua_State) -> c_int {
+        // SAFETY: a C function has room, and this one holds nothing to drop.
+        unsafe {
+            ffi::lua_pushnil(state);
+            ffi::lua_error(state)
+        }
+    }
+    unsafe extern "C-unwind" fn run(state: *mut lua_State) -> c_int {
+        // SAFETY: the argument is the caller's live `Resume`. A new thread has room, and the stack
+        // keeps it alive. Nothing here needs dropping.
+        unsafe {
+            let resume = &mut *ffi::lua_touserdata(state, 1).cast::<Resume>();
+            let failing = ffi::lua_newthread(state);
+            ffi::lua_pushcfunction(state, fail);
+            ffi::lua_xmove(state, failing, 1);
+            ffi::lua_resume(failing, state, 0, &mut 0);
+            let status = ffi::lua_resume(resume.thread, state, resume.arguments, &mut resume.count);
+            resume.status = Some(status);
+            fail(state)
+        }
+    }
+    let mut resume = Resume { thread, arguments, status: None, count: 0 };
+    // SAFETY: there is room, and `resume` outlasts the call, which leaves its error on top. If
+    // memory has run out before the thread ran, that error is raised again.
+    unsafe {
+        ffi::lua_pushcfunction(state, run);
+        ffi::lua_pushlightuserdata(state, (&raw mut resume).cast());
+        ffi::lua_pcall(state, 1, 0, 0);
+        let Some(status) = resume.status else { ffi::lua_error(state) };
+        ffi::lua_pop(state, 1);
+        (status, resume.count)
     }
 }

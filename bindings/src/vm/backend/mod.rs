@@ -14,6 +14,8 @@ cfg_select! {
     }
 }
 
+#[cfg(feature = "debug")]
+mod code_lines;
 mod self_calls;
 #[cfg(any(feature = "luajit", test))]
 mod tail_calls;
@@ -23,6 +25,8 @@ use mlua::chunk::ChunkMode;
 use mlua::{Function, Lua, LuaOptions, StdLib, Table, Value, ffi};
 use overlua_reflect::Result;
 
+#[cfg(feature = "debug")]
+pub(crate) use code_lines::code_lines;
 pub(crate) use self_calls::keep_self_calls;
 
 use super::OrError;

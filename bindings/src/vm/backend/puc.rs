@@ -28,6 +28,17 @@ pub(in crate::vm) const SPARE_SLOTS: usize = 0;
 
 pub(super) const IS_COLLECTING: c_int = ffi::LUA_GCISRUNNING;
 
+/// Whether Lua relies on the type of a loop's variable, and of the table of a named `...`.
+#[cfg(feature = "debug")]
+pub(in crate::vm) const TRUSTS_CONSTANTS: bool = cfg!(feature = "lua55");
+
+/// The position of the local that follows a function's parameters, if it takes `...`.
+#[cfg(feature = "debug")]
+pub(in crate::vm) fn varargs_position(function: &Function) -> Option<c_int> {
+    let info = function.info();
+    info.is_vararg.then(|| c_int::from(info.num_params) + 1)
+}
+
 /// Whether Lua has an exact value for an integer.
 #[inline(always)]
 pub(crate) fn holds(_: i64) -> bool {
@@ -217,4 +228,21 @@ pub(in crate::vm) unsafe fn shift_down(
             ffi::lua_rawseti(state, 1, place);
         }
     }
+}
+
+/// Resumes a thread so that hooks run on it, also from inside a hook. Gives the status, and the
+/// number of results on that thread.
+///
+/// # Safety
+/// `state` is running a C function that has room and holds nothing to drop. `thread` is new, stays
+/// alive, and has a function and its arguments.
+#[cfg(feature = "debug")]
+pub(in crate::vm) unsafe fn resume_with_hooks(
+    state: *mut lua_State,
+    thread: *mut lua_State,
+    arguments: c_int,
+) -> (c_int, c_int) {
+    let mut count = 0;
+    // SAFETY: the thread can be resumed with these values.
+    (unsafe { ffi::lua_resume(thread, state, arguments, &mut count) }, count)
 }
