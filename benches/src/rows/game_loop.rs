@@ -92,20 +92,27 @@ fn peer_lifecycle(style: Who) -> Outcome<Contender> {
 /// A multiple of eight, so that each frame has the same number of events.
 const SOLDIERS: u64 = scaled(10_000) / 8 * 8;
 
-fn frame() -> Outcome<Contender> {
-    frame_in(Game::new()?, false)
+pub(super) fn army(mut game: Game) -> Outcome<Game> {
+    game.scripts.bind::<Unit>(&mut game.world, "soldier")?;
+    (0..SOLDIERS).try_for_each(|_| game.world.spawn(Unit::default()).map(drop))?;
+    Ok(game)
 }
 
-pub(super) fn frame_in(game: Game, is_profiled: bool) -> Outcome<Contender> {
-    let Game { mut world, scripts } = game;
-    scripts.bind::<Unit>(&mut world, "soldier")?;
-    (0..SOLDIERS).try_for_each(|_| world.spawn(Unit::default()).map(drop))?;
+pub(super) fn march(Game { mut world, scripts }: Game, is_profiled: bool) -> Outcome<Contender> {
     let mut profiler = is_profiled.then(|| Profiler::start(&scripts)).transpose()?;
     repeat(move || {
         let sum = world.batch::<Unit>().tick(black_box(1))?.iter().map(|(_, sum)| sum).sum();
         black_box(profiler.as_mut().map(Profiler::take));
         Ok(sum)
     })
+}
+
+pub(super) fn frame_in(game: Game, is_profiled: bool) -> Outcome<Contender> {
+    march(army(game)?, is_profiled)
+}
+
+pub(super) fn frame() -> Outcome<Contender> {
+    frame_in(Game::new()?, false)
 }
 
 fn peer_frame(style: Who) -> Outcome<Contender> {

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "many-classes")]
 mod classes;
+mod debugger;
 mod declared;
 mod from_lua;
 mod from_rust;
@@ -26,7 +27,7 @@ pub fn against_peers() -> impl Iterator<Item = &'static Row> {
 
 /// The rows that set a large or limited case against a small or free one, as the peer.
 pub fn against_itself() -> impl Iterator<Item = &'static Row> {
-    scale::ROWS.iter().chain(declared::ROWS).chain(plain::ROWS)
+    scale::ROWS.iter().chain(declared::ROWS).chain(plain::ROWS).chain([&debugger::ROW])
 }
 
 /// Every row, in the report's order.
