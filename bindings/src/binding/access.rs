@@ -16,11 +16,11 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, WorldInternals};
+use overlua_reflect::__private::{Data, ErrorExt, Table as DispatchTable, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
-use super::Binder;
 use super::callers::push_callers_link;
+use super::{Binder, ffi_properties};
 use crate::calls::no_receiver;
 use crate::convert::ValueStack;
 use crate::vm::raw::{self, Found};
@@ -31,10 +31,16 @@ pub(super) const SUPER: usize = u32::MAX as usize;
 pub(super) const OVERRIDDEN: usize = SUPER - 1;
 pub(super) const CONSTANT: usize = SUPER - 2;
 
-pub(super) fn index_function(binder: &Binder, members: Table) -> Result<Function> {
+pub(super) fn index_function(
+    binder: &Binder,
+    table: &DispatchTable,
+    members: Table,
+) -> Result<Function> {
     let upvalues = [Value::Table(members.clone()), binder.as_upvalue()];
     // SAFETY: these are the upvalues that `index` expects.
-    binder.compiled.reader(members, unsafe { binder.vm().c_closure(index, upvalues) }?)
+    let index = unsafe { binder.vm().c_closure(index, upvalues) }?;
+    let quick = ffi_properties::reader(binder, table, &members, &index)?;
+    quick.map_or_else(|| binder.compiled.reader(members, index), Ok)
 }
 
 /// The stack of the running C function.

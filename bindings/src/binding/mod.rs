@@ -16,6 +16,7 @@ mod compiled;
 pub(crate) mod content;
 mod defaults;
 mod dynamic;
+mod ffi_properties;
 mod field_makers;
 mod forward;
 mod guard;
@@ -155,12 +156,23 @@ impl Binder {
     pub(crate) fn install(&self) -> Result<()> {
         let vm = self.vm();
         self.compiled.install(vm)?;
+        self.converter.ffi().install(vm)?;
+        ffi_properties::install(self)?;
         self.forwarders.install(vm)?;
         _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
         self.shapes.install(self)?;
         self.scopes().subscriptions().set_method_lookup(self.this.clone());
         let dead = vm.anchor(shapeless::dead_metatable(self)?)?;
         self.converter.install_classes(self.this.clone(), dead)
+    }
+
+    /// Goes back to C functions for all calls into Rust, before LuaJIT's compiler is turned off.
+    pub(crate) fn stop_using_ffi(&self) -> Result<()> {
+        if self.converter.ffi().is_on() {
+            self.converter.ffi().stop(self.vm())?;
+            self.shapes.mark_all_stale(self.vm());
+        }
+        Ok(())
     }
 
     pub(crate) fn set_latent_functions(&self, latent: Weak<dyn LatentFunctions>) {

@@ -11,7 +11,7 @@ use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
 use super::inherited::Field;
-use super::{Binder, Module, access, assign, shapeless};
+use super::{Binder, Module, access, assign, ffi_properties, shapeless};
 use crate::calls::builtin;
 use crate::vm::raw::{self, Held};
 use crate::vm::{Anchor, OrError, Part, Vm};
@@ -122,7 +122,7 @@ impl Shapes {
         if table.stamp().get() == 0 {
             let metatable: Table = binder.vm().fetch(&shape.metatable)?;
             let stamp = binder.vm().next_number();
-            let index = access::index_function(binder, members(binder, &table)?)?;
+            let index = access::index_function(binder, &table, members(binder, &table)?)?;
             // The `__index` comes last, so that the shape is still stale after any error.
             metatable.raw_set("stamp", stamp).or_error()?;
             metatable.raw_set("__index", index).or_error()?;
@@ -161,6 +161,7 @@ impl Shapes {
             Some(declared) => assign::assign_function(binder, table.class(), Some(&declared))?,
             None => of_class,
         };
+        let assign = ffi_properties::writer(binder, table, &metatable, assign)?;
         metatable.raw_set("__newindex", assign).or_error()?;
         metatable.raw_set("__tostring", &shared.tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;

@@ -100,7 +100,7 @@ impl ObjectValues {
         if unsafe { self.push_seen(stack, world, object) } {
             return Ok(());
         }
-        self.push_new(stack, object, object.handle(world.id()))
+        self.push_new(stack, world, object)
     }
 
     /// Pushes an object that has its value already, and declines any other.
@@ -124,15 +124,18 @@ impl ObjectValues {
     }
 
     #[inline(never)]
-    fn push_new(&self, stack: ValueStack<'_>, object: &Header, handle: Handle) -> Result<()> {
-        stack.reserve(2)?;
+    fn push_new(&self, stack: ValueStack<'_>, world: &World, object: &Header) -> Result<()> {
+        let handle = object.handle(world.id());
+        stack.reserve(4)?;
         let anchor = self.take_blank(stack)?;
         let metatable = stack.converter().support().metatable(object);
-        // SAFETY: there is room, both are live tables, and setting a metatable does not raise.
+        // SAFETY: there is room, both are live tables, and neither call raises. Each blank table has
+        // room for a ticket.
         let address = unsafe {
             let address = stack.vm().registry_table().push_table(stack.state(), anchor);
             metatable.push(stack.state());
             ffi::lua_setmetatable(stack.state(), -2);
+            stack.converter().ffi().set_ticket(stack.state(), world, handle);
             address
         };
         object.script().set(anchor);
@@ -169,6 +172,7 @@ impl ObjectValues {
                 for _ in 0..BATCH {
                     // Nearly every object that Lua sees gets a field.
                     ffi::lua_createtable(state, 0, 1);
+                    stack.converter().ffi().reserve_ticket(state);
                     let reused = vacant.borrow_mut().pop();
                     let anchor = match reused {
                         Some(anchor) => {

@@ -12,6 +12,7 @@ mod charges;
 mod copies;
 mod dead_objects;
 mod event_proxy;
+pub(crate) mod ffi;
 mod gap;
 mod identity;
 mod inherited;
@@ -70,6 +71,7 @@ pub(crate) struct Converter {
     views: ViewStore,
     events: EventProxies,
     opaque: OpaqueValues,
+    ffi: ffi::Ffi,
     support: OnceCell<Weak<dyn ClassSupport>>,
 }
 
@@ -90,6 +92,7 @@ impl Converter {
             views: ViewStore::default(),
             events: EventProxies::default(),
             opaque: OpaqueValues::default(),
+            ffi: ffi::Ffi::default(),
             support: OnceCell::new(),
         }
     }
@@ -136,6 +139,11 @@ impl Converter {
 
     pub(crate) fn opaque(&self) -> &OpaqueValues {
         &self.opaque
+    }
+
+    #[inline(always)]
+    pub(crate) fn ffi(&self) -> &ffi::Ffi {
+        &self.ffi
     }
 
     /// Lets go of the world, and drops every Rust value that Lua owns. No script runs.

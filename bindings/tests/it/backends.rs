@@ -145,7 +145,8 @@ mod jit {
         let mut run = |step| host.eval::<(i32, bool, bool)>(&links.replace("STEP", step));
         assert_eq!(run("goblin:armor()"), (70_000, true, false));
         assert_eq!(run("(table.insert(list, 1) or 1)"), (10_000, true, false));
-        // A property is a call into Rust, which shows that this test can tell.
-        assert_eq!(run("goblin.health"), (0, false, true));
+        assert_eq!(run("goblin.health"), (0, true, false));
+        // A string property is a call to a C function, which shows that this test can tell.
+        assert_eq!(run("#goblin.name"), (0, false, true));
     }
 }

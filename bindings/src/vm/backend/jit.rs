@@ -38,6 +38,7 @@ const ENGINE_ON: c_int = 0x100;
 const ENGINE_FLUSH: c_int = 0x200;
 
 const NEW_PROXY: &str = "overlua.newproxy";
+const FFI: &str = "overlua.ffi";
 
 #[cfg(feature = "debug")]
 pub(in crate::vm) const TRUSTS_CONSTANTS: bool = false;
@@ -69,14 +70,44 @@ pub(in crate::vm) fn prepare_registry(lua: &Lua) -> Result<()> {
 /// `mlua` leaves such modules within reach. `newproxy` goes too: a finalizer could bring back values
 /// of `mlua`'s that `revived.rs` does not cover.
 pub(super) fn withhold_raw_memory(lua: &Lua, package: &Table) -> mlua::Result<()> {
-    // The first such literal loads `ffi`, and registers it for `require`.
-    lua.load("return 0LL").exec()?;
+    keep_ffi(lua)?;
     package.raw_get::<Table>("loaded")?.raw_set("ffi", Value::Nil)?;
     package.raw_get::<Table>("preload")?.clear()?;
     lua.set_named_registry_value(NEW_PROXY, new_proxy(lua)?)?;
     lua.globals().raw_set("newproxy", Value::Nil)?;
     // It shows a script every function that runs, also those that trust their caller.
     lua.globals().raw_get::<Table>("jit")?.raw_set("attach", Value::Nil)
+}
+
+/// A library, unless it is not loaded or the host has taken it away.
+fn library(lua: &Lua, name: &str) -> mlua::Result<Option<Table>> {
+    let loaded: Option<Table> = lua.named_registry_value("_LOADED")?;
+    let library = loaded.map(|all| all.raw_get::<Value>(name)).transpose()?;
+    Ok(library.and_then(|library| library.as_table().cloned()))
+}
+
+/// Loads `ffi` and keeps it for good. LuaJIT points at a table that only this library holds, and reads
+/// that for many operations on a cdata.
+fn keep_ffi(lua: &Lua) -> mlua::Result<Option<Table>> {
+    if let Some(kept) = lua.named_registry_value(FFI)? {
+        return Ok(Some(kept));
+    }
+    // The first such literal loads `ffi`, and registers it for `require`. Opening it a second time
+    // would forget the C types that are in use.
+    lua.load("return 0LL").exec()?;
+    let library = library(lua, "ffi")?;
+    lua.set_named_registry_value(FFI, library.as_ref()).map(|()| library)
+}
+
+pub(crate) fn ffi_cast(lua: &Lua) -> mlua::Result<Option<Function>> {
+    let function = |library: Option<Table>, name| -> mlua::Result<_> {
+        let value = library.map(|library| library.raw_get::<Value>(name)).transpose()?;
+        Ok(value.and_then(|value| value.as_function().cloned()))
+    };
+    match function(library(lua, "jit")?, "status")? {
+        Some(status) if status.call(())? => function(keep_ffi(lua)?, "cast"),
+        _ => Ok(None),
+    }
 }
 
 pub(crate) fn compiled_getmetatable(lua: &Lua) -> Result<Option<Function>> {

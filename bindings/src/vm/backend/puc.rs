@@ -211,6 +211,11 @@ pub(crate) fn compiled_getmetatable(_: &Lua) -> Result<Option<mlua::Function>> {
     Ok(None)
 }
 
+/// LuaJIT's `ffi.cast`, if the backend compiles and its compiler is on.
+pub(crate) fn ffi_cast(_: &Lua) -> mlua::Result<Option<mlua::Function>> {
+    Ok(None)
+}
+
 /// Copies the items after `first`, up to `last`, one place down in the table at index 1.
 ///
 /// # Safety
