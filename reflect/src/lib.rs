@@ -50,8 +50,9 @@ pub mod __private {
     };
     pub use crate::registry::{
         AddForeign, ClassSpec, Declared, Derived, ExportedBody, ExportedFunction, Functions,
-        InterfaceRef, Members, NoBase, NoFunctions, OpaqueField, OperatorInfo, Probe,
-        RESERVED_NAMES, Subject, WithDefault, WithoutDefault, call_interface, implements,
+        InterfaceRef, Members, NoBase, NoDeref, NoFunctions, OpaqueField, OperatorInfo, Probe,
+        RESERVED_NAMES, Subject, TypeProbe, WithDefault, WithoutDefault, call_interface,
+        implements, pointer_to,
     };
     pub use crate::script_types::ScriptType;
     pub use crate::types::{

@@ -14,7 +14,7 @@ use super::forward::Forward;
 use super::natives::native_function;
 use super::original::overridden_function;
 use super::shortcuts::{self, Shortcuts};
-use super::{Binder, HOOKS, Module, guard};
+use super::{Binder, HOOKS, Module, guard, leaves};
 use crate::calls::{Call, builtin, call_with_frame};
 use crate::scope::unloaded;
 use crate::vm::{Anchor, Part};
@@ -55,12 +55,14 @@ impl Links {
             binder.read_only(spelling, find)
         };
         let (to_super, known) = make("Super", super_function)?;
+        let (to_native, originals) = make("Overridden", overridden_function)?;
+        binder.converter.ffi().note_holder(binder.vm(), &originals)?;
         let weak = Rc::downgrade(module);
         let ask = builtin(binder.converter(), move |call, world| has_super(&weak, call, world))?;
         Ok(Self {
             has_super: binder.vm().anchor(ask)?,
             to_super: binder.vm().anchor(to_super)?,
-            to_native: binder.vm().anchor(make("Overridden", overridden_function)?.0)?,
+            to_native: binder.vm().anchor(to_native)?,
             shortcuts: Shortcuts::new(binder.vm().anchor(known)?),
         })
     }
@@ -183,7 +185,9 @@ fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -
         return Err(Error::new(ErrorKind::NotFound, message));
     };
     let Some(below) = function.slot().and_then(|slot| stack.below(slot, place)) else {
-        return native_function(binder, class.index(), function.index(), Reach::Native);
+        let native = native_function(binder, class.index(), function.index(), Reach::Native)?;
+        let function = binder.registry().class_at(class.index()).function_at(function.index());
+        return leaves::quicker(binder, function, Reach::Native, native);
     };
     if let Some(function) = Module::of(&below.placed.source)
         .map(|below| below.entry_for(function, true))

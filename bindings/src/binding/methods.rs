@@ -14,7 +14,7 @@ use overlua_reflect::{ClassInfo, FunctionInfo, Handle, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::handler::place_of;
-use super::{Binder, HOOKS, Module};
+use super::{Binder, HOOKS, Module, leaves};
 use crate::scope::{Callback, Method, MethodLookup, Origin, Subscription};
 use crate::vm::{Anchor, OrError, Part, Vm};
 
@@ -106,7 +106,7 @@ impl MethodLookup for Binder {
         };
         let (names, mut layer, reflected) = match self.method_by_code(class, &version) {
             Some(method) => {
-                let may_be_override = function.info().what != "C";
+                let may_be_override = !leaves::is_native(&function);
                 let top = defining(method.name()).first().copied().filter(|_| may_be_override);
                 (vec![method.name().into()], top, Some(method))
             }

@@ -24,6 +24,7 @@ mod handler;
 mod hooks;
 mod inherited;
 mod interfaces;
+mod leaves;
 mod links;
 mod methods;
 mod misfit;
@@ -70,6 +71,7 @@ use self::compiled::Compiled;
 use self::content::Content;
 use self::forward::Forwarders;
 use self::guard::Guards;
+use self::leaves::Leaves;
 use self::methods::Methods;
 use self::shape::Shapes;
 use crate::calls::{self, Call};
@@ -104,6 +106,7 @@ pub(crate) struct Binder {
     forwarders: Forwarders,
     guards: Guards,
     compiled: Compiled,
+    leaves: Leaves,
     /// The function from `defaults.lua`.
     wrap_with_defaults: OnceCell<Function>,
     latent: OnceCell<Weak<dyn LatentFunctions>>,
@@ -134,6 +137,7 @@ impl Binder {
             forwarders: Forwarders::default(),
             guards: Guards::default(),
             compiled: Compiled::default(),
+            leaves: Leaves::default(),
             wrap_with_defaults: OnceCell::new(),
             latent: OnceCell::new(),
             #[cfg(feature = "save")]
@@ -158,6 +162,7 @@ impl Binder {
         self.compiled.install(vm)?;
         self.converter.ffi().install(vm)?;
         ffi_properties::install(self)?;
+        leaves::install(self)?;
         self.forwarders.install(vm)?;
         _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
         self.shapes.install(self)?;

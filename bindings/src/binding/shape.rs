@@ -11,7 +11,7 @@ use overlua_reflect::Result;
 use rustc_hash::FxHashMap;
 
 use super::inherited::Field;
-use super::{Binder, Module, access, assign, ffi_properties, shapeless};
+use super::{Binder, Module, access, assign, ffi_properties, leaves, shapeless};
 use crate::calls::builtin;
 use crate::vm::raw::{self, Held};
 use crate::vm::{Anchor, OrError, Part, Vm};
@@ -281,6 +281,7 @@ fn members(binder: &Binder, table: &DispatchTable) -> Result<Table> {
     }
     let reflected = binder.classes.reflected_members(binder, table.class())?;
     reflected.for_each(|key: Value, value: Value| members.raw_set(key, value)).or_error()?;
+    leaves::add_to(binder, table.class(), &members)?;
     for function in table.class().functions().filter(|function| function.has_receiver()) {
         let top = function.slot().and_then(|slot| stack.links(slot).first());
         if let Some(module) = top.and_then(|link| Module::of(&link.placed.source)) {

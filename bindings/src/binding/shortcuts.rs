@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::access::stack_of;
 use super::natives::TO_LUA;
-use super::{Binder, Module};
+use super::{Binder, Module, leaves};
 use crate::calls::{call_direct, call_native};
 use crate::vm::backend::{self, IS_JIT};
 use crate::vm::{Anchor, Part, Vm, from_upvalue, raw};
@@ -85,11 +85,11 @@ pub(super) fn quicker_overridden(
     else {
         return Ok(general);
     };
-    let method = raw::pointer(binder.registry().class_at(class).function_at(index));
+    let method = binder.registry().class_at(class).function_at(index);
+    let upvalues = [binder.as_upvalue(), raw::pointer(method), Value::Function(general)];
     // SAFETY: these are the upvalues that it expects. The binder keeps its registry.
-    unsafe {
-        binder.vm().c_closure(to_original, [binder.as_upvalue(), method, Value::Function(general)])
-    }
+    let direct = unsafe { binder.vm().c_closure(to_original, upvalues) }?;
+    leaves::quicker(binder, method, Reach::Native, direct)
 }
 
 /// The function for `Super.name`. LuaJIT compiles the forwarder, and could not yield across a

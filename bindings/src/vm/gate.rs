@@ -171,6 +171,18 @@ pub(super) fn take_world<R>(
     body(unsafe { &mut *world })
 }
 
+/// Takes the world back during a call through LuaJIT's FFI, unless it is not lent.
+#[inline(always)]
+pub(super) fn take_world_in_ffi<R>(vm: &Vm, body: impl FnOnce(&mut World) -> R) -> Option<R> {
+    let world = vm.gate.lent.replace(null_mut());
+    if world.is_null() {
+        return None;
+    }
+    let _taken = Taken(&vm.gate, world);
+    // SAFETY: see the invariant of `Gate`. Nothing can take the world again until `_taken` drops.
+    Some(body(unsafe { &mut *world }))
+}
+
 /// The body of every C function that needs the world. `body` gives the number of results. An error
 /// or a panic is raised in Lua after every Rust value has been dropped.
 ///

@@ -186,6 +186,13 @@ impl Vm {
         gate::take_world(self, lua.state(), body)
     }
 
+    /// Takes the world back during a call through LuaJIT's FFI, unless it is not lent. `body` may
+    /// panic, but must not use the Lua state.
+    #[inline(always)]
+    pub(crate) fn with_world_in_ffi<R>(&self, body: impl FnOnce(&mut World) -> R) -> Option<R> {
+        gate::take_world_in_ffi(self, body)
+    }
+
     /// A number that this `Vm` has not given before, and greater than those it has.
     pub(crate) fn next_number(&self) -> u64 {
         self.counter.set(self.counter.get() + 1);

@@ -60,6 +60,8 @@ pub struct ClassInfo {
     base: Option<Arc<ClassInfo>>,
     module: Option<&'static str>,
     host_only: bool,
+    /// Whether it or a base may have a `Deref` of the host's, which `self.field` could run.
+    may_deref: bool,
     lifetime: Lifetime,
     /// The properties that may keep an object alive.
     traced: Box<[usize]>,
@@ -102,6 +104,7 @@ impl ClassInfo {
             name: spec.name,
             doc: spec.doc,
             host_only: spec.host_only || base.as_ref().is_some_and(|base| base.host_only),
+            may_deref: spec.may_deref || base.as_ref().is_some_and(|base| base.may_deref),
             lifetime: spec.lifetime.or(base.as_ref().map(|base| base.lifetime)).unwrap_or_default(),
             traced: Box::default(),
             scalar_fields: Box::default(),
@@ -161,6 +164,9 @@ impl ClassInfo {
             if let Some(&(_, body)) = spec.replacements.iter().find(|(other, _)| *other == slot) {
                 function.replace_body(body, depth);
             }
+        }
+        for function in self.functions.values_mut().filter(|function| function.depth == depth) {
+            function.set_leaf(!self.may_deref && spec.leaves.contains(&function.name()));
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::fit::{CheckResults, check_results};
+use super::scalar_field::ScalarKind;
 use crate::dispatch::{Body, Erased, Frame, Params, Relay, Signature, relay};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::plain::PlainFunction;
@@ -126,6 +127,7 @@ pub struct FunctionInfo {
     receiver: bool,
     overridable: bool,
     latent: bool,
+    leaf: bool,
     writes_back: bool,
     name: &'static str,
     doc: &'static str,
@@ -181,6 +183,7 @@ impl FunctionInfo {
             receiver: declared.receiver,
             overridable: declared.overridable,
             latent: false,
+            leaf: false,
             writes_back: params.iter().any(|param| param.passing == Passing::Mut),
             name: declared.name,
             doc: declared.doc,
@@ -288,6 +291,14 @@ impl FunctionInfo {
         }
     }
 
+    /// Only scalars count, since converting or dropping another value may run the host's code.
+    pub(super) fn set_leaf(&mut self, has_leaf_body: bool) {
+        let is_scalar = |id: TypeId| ScalarKind::of_id(id).is_some();
+        self.leaf = has_leaf_body
+            && self.params.iter().all(|it| it.passing == Passing::Value && is_scalar(it.type_id))
+            && (self.result_id == TypeId::of::<()>() || is_scalar(self.result_id));
+    }
+
     pub(crate) fn set_doc(&mut self, doc: &'static str) {
         self.doc = doc;
     }
@@ -390,6 +401,12 @@ impl FunctionInfo {
     #[inline]
     pub fn results(&self) -> &[Type] {
         &self.results
+    }
+
+    /// Whether it is a method of scalars whose native body never fails, and runs no other code.
+    #[inline]
+    pub fn is_leaf(&self) -> bool {
+        self.leaf
     }
 
     /// Whether any parameter is `&mut`.

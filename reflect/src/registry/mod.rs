@@ -9,6 +9,7 @@ mod fit;
 mod function;
 mod group;
 mod interface;
+mod leaf;
 mod operator;
 mod property;
 mod scalar_field;
@@ -35,6 +36,7 @@ pub use exports::{
 pub(crate) use function::Native;
 pub use function::{Declared, DynamicBody, FunctionInfo, ParamInfo, Passing};
 pub use interface::{Interface, InterfaceInfo, InterfaceRef, call_interface, implements};
+pub use leaf::{NoDeref, TypeProbe, pointer_to};
 pub use operator::OperatorInfo;
 pub use property::{ConstantInfo, PropertyInfo};
 pub use spec::ClassSpec;

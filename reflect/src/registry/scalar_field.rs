@@ -25,8 +25,12 @@ macro_rules! kinds {
 
         impl ScalarKind {
             pub(super) fn of<T: 'static>() -> Option<Self> {
+                Self::of_id(TypeId::of::<T>())
+            }
+
+            pub(super) fn of_id(wanted: TypeId) -> Option<Self> {
                 let kinds = [$((TypeId::of::<$ty>(), Self::$kind)),*];
-                kinds.into_iter().find(|(id, _)| *id == TypeId::of::<T>()).map(|(_, kind)| kind)
+                kinds.into_iter().find(|(id, _)| *id == wanted).map(|(_, kind)| kind)
             }
         }
 

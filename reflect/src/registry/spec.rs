@@ -39,8 +39,12 @@ pub struct ClassSpec {
     pub(super) functions: Vec<FunctionInfo>,
     /// Native overrides, by slot.
     pub(super) replacements: Vec<(usize, Erased)>,
+    /// The names of the functions and native overrides whose bodies are leaves.
+    pub(super) leaves: Vec<&'static str>,
     pub(super) constants: Vec<ConstantInfo>,
     pub(super) interfaces: Vec<InterfaceRef>,
+    /// Whether it may have a `Deref` that the derive has not written.
+    pub may_deref: bool,
     /// The doc comment.
     pub doc: &'static str,
     /// The module of a static binding.
@@ -86,6 +90,8 @@ impl ClassSpec {
             saved_fields: Vec::new(),
             functions: Vec::new(),
             replacements: Vec::new(),
+            leaves: Vec::new(),
+            may_deref: true,
             constants: Vec::new(),
             interfaces: Vec::new(),
             doc: "",
@@ -137,6 +143,14 @@ impl ClassSpec {
     /// `body` uses its site as this class, and only if `declared` has a receiver.
     pub unsafe fn function<P: Params, R: Reflect>(&mut self, declared: Declared, body: Body<P, R>) {
         self.functions.push(FunctionInfo::typed_body::<P, R>(declared, body));
+    }
+
+    /// Says whether the body that this class has for a method is a leaf.
+    ///
+    /// # Safety
+    /// If so, it never fails and runs no other code of the host's, except through a `Deref` of `self`.
+    pub unsafe fn leaf(&mut self, name: &'static str, is_leaf: bool) {
+        self.leaves.extend(is_leaf.then_some(name));
     }
 
     /// Marks the last function as latent, with the results `R`.

@@ -50,6 +50,13 @@ impl World {
         unsafe { field.set(object.as_ptr().cast(), data, &Reader::new(self)) }
     }
 
+    /// Whether the native body that an object has for a method is a leaf.
+    #[inline(always)]
+    pub(crate) fn has_leaf(&self, handle: Handle, named: &FunctionInfo) -> bool {
+        let own = self.find(handle).and_then(|object| object.class().own_version(named));
+        own.is_some_and(FunctionInfo::is_leaf)
+    }
+
     /// Runs the native body of a method, if that is what the call reaches and `arguments` are all
     /// that it takes. `give` gets each result.
     #[inline(always)]

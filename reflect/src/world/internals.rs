@@ -63,6 +63,7 @@ expose! {
     fn redeem(self: &Self, ticket: u64) -> Handle;
     fn scalar(self: &Self, handle: Handle, index: usize) -> Option<Data<'_>>;
     fn set_scalar(self: &mut Self, handle: Handle, index: usize, data: Data<'_>) -> bool;
+    fn has_leaf(self: &Self, handle: Handle, named: &FunctionInfo) -> bool;
     fn invoke_direct(self: &mut Self, handle: Handle, named: &FunctionInfo, reach: Reach, arguments: &[Data<'_>], give: &dyn Give) -> Answer;
     fn attach_hooks(self: &mut Self, hooks: Rc<dyn Hooks>);
     fn detach_hooks<H: Hooks>(self: &mut Self);

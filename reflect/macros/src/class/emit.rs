@@ -24,7 +24,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
                 const DEPTH: usize = 0;
                 const FIRST_SLOT: usize = 0;
             },
-            quote!(),
+            quote!(spec.may_deref = #root::__private::TypeProbe::<Self>::NEW.derefs();),
             quote!(),
         ),
         Some((member, base)) => (
@@ -36,6 +36,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
             quote! {
                 let _: fn(&Self) -> *const #base = |this| &raw const *&this.#member;
                 unsafe { spec.base::<#base>(::core::mem::offset_of!(Self, #member)) };
+                spec.may_deref = false;
             },
             quote! {
                 #[diagnostic::do_not_recommend]
@@ -62,7 +63,7 @@ pub fn emit(class: &ClassModel) -> TokenStream {
     quote! {
         const _: () = {
             #[allow(unused_imports)]
-            use #root::__private::{NoFunctions as _, WithDefault as _, WithoutDefault as _};
+            use #root::__private::{NoDeref as _, NoFunctions as _, WithDefault as _, WithoutDefault as _};
             const OWN: #root::__private::Functions<#ident> = <#ident>::ONE_FUNCTIONS_BLOCK_PER_CLASS;
 
             #[automatically_derived]

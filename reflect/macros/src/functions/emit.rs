@@ -108,6 +108,13 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
             unsafe { __spec.function::<#markers, #result>(__declared, __body) };
         }
     };
+    let name = attributes::script_name(ident);
+    let leaf = function.leaf.as_ref().map(|holds| {
+        quote! {
+            let __is_leaf = #holds;
+            unsafe { __spec.leaf(#name, __is_leaf) };
+        }
+    });
     quote! {
         #(#cfg)*
         #[allow(deprecated)]
@@ -116,6 +123,7 @@ fn declaration(function: &Function, root: &TokenStream) -> TokenStream {
                 |__world, __site, (#(#idents,)*)| #call;
             #register
             #latent
+            #leaf
         }
     }
 }

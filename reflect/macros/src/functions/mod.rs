@@ -3,6 +3,7 @@
 mod computed;
 mod emit;
 mod latent;
+mod leaf;
 mod model;
 mod signature;
 

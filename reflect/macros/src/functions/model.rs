@@ -9,6 +9,7 @@ use syn::{
 
 use super::computed::{Accessors, Computed};
 use super::latent::{self, Latent};
+use super::leaf;
 use super::signature::{Receiver, Signature, last_segment};
 use crate::attributes;
 
@@ -36,6 +37,8 @@ pub struct Function {
     pub role: Role,
     pub signature: Signature,
     pub latent: Option<Latent>,
+    /// The condition under which its body is a [leaf].
+    pub leaf: Option<TokenStream>,
     pub doc: String,
     /// The attributes that belong on the function that users call.
     pub outward: Vec<Attribute>,
@@ -80,6 +83,9 @@ impl Block {
                 _ => {}
             }
         }
+        if !leaf::are_inert(&item.attrs) {
+            functions.iter_mut().for_each(|function| function.leaf = None);
+        }
         let computed = accessors.pair()?;
         Ok(Self { class: class.ident.clone(), item, functions, constants, computed })
     }
@@ -107,7 +113,11 @@ impl Function {
                            take `&self`, `&mut self` or `this: This<Self>`";
             return Err(Error::new_spanned(ident, message));
         }
+        let may_be_leaf = matches!(signature.receiver, Receiver::Shared | Receiver::Exclusive)
+            && latent.is_none()
+            && !signature.fallible;
         let mut function = Self {
+            leaf: may_be_leaf.then(|| leaf::condition(item)).flatten(),
             body: ident.clone(),
             ident,
             visibility: item.vis.clone(),

@@ -34,7 +34,7 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// The result, without a `Result` around it.
     pub result: Type,
-    fallible: bool,
+    pub fallible: bool,
     /// The `World` that the first parameter refers to, which may be another crate's.
     world: Option<Type>,
 }
