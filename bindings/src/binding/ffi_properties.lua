@@ -13,8 +13,10 @@ local write = tools.cast("int32_t (*)(void *, double, int32_t, double)", write_a
 ---@param members table the table that `access.rs` describes
 ---@param index fun(object: table, key: any): any
 ---@param scalars table<string, integer> the index of each property that may be a scalar
+---@param structs table<string, integer> the same for those that may be a struct
 ---@return function
-function tools.reader(members, index, scalars)
+function tools.reader(members, index, scalars, structs)
+  local read_struct = tools.read_struct
   return function(object, key)
     local property = scalars[key]
     if property then
@@ -27,6 +29,8 @@ function tools.reader(members, index, scalars)
     local kind = type(member)
     if kind == "function" or kind == "nil" then return member end
     if kind == "table" then return (rawget(member, key)) end
+    property = structs[key]
+    if property then return (read_struct(object, key, property, index)) end
     return (index(object, key))
   end
 end

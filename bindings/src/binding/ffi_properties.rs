@@ -27,7 +27,13 @@ pub(super) fn reader(
         return Ok(None);
     }
     let scalars = indexes(vm, table, is_scalar)?;
-    ffi.call(vm, "reader", (members, index, scalars))
+    let structs = vm.table()?;
+    for (index, property) in table.class().properties().enumerate() {
+        if property.is_field() && is_struct(property.value_type()) {
+            structs.raw_set(property.name(), index).or_error()?;
+        }
+    }
+    ffi.call(vm, "reader", (members, index, scalars, structs))
 }
 
 /// The `__newindex` for a table's objects, which is to go into `metatable`.
@@ -49,6 +55,10 @@ pub(super) fn writer(
 fn is_scalar(property: &PropertyInfo) -> bool {
     matches!(property.value_type(), Type::Bool | Type::Int(_) | Type::Float(_))
         && !property.is_computed()
+}
+
+fn is_struct(of: &Type) -> bool {
+    if let Type::Option(inner) = of { is_struct(inner) } else { matches!(of, Type::Named(_)) }
 }
 
 /// The index of each property that is worth a try, by name. The callee decides.

@@ -17,6 +17,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::Key;
 use super::gap::Gap;
+use crate::vm::backend::IS_JIT;
 
 use self::computed::Computed;
 #[cfg(feature = "save")]
@@ -42,6 +43,8 @@ pub(crate) struct Node {
     readonly: bool,
     /// Whether it began as a `notify` or a computed property, or as a part of one.
     notifies: bool,
+    /// Whether it began as a property that is a Rust field, which no accessor has to find.
+    is_field: bool,
     /// The slot of its latest userdata.
     pub(super) slot: Cell<Option<u32>>,
 }
@@ -68,8 +71,12 @@ impl Node {
             Place::Computed(_) => true,
             Place::Part(parent, _) => parent.notifies,
         };
+        let is_field = IS_JIT
+            && matches!(place, Place::Property(object, index)
+                if world.rust_property(object, index).is_some_and(|it| it.is_field()));
         Rc::new(Self {
             notifies,
+            is_field,
             place: UnsafeCell::new(place),
             world: world.id(),
             children: RefCell::default(),
@@ -97,6 +104,35 @@ impl Node {
     #[inline]
     pub(crate) fn is_whole(&self, world: &World) -> bool {
         matches!(self.place(world), Ok(Place::Property(..) | Place::Owned(_)))
+    }
+
+    /// Whether it is a field of an object, or a field of that, and so on.
+    #[inline]
+    pub(crate) fn lies_in_object(&self, world: &World) -> bool {
+        let mut node = self;
+        loop {
+            match node.place(world) {
+                Ok(Place::Property(..)) => return node.is_field,
+                Ok(Place::Part(parent, Key::Field(..))) => node = parent,
+                _ => return false,
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_property(&self, world: &World, object: Handle, index: usize) -> bool {
+        matches!(self.place(world), Ok(Place::Property(of, at)) if (*of, *at) == (object, index))
+    }
+
+    /// Whether the userdata with this slot is the one that a read gives.
+    #[inline]
+    pub(crate) fn is_latest(&self, slot: u32) -> bool {
+        self.slot.get() == Some(slot)
+    }
+
+    #[inline]
+    pub(crate) fn notifies(&self) -> bool {
+        self.notifies
     }
 
     fn move_to(&self, world: &mut World, place: Place) {

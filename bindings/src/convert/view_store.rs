@@ -156,6 +156,12 @@ impl ViewStore {
         self.nodes.borrow().get(slot as usize)?.clone()
     }
 
+    /// The node of the view whose userdata holds this slot. It never panics.
+    #[inline]
+    pub(crate) fn node_in(&self, slot: u32) -> Option<Rc<Node>> {
+        self.nodes.try_borrow().ok()?.get(slot as usize)?.clone()
+    }
+
     /// The value at an index from one up, for a collection, if it is a view.
     pub(crate) fn held_at(&self, stack: ValueStack<'_>, index: c_int) -> Option<HeldView> {
         self.node_at(stack, index).map(HeldView)

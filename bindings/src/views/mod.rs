@@ -8,6 +8,8 @@
 mod access;
 mod copies;
 mod edit;
+#[allow(unsafe_code)]
+mod ffi_fields;
 mod lists;
 #[allow(unsafe_code)]
 mod metamethods;
@@ -56,6 +58,7 @@ impl Views {
         metatable.raw_set("__next", next).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metamethods::install(&views, converter, &metatable)?;
+        ffi_fields::install(converter, &metatable)?;
         operators::install(&views, converter, &metatable)?;
         let captured = views.clone();
         define(converter, &metatable, "__tostring", move |call, world| {

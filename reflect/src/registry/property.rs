@@ -236,6 +236,11 @@ impl PropertyInfo {
         &self.value_type
     }
 
+    /// Whether it lies at a fixed offset, so that no code of the host's has to find it.
+    pub fn is_field(&self) -> bool {
+        matches!(self.access, Access::Field { .. })
+    }
+
     /// Converts into its type.
     pub fn converter(&self) -> ConvertFn {
         self.convert
