@@ -17,6 +17,8 @@ pub enum Who {
     MethodsOnly,
     /// Lua's C API with no checks: the floor.
     Bare,
+    /// LuaJIT's FFI with no checks: the floor there.
+    Ffi,
     /// The peer of a row that the ways of writing an object do not apply to. The row names it.
     Other,
 }
@@ -30,6 +32,7 @@ impl Who {
             Self::Wrapper => "wrapper",
             Self::MethodsOnly => "methods-only",
             Self::Bare => "bare",
+            Self::Ffi => "ffi",
             Self::Other => "other",
         }
     }
@@ -42,6 +45,7 @@ impl Who {
             Self::Wrapper => "Wrapper",
             Self::MethodsOnly => "Methods only",
             Self::Bare => "C API",
+            Self::Ffi => "FFI",
             Self::Other => "Peer",
         }
     }

@@ -27,7 +27,10 @@ fn lines(row: &Row, measure: Measure, cells: fn(&Figures) -> Vec<String>) -> Out
     Ok(())
 }
 
+#[cfg(not(feature = "luajit"))]
 const OTHERS: [Who; 4] = [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Bare];
+#[cfg(feature = "luajit")]
+const OTHERS: [Who; 5] = [Who::Userdata, Who::Wrapper, Who::MethodsOnly, Who::Bare, Who::Ffi];
 
 /// Prints the ratio table. The peer is the best of those that can do all that Overlua does, and a
 /// ratio above one is in Overlua's favour.

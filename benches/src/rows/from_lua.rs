@@ -50,10 +50,16 @@ fn bare(make: fn(&Bare, u64) -> Outcome<Vec<Value>>, name: &str) -> Outcome<Cont
     plain(bare.lua.clone(), make(&bare, PARTY)?, name)
 }
 
+#[cfg(feature = "luajit")]
+fn ffi(name: &str) -> Outcome<Contender> {
+    let (lua, actors) = crate::peers::ffi::actors(PARTY)?;
+    plain(lua, actors, name)
+}
+
 /// A row in which Overlua and both peers run the loop that is named like it. `yields` is what one
 /// object adds to the sum.
 macro_rules! row {
-    ($key:literal, $title:literal, yields $yields:expr $(, $more:expr)* $(,)?) => {
+    ($key:literal, $title:literal, yields $yields:expr $(, $(#[$only:meta])* ($who:expr, $build:expr))* $(,)?) => {
         Row {
             key: $key,
             title: $title,
@@ -64,7 +70,7 @@ macro_rules! row {
                 (Who::Overlua, || overlua($key)),
                 (Who::Userdata, || peer(Who::Userdata, $key)),
                 (Who::Wrapper, || peer(Who::Wrapper, $key)),
-                $($more),*
+                $($(#[$only])* ($who, $build)),*
             ],
         }
     };
@@ -85,16 +91,19 @@ pub const ROWS: &[Row] = &[
         "native_call", "Lua calls a native method", yields 3,
         (Who::MethodsOnly, || peer(Who::MethodsOnly, "native_call")),
         (Who::Bare, || bare(Bare::with_methods, "native_call")),
+        #[cfg(feature = "luajit")] (Who::Ffi, || ffi("native_call")),
     ),
     row!(
         "property_read", "Lua reads an integer property", yields 2,
         (Who::MethodsOnly, || peer(Who::MethodsOnly, "getter_call")),
         (Who::Bare, || bare(Bare::with_properties, "property_read")),
+        #[cfg(feature = "luajit")] (Who::Ffi, || ffi("property_read")),
     ),
     row!(
         "property_write", "Lua writes an integer property", yields 1,
         (Who::MethodsOnly, || peer(Who::MethodsOnly, "setter_call")),
         (Who::Bare, || bare(Bare::with_properties, "property_write")),
+        #[cfg(feature = "luajit")] (Who::Ffi, || ffi("property_write")),
     ),
     row!(
         "script_field", "Lua reads and writes a script field", yields 1,
@@ -106,8 +115,14 @@ pub const ROWS: &[Row] = &[
     ),
     row!("string_read", "Lua reads a string property", yields 8),
     row!("string_write", "Lua writes a string property", yields 7),
-    row!("struct_read", "Lua reads `self.pos.x`", yields 4),
-    row!("nested_write", "Lua writes `self.pos.y`", yields 1),
+    row!(
+        "struct_read", "Lua reads `self.pos.x`", yields 4,
+        #[cfg(feature = "luajit")] (Who::Ffi, || ffi("struct_read")),
+    ),
+    row!(
+        "nested_write", "Lua writes `self.pos.y`", yields 1,
+        #[cfg(feature = "luajit")] (Who::Ffi, || ffi("nested_write")),
+    ),
     per_item(row!("list_read", "Lua reads a list of 64, per item", yields 1), ONE_ROUND),
     per_item(row!("list_copy", "Lua copies the list to a table, per item", yields 1), MANY_ROUNDS),
     per_item(row!("list_write", "Lua assigns a table to the list, per item", yields 1), ONE_ROUND),
