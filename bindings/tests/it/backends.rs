@@ -111,6 +111,17 @@ mod jit {
     }
 
     #[test]
+    fn a_cdata_literal_is_harmless_after_a_collection() {
+        let mut host = Host::new(&[]);
+        host.exec(
+            "for _ = 1, 4 do collectgarbage() end
+            local filler = {}
+            for index = 1, 10000 do filler[index] = ('x'):rep(index % 80) .. index end
+            for _ = 1, 200 do assert(not pcall(function() return (1LL).field end)) end",
+        );
+    }
+
+    #[test]
     fn script_fields_and_calls_between_scripts_compile_to_one_loop() {
         let lower = "local M = Class()
             M.bonus = 2

@@ -17,6 +17,8 @@ mod error_values;
 mod events;
 mod exports;
 mod failures;
+#[cfg(feature = "luajit")]
+mod ffi;
 mod growth;
 mod heap;
 mod hooks;

@@ -184,6 +184,18 @@ local actions = {
   end,
 }
 
+-- On LuaJIT, loops that are hot enough to compile, and whose value changes on the way.
+if rawget(_G, "jit") then
+  actions[#actions + 1] = function()
+    local value, key, input = pool[random(POOL)], ({ "health", "x", "pos", "blood" })[random(4)], 1
+    for round = 1, 80 do
+      if round > 70 then value, input = any(), any() end
+      pcall(function() value[key] = input end)
+      keep(pcall(function() return value[key], value:heal(input), value:feed(input) end))
+    end
+  end
+end
+
 -- A yield or a finalizer can leave the depth wrong, so the steps bound a round too.
 function act()
   if steps <= 0 then return end
