@@ -190,17 +190,17 @@ impl Body {
     }
 
     fn method(&mut self, call: &ExprMethodCall) -> Option<Probe> {
-        let receiver = self.value(&call.receiver)?;
+        // On a literal whose type is still open, a trait of the host's would be found first.
+        let receiver = self.value(&call.receiver)??;
         call.args.iter().try_for_each(|argument| self.value(argument).map(drop))?;
         let is_in = |names: &[&str]| names.iter().any(|name| call.method == name);
         let test = match () {
-            () if is_in(OF_ALL) => return Some(receiver),
+            () if is_in(OF_ALL) => return Some(Some(receiver)),
             () if is_in(OF_INTEGERS) => quote!(is_integer),
             () if is_in(OF_SIGNED) => quote!(is_signed),
             () if is_in(OF_FLOATS) => quote!(is_float),
             () => return None,
         };
-        let receiver = receiver?;
         self.require(quote!(#receiver.#test()));
         Some(Some(receiver))
     }
