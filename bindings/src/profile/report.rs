@@ -45,8 +45,17 @@ impl ProfileRow {
         self.function.as_deref()
     }
 
-    /// The file as errors name it, and the line. For a function, that is its first.
-    pub fn place(&self) -> Option<(&str, u32)> {
+    /// The file, as errors name it.
+    pub fn file(&self) -> Option<&str> {
+        self.place().map(|(file, _)| file)
+    }
+
+    /// The line. For a function, that is its first.
+    pub fn line(&self) -> Option<usize> {
+        self.place().map(|(_, line)| line as usize)
+    }
+
+    fn place(&self) -> Option<(&str, u32)> {
         self.place.as_ref().map(|(file, line)| (&**file, *line))
     }
 

@@ -28,7 +28,7 @@ impl Loss {
     }
 
     /// The mod that it belongs to, or `None` for the host.
-    pub fn scope(&self) -> Option<&str> {
+    pub fn mod_name(&self) -> Option<&str> {
         self.scope.as_deref()
     }
 

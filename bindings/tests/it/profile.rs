@@ -85,12 +85,12 @@ impl Game {
 
 const LIGHT: &str = "function M:work() local n = M.Super.work(self) return n end";
 
-fn first(rows: &[ProfileRow]) -> (Option<&str>, Option<&str>, Option<(&str, u32)>) {
-    (rows[0].mod_name(), rows[0].function(), rows[0].place())
+fn first(rows: &[ProfileRow]) -> (Option<&str>, Option<&str>, Option<(&str, usize)>) {
+    (rows[0].mod_name(), rows[0].function(), rows[0].file().zip(rows[0].line()))
 }
 
-fn row<'a>(rows: &'a [ProfileRow], file: &str, line: u32) -> &'a ProfileRow {
-    let found = rows.iter().find(|row| row.place() == Some((file, line)));
+fn row<'a>(rows: &'a [ProfileRow], file: &str, line: usize) -> &'a ProfileRow {
+    let found = rows.iter().find(|row| row.file().zip(row.line()) == Some((file, line)));
     found.unwrap_or_else(|| panic!("no {file}:{line} in {rows:#?}"))
 }
 
@@ -109,7 +109,7 @@ fn time_goes_to_the_slow_mod_in_an_override_a_listener_a_timer_or_a_task() {
         assert_eq!(first(&profile.mods()), (Some("b"), None, None), "{profile}");
         assert_eq!(first(&profile.functions()), (Some("b"), Some("burn"), Some(("b:m.lua", 2))));
         let lines = profile.lines();
-        assert_eq!(lines[0].place(), Some(("b:m.lua", 3)), "{profile}");
+        assert_eq!(lines[0].file().zip(lines[0].line()), Some(("b:m.lua", 3)), "{profile}");
         assert!(row(&lines, "b:m.lua", 5).total_time() >= lines[0].self_time(), "{profile}");
         assert_eq!((lines[0].calls(), lines[0].memory()), (None, None));
     }

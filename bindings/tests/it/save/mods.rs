@@ -174,7 +174,7 @@ fn an_absent_mod_that_is_loaded_in_mid_game_starts_afresh_and_says_so() {
     game.scripts.load_mod(&mut game.world, setup.folder.path().join("undead")).unwrap();
     let save = game.lossy_save();
     assert_eq!(
-        Vec::from_iter(save.losses().iter().map(|it| (it.path(), it.scope()))),
+        Vec::from_iter(save.losses().iter().map(|it| (it.path(), it.mod_name()))),
         [("mods.undead", Some("undead"))]
     );
     setup
@@ -241,7 +241,7 @@ fn read_only_tables_load_read_only() {
     }
     game.exec("require('greedy:main').lose()");
     let save = game.lossy_save();
-    assert_eq!(save.losses()[0].scope(), Some("greedy"), "{:?}", losses(save.losses()));
+    assert_eq!(save.losses()[0].mod_name(), Some("greedy"), "{:?}", losses(save.losses()));
 }
 
 #[test]

@@ -159,7 +159,10 @@ fn what_cannot_be_saved_is_listed_and_the_rest_is_saved() {
     ];
     assert_eq!(paths, expected);
     let spring = save.losses().iter().find(|loss| loss.path().ends_with("spring")).unwrap();
-    assert_eq!((spring.file(), spring.line(), spring.scope()), (Some("trap.lua"), Some(3), None));
+    assert_eq!(
+        (spring.file(), spring.line(), spring.mod_name()),
+        (Some("trap.lua"), Some(3), None)
+    );
     assert_eq!(warnings, losses(save.losses()));
     game.setup.load(&save).0.exec(
         "local list = require('trap').Data(S.unit).list
