@@ -19,6 +19,13 @@ local function attempt(method, is_top, self, a, b, c, d)
   return (call(binder, method, is_top, ticket, encode(a), encode(b), encode(c), encode(d)))
 end
 
+---A trace aborts where a function with `...` returns to Rust, so one of these does that.
+local GIVE = {
+  nothing = function() end,
+  boolean = function(result) return result ~= 0 end,
+  number = function(result) return result end,
+}
+
 ---@param general function
 ---@param address lightuserdata of the method
 ---@param is_top integer 1 if an override of the method would take the call, and otherwise 0
@@ -26,15 +33,11 @@ end
 ---@param gives "nothing"|"boolean"|"number"
 ---@return function
 function tools.leaf(general, address, is_top, count, gives)
-  local method = cast("void *", address)
+  local method, give = cast("void *", address), GIVE[gives]
   return tools.replaces(function(...)
     if select("#", ...) == count then
       local result = attempt(method, is_top, ...)
-      if result - result == 0 then
-        if gives == "number" then return result end
-        if gives == "boolean" then return result ~= 0 end
-        return
-      end
+      if result - result == 0 then return give(result) end
       if result == result then return finish() end
     end
     return general(...)

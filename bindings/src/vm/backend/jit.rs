@@ -39,6 +39,7 @@ const ENGINE_FLUSH: c_int = 0x200;
 
 const NEW_PROXY: &str = "overlua.newproxy";
 const FFI: &str = "overlua.ffi";
+const CAST: &str = "overlua.cast";
 
 #[cfg(feature = "debug")]
 pub(in crate::vm) const TRUSTS_CONSTANTS: bool = false;
@@ -99,15 +100,25 @@ fn keep_ffi(lua: &Lua) -> mlua::Result<Option<Table>> {
     lua.set_named_registry_value(FFI, library.as_ref()).map(|()| library)
 }
 
+/// A state has room for only so many C types, and each parse of a function's type takes more. So all
+/// the worlds that use a state share one `cast`, which parses each type once.
 pub(crate) fn ffi_cast(lua: &Lua) -> mlua::Result<Option<Function>> {
-    let function = |library: Option<Table>, name| -> mlua::Result<_> {
-        let value = library.map(|library| library.raw_get::<Value>(name)).transpose()?;
-        Ok(value.and_then(|value| value.as_function().cloned()))
-    };
-    match function(library(lua, "jit")?, "status")? {
-        Some(status) if status.call(())? => function(keep_ffi(lua)?, "cast"),
-        _ => Ok(None),
+    let status = library(lua, "jit")?.map(|jit| jit.raw_get::<Value>("status")).transpose()?;
+    let Some(Value::Function(status)) = status else { return Ok(None) };
+    if !status.call::<bool>(())? {
+        return Ok(None);
     }
+    if let Some(cast) = lua.named_registry_value(CAST)? {
+        return Ok(Some(cast));
+    }
+    let Some(library) = keep_ffi(lua)? else { return Ok(None) };
+    let text = "local cast, typeof, types = (...).cast, (...).typeof, {}
+        return function(name, value)
+          types[name] = types[name] or typeof(name)
+          return cast(types[name], value)
+        end";
+    let cast: Function = lua.load(text).set_name("=[overlua]").call(library)?;
+    lua.set_named_registry_value(CAST, &cast).map(|()| Some(cast))
 }
 
 pub(crate) fn compiled_getmetatable(lua: &Lua) -> Result<Option<Function>> {

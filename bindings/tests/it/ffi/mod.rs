@@ -261,3 +261,15 @@ fn a_leaf_as_a_listener_follows_the_layers() {
         assert(meter.whole == 5)",
     );
 }
+
+#[test]
+fn a_later_world_of_one_state_takes_no_more_c_types() {
+    let lua = Lua::new();
+    let next_type = || {
+        drop(host(|builder| builder.lua(lua.clone())));
+        let text = "return tonumber(package.loaded.ffi.typeof('struct {}'))";
+        lua.load(text).eval::<u32>().unwrap()
+    };
+    let first = next_type();
+    assert_eq!(next_type(), first + 1);
+}
