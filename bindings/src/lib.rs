@@ -52,6 +52,7 @@
 //! | Decide when objects end | [`Lifetime`], [`Shared`], [`Root`] |
 //! | Notify, or wait | [`Event`], [`Delegate`], [`Latent`], [`Scripts::tick`] |
 //! | Export what is not a class | [`Exports`], [`OpaqueType`], [`Glue`], [`Userdata`] |
+//! | Show the values of an ECS | [`hosted`], or the package `overlua-bevy` |
 //! | Load mods | [`Scripts::load_mods`], [`ModSet`], [`Sandbox`] |
 //! | Use the classes that scripts add | [`Scripts::load_class`], [`Scripts::classes`], [`World::spawn_by_name`] |
 //! | Find what is slow | [`Profiler`] |
@@ -65,6 +66,7 @@
 //! |---|---|
 //! | `lua54` (default), `lua55`, `luajit` | The Lua to build. Choose exactly one. |
 //! | `glam` | `glam`'s vectors and quaternions as reflected types. |
+//! | `glam-033` | The same for `glam` 0.33, which Bevy 0.20 has. |
 //! | `portable` | Only Lua's C API, for a Lua whose structures Overlua does not know. It is slower. |
 //! | `watch` | `Scripts::watch`, which reloads files as they are saved. |
 //! | `save` | `Save`: saving and loading a world with its scripts and mods. |
@@ -118,6 +120,7 @@ pub use mods::{ModFailure, ModInfo, ModReport, ModSet, ModSetting};
 pub use overlua_override::{Layer, LayerKind, Next, Override, RustLayer, WorldOverrides};
 #[doc(hidden)]
 pub use overlua_reflect::__private;
+pub use overlua_reflect::hosted;
 pub use overlua_reflect::{
     AnyClass, Arguments, AsyncThis, AsyncWorld, Base, Batch, Boxed, Bytes, Checkpoint, Class,
     ClassBuilder, ClassInfo, ClassOf, Completer, ConstantInfo, Delegate, Describe, Error,

@@ -25,6 +25,7 @@ pub use registry::{
     FunctionInfo, Inherits, Interface, InterfaceInfo, Kind, OpaqueInfo, OpaqueType, ParamInfo,
     Passing, PropertyInfo, Registry, TypeInfo, VariantInfo,
 };
+pub use types::hosted;
 pub use types::{Arguments, Bytes, ClassOf, IntoValue, Opaque, Reflect, Serde, Tuple, Value};
 pub use world::{Base, Handle, Spawn, This, World};
 pub use world::{

@@ -67,11 +67,13 @@ impl Converter {
             && let Ok(data @ (Data::Bytes(_) | Data::Rust(_) | Data::Table(_))) =
                 values.get(0, world)
             && let Some(payer) = self.native().payer()
-            && let Ok(old) = world.property(object, property)
-            && let Ok(new) = old.converter()(data, &Reader::new(world))
+            && let old = world.property(object, property).ok()
+            && let Some(convert) = (old.map(Reflected::converter))
+                .or_else(|| world.rust_property(object, property)?.hosted_converter())
+            && let Ok(new) = convert(data, &Reader::new(world))
         {
             let holding = Holding::Property(object, property);
-            return payer.replace(world, holding, total([old]), total([&*new]));
+            return payer.replace(world, holding, total(old), total([&*new]));
         }
         Ok(())
     }

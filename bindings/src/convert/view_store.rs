@@ -205,6 +205,12 @@ impl ViewStore {
         let Some(node) = node.filter(|node| !node.is_readonly()) else {
             return world.assign(object, property, values);
         };
+        // The view of a hosted value that is taken away does not become a copy.
+        if world.rust_property(object, property).is_some_and(|it| it.is_computed())
+            && (matches!(values.get(0, world), Ok(Data::Nil)) || node.get(world).is_err())
+        {
+            return world.assign(object, property, values);
+        }
         let old = node.get(world)?;
         if values.view(0).is_some_and(|view| Rc::ptr_eq(&view, &node)) {
             return Ok(());

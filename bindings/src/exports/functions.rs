@@ -15,7 +15,7 @@ pub(super) fn call(
     values: StackValues<'_>,
     world: &mut World,
 ) -> Result<()> {
-    let ExportedFunction { info, body } = function;
+    let ExportedFunction { info, body, .. } = function;
     match body {
         ExportedBody::Native(body) => {
             let arguments = values.skip(info.has_receiver().into());

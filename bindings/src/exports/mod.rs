@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use mlua::Value;
+use overlua_reflect::__private::ExportedFunction;
 use overlua_reflect::{Result, World};
 use rustc_hash::FxHashMap;
 
@@ -30,6 +31,11 @@ impl Exported {
         let maker = Rc::downgrade(&exported);
         converter.opaque().install(maker);
         Ok(exported)
+    }
+
+    /// A new Lua function for an exported one.
+    pub(crate) fn function(converter: &Converter, function: &ExportedFunction) -> Result<Value> {
+        functions::exported_function(converter, function).map(Value::Function)
     }
 
     /// The export at `Native[name]`, if there is one. `Native` remembers it.

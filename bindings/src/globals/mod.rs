@@ -50,6 +50,13 @@ impl Globals {
             builtin(converter, |call, world| call.give_value(new_event(call.converter(), world)?))
                 .map(Value::Function)
         });
+        let exported = converter.registry().free_exports().functions.iter();
+        for function in exported.filter(|function| function.in_library).cloned() {
+            let name = function.info.name();
+            self.loader
+                .library()
+                .add(name, move |converter, _| Exported::function(converter, &function));
+        }
         define(converter, table, "IsValid", methods::is_valid)?;
         let this = self.clone();
         define(converter, table, "Spawn", move |call, world| spawn::spawn(&this, call, world))?;

@@ -1,7 +1,7 @@
 //! What the names in a save stand for, and which objects it leaves out.
 
-use overlua_reflect::__private::{ConvertFn, DeclaredValue, Type, WorldInternals, WorldSaving};
-use overlua_reflect::{ClassInfo, Handle, Registry, World};
+use overlua_reflect::__private::{Convert, DeclaredValue, Type, WorldInternals, WorldSaving};
+use overlua_reflect::{ClassInfo, Handle, PropertyInfo, Registry, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Runtime;
@@ -61,9 +61,11 @@ pub(super) fn type_name(of: &Type) -> String {
 }
 
 /// The types that a load can make a copy of: the structs and enums, and those of properties.
-pub(super) fn copy_types(registry: &Registry) -> FxHashMap<String, ConvertFn> {
+pub(super) fn copy_types(registry: &Registry) -> FxHashMap<String, Convert> {
     let properties = registry.classes().flat_map(|class| class.properties());
-    let properties = properties.map(|it| (type_name(it.value_type()), it.converter()));
+    let convert =
+        |it: &PropertyInfo| it.hosted_converter().unwrap_or(Convert::Rust(it.converter()));
+    let properties = properties.map(|it| (type_name(it.value_type()), convert(it)));
     properties.chain(registry.types().map(|it| (it.name().into(), it.converter()))).collect()
 }
 

@@ -54,6 +54,21 @@ impl Holding {
         }
     }
 
+    /// Whether a host's storage has some of it, and cannot be read at this moment.
+    fn is_out_of_reach(&self, world: &World) -> bool {
+        let (object, properties) = match *self {
+            Self::Object(object) => {
+                (object, 0..world.class_of(object).map_or(0, |class| class.properties().len()))
+            }
+            Self::Property(object, property) => (object, property..property + 1),
+            Self::Other(_) => return false,
+        };
+        let is_hosted = |index: &usize| {
+            world.rust_property(object, *index).is_some_and(|it| it.hosted_converter().is_some())
+        };
+        properties.filter(is_hosted).any(|index| world.compute(object, index).is_err())
+    }
+
     fn size(&self, world: &World, detail: Detail) -> Option<usize> {
         match self {
             Self::Object(object) => detail.object_size(world, *object),
@@ -123,6 +138,9 @@ impl Ledger {
             return false;
         }
         self.retain(|entry| {
+            if entry.holding.is_out_of_reach(world) {
+                return true;
+            }
             let Some(size) = entry.holding.size(world, Detail::Full) else { return false };
             entry.baseline = entry.baseline.min(size.cast_signed());
             entry.added = entry.added.min(size.cast_signed().abs_diff(entry.baseline));

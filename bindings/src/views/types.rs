@@ -164,6 +164,10 @@ impl Views {
             return Ok(Some(members.clone()));
         }
         let Type::Named(named) = value.reflected_type() else { return Ok(None) };
+        // The values of a host's own reflection share one Rust type.
+        if let Some(members) = self.types.borrow().get(&named.type_id) {
+            return Ok(Some(members.clone()));
+        }
         // The registry's description also has the functions of the type's group.
         let known = converter.registry().find_type(named.name).filter(|t| t.0 == named.type_id);
         let info = known.map_or_else(|| Arc::new((named.describe)()), |(_, info)| info.clone());

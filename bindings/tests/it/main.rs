@@ -23,6 +23,7 @@ mod growth;
 mod heap;
 mod hooks;
 mod host;
+mod hosted;
 mod inheritance;
 mod interfaces;
 mod lifetimes;

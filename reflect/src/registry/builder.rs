@@ -9,6 +9,7 @@ use super::property::PropertyInfo;
 use super::spec::{Build, ClassSpec};
 use crate::dispatch::call_with;
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
+use crate::types::hosted::{Reflection, Storage, hosted_property};
 use crate::types::{Reflect, Tuple};
 use crate::world::{Handle, Lifetime, This, World};
 
@@ -86,6 +87,16 @@ enum Last {
 }
 
 impl<T: Class> ClassBuilder<T> {
+    /// The description of `T` with further members, and a slot for each overridable function.
+    pub(super) fn extended(members: impl FnOnce(&mut Self)) -> ClassSpec {
+        let mut builder = Self { spec: T::describe(), last: Last::Class, class: PhantomData };
+        let own = builder.spec.functions.len();
+        members(&mut builder);
+        let added = builder.spec.functions[own..].iter().filter(|f| f.is_overridable());
+        builder.spec.slots.end += added.count();
+        builder.spec
+    }
+
     /// Binds a module to the class, like `#[class(module = "…")]`.
     pub fn module(&mut self, module: &'static str) -> &mut Self {
         self.spec.module = Some(module);
@@ -137,6 +148,20 @@ impl<T: Class> ClassBuilder<T> {
     ) -> &mut Self {
         self.last = Last::Property(self.spec.properties.len());
         self.spec.properties.push(PropertyInfo::with_accessors(name, get, get_mut));
+        self
+    }
+
+    /// Declares a property whose values are in `storage`, with a type of the host's own reflection.
+    /// Scripts read nil where an object lacks the value, and assign nil to take it away. See
+    /// [`hosted`](crate::hosted).
+    pub fn hosted<R: Reflection>(
+        &mut self,
+        name: &'static str,
+        of: R::Type,
+        storage: impl Storage<R>,
+    ) -> &mut Self {
+        self.last = Last::Property(self.spec.properties.len());
+        self.spec.properties.push(PropertyInfo::in_storage(name, hosted_property(of, storage)));
         self
     }
 

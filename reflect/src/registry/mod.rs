@@ -102,6 +102,27 @@ impl Registry {
         self.add_types(vec![Type::Object(Some(ClassRef::of::<T>()))])
     }
 
+    /// Like [`register`](Self::register), with further members that are known only at run time. Any
+    /// number of them may be overridable, but then no class can derive from `T`.
+    ///
+    /// # Errors
+    /// As for `register`, or `T` is registered already, as it is once another class mentions it.
+    pub fn register_with<T: Class>(
+        &mut self,
+        members: impl FnOnce(&mut ClassBuilder<T>),
+    ) -> Result<&mut Self> {
+        if self.class_of::<T>().is_ok() {
+            let message = format!("{} is registered already, and can get no more members", T::NAME);
+            return Err(Error::new(ErrorKind::Registration, message));
+        }
+        let mut changed = self.clone();
+        let mut mentioned = Vec::new();
+        Arc::make_mut(&mut changed.0).add_spec(ClassBuilder::extended(members), &mut mentioned)?;
+        changed.add_types(mentioned)?;
+        *self = changed;
+        Ok(self)
+    }
+
     /// Registers the structs, enums and classes that `T` mentions, and those that their members
     /// mention. Only a type that no registered class mentions needs this.
     ///
@@ -271,8 +292,23 @@ impl Contents {
         if let Some(&index) = self.by_type.get(&class.type_id) {
             return Ok(index);
         }
-        let spec = (class.describe)();
+        self.add_spec((class.describe)(), mentioned)
+    }
+
+    fn add_spec(&mut self, spec: ClassSpec, mentioned: &mut Vec<Type>) -> Result<usize> {
+        let type_id = spec.type_id;
         let base = spec.base.map(|(base, _)| self.add_class(base, mentioned)).transpose()?;
+        // The slots of a derived class are fixed when it is compiled.
+        if let Some(base) = base.map(|base| &self.name2classes[base])
+            && base.slot_count() > spec.slots.start
+        {
+            let message = format!(
+                "{} cannot derive from {}, which `register_with` has given overridable functions",
+                spec.name,
+                base.name()
+            );
+            return Err(Error::new(ErrorKind::Registration, message));
+        }
         let interfaces = spec.interfaces.iter().map(|own| self.add_interface(*own, mentioned));
         let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
         self.check_free(spec.name, spec.rust_name, "class")?;
@@ -281,7 +317,7 @@ impl Contents {
             ClassInfo::new(spec, base.map(|base| self.name2classes[base].clone()), index)?;
         interfaces.into_iter().try_for_each(|interface| info.add_interface(interface))?;
         mentioned.extend(info.mentioned_types().cloned());
-        self.by_type.insert(class.type_id, index);
+        self.by_type.insert(type_id, index);
         self.name2classes.insert(info.name(), Arc::new(info));
         Ok(index)
     }

@@ -9,7 +9,8 @@ use super::computed::{Getter, Setter};
 use super::function::FunctionInfo;
 use super::scalar_field::{ScalarField, ScalarKind};
 use crate::error::Result;
-use crate::types::{ConvertFn, Reader, Reflect, Reflected, Type, Values};
+use crate::types::hosted::HostedProperty;
+use crate::types::{Convert, ConvertFn, Reader, Reflect, Reflected, Type, Values};
 use crate::world::{Handle, World};
 
 /// A field, or a `#[getter]`, that scripts and tools can reach by name.
@@ -57,6 +58,8 @@ enum Access {
     Accessors(Arc<dyn Fn(NonNull<u8>, bool) -> Place + Send + Sync>),
     /// The value has no place in the object.
     Computed(Getter, Option<Setter>),
+    /// The value is in a host's storage.
+    Hosted(Arc<dyn HostedProperty>),
 }
 
 /// Converts first and stores second, since the new value may be a view into the old one.
@@ -123,6 +126,16 @@ impl PropertyInfo {
         Self { readonly: true, ..Self::new::<V>(name, doc, Access::Computed(get, None)) }
     }
 
+    pub(super) fn in_storage(name: &'static str, hosted: Arc<dyn HostedProperty>) -> Self {
+        let value_type = Type::Option(Box::new(hosted.value_type()));
+        Self { value_type, ..Self::new::<()>(name, "", Access::Hosted(hosted)) }
+    }
+
+    #[inline]
+    pub(crate) fn hosted(&self) -> Option<&Arc<dyn HostedProperty>> {
+        if let Access::Hosted(hosted) = &self.access { Some(hosted) } else { None }
+    }
+
     pub(super) fn set_setter(&mut self, setter: Setter) {
         if let Access::Computed(_, place) = &mut self.access {
             *place = Some(setter);
@@ -156,7 +169,7 @@ impl PropertyInfo {
             // SAFETY: the field lies within the part.
             Access::Field { offset, cast, .. } => Some(cast(unsafe { part.add(*offset) })),
             Access::Accessors(access) => Some(access(part, exclusive)),
-            Access::Computed(..) => None,
+            Access::Computed(..) | Access::Hosted(_) => None,
         }
     }
 
@@ -201,10 +214,11 @@ impl PropertyInfo {
         self.readonly
     }
 
-    /// Whether a `#[getter]` gives its value. Such a property is neither traced nor copied.
+    /// Whether a `#[getter]` or a host's storage gives its value. Such a property is neither traced nor
+    /// copied.
     #[inline]
     pub fn is_computed(&self) -> bool {
-        self.getter().is_some()
+        matches!(self.access, Access::Computed(..) | Access::Hosted(_))
     }
 
     /// Whether the handles within it leave managed objects to be collected.
@@ -244,6 +258,11 @@ impl PropertyInfo {
     /// Converts into its type.
     pub fn converter(&self) -> ConvertFn {
         self.convert
+    }
+
+    /// Converts into its type, if its value is in a host's storage.
+    pub fn hosted_converter(&self) -> Option<Convert> {
+        self.hosted().map(|hosted| hosted.converter())
     }
 
     pub fn set_readonly(&mut self) -> &mut Self {

@@ -8,7 +8,7 @@ use super::operator::OperatorInfo;
 use super::property::ConstantInfo;
 use crate::dispatch::{Frame, Params};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
-use crate::types::{ConvertFn, Reflect, Reflected, Type};
+use crate::types::{Convert, Reflect, Reflected, StaticConversion, Type, convert};
 use crate::world::World;
 
 /// A struct or an enum that derives [`Reflect`].
@@ -18,7 +18,7 @@ pub struct TypeInfo {
     doc: &'static str,
     pub(super) rust_name: &'static str,
     type_id: TypeId,
-    convert: ConvertFn,
+    convert: &'static StaticConversion,
     fields: Vec<FieldInfo>,
     variants: Vec<VariantInfo>,
     functions: Vec<(FunctionInfo, MethodBody)>,
@@ -86,6 +86,28 @@ impl TypeInfo {
         self.constants.iter()
     }
 
+    /// A type of a host's own reflection, so far without fields or variants.
+    pub(crate) fn hosted(
+        name: &'static str,
+        type_id: TypeId,
+        convert: &'static StaticConversion,
+    ) -> Self {
+        Self {
+            rust_name: name,
+            type_id,
+            convert,
+            ..Self::new::<()>(name, "", Vec::new(), Vec::new())
+        }
+    }
+
+    pub(crate) fn set_fields(&mut self, fields: Vec<FieldInfo>) {
+        self.fields = fields;
+    }
+
+    pub(crate) fn add_variant(&mut self, variant: VariantInfo) {
+        self.variants.push(variant);
+    }
+
     pub(super) fn mentioned_types(&self) -> impl Iterator<Item = &Type> {
         let fields = self.fields().chain(self.variants().flat_map(VariantInfo::fields));
         (fields.map(FieldInfo::value_type))
@@ -134,7 +156,7 @@ impl TypeInfo {
             doc,
             rust_name: type_name::<T>(),
             type_id: TypeId::of::<T>(),
-            convert: |data, reader| Ok(Box::new(T::read(data, reader)?)),
+            convert: &convert::<T>,
             fields,
             variants,
             functions: Vec::new(),
@@ -168,8 +190,8 @@ impl TypeInfo {
     }
 
     /// Converts into this type.
-    pub fn converter(&self) -> ConvertFn {
-        self.convert
+    pub fn converter(&self) -> Convert {
+        Convert::Static(self.convert)
     }
 
     /// Whether `value` is of this type.
@@ -210,6 +232,10 @@ impl FieldInfo {
     #[doc(hidden)]
     pub fn new<T: Reflect>(name: &'static str, doc: &'static str, default: bool) -> Self {
         Self { name, doc, value_type: T::type_of(), default }
+    }
+
+    pub(crate) fn of_type(name: &'static str, value_type: Type, default: bool) -> Self {
+        Self { name, doc: "", value_type, default }
     }
 
     pub(crate) fn set_doc(&mut self, doc: &'static str) {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cmp::Ordering;
 
 use super::data::Data;
-use super::parts::{Parts, data_of};
+use super::parts::{Outline, Parts, data_of};
 use super::reader::Reader;
 use super::reflect::Reflected;
 use crate::error::Result;
@@ -37,6 +37,11 @@ pub fn equal(left: Data<'_>, right: Data<'_>, reader: &Reader<'_>) -> Result<boo
     })
 }
 
+/// The values of a host's own reflection all have one Rust type, so their names tell them apart.
+fn is_alike(left: &Outline, right: &Outline) -> bool {
+    (left.name, left.variant, left.len) == (right.name, right.variant, right.len)
+}
+
 fn equal_parts(left: &dyn Reflected, right: &dyn Reflected, reader: &Reader<'_>) -> Result<bool> {
     type Pair<'a> = (Option<&'a dyn Reflected>, Option<&'a dyn Reflected>);
     let all = |pairs: &mut dyn Iterator<Item = Pair<'_>>| {
@@ -48,7 +53,7 @@ fn equal_parts(left: &dyn Reflected, right: &dyn Reflected, reader: &Reader<'_>)
         Ok(true)
     };
     match (left.as_parts(), right.as_parts()) {
-        (Parts::Record(a), Parts::Record(b)) if a.outline().variant == b.outline().variant => {
+        (Parts::Record(a), Parts::Record(b)) if is_alike(a.outline(), b.outline()) => {
             all(&mut (0..a.outline().len).map(|index| (a.field(index), b.field(index))))
         }
         (Parts::List(a), Parts::List(b)) if a.len() == b.len() => {

@@ -73,7 +73,7 @@ impl ClassRef {
 }
 
 /// A struct or enum that a type mentions. It is described on demand, so it may mention itself.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct TypeRef {
     /// The name that scripts know it by.
     pub name: &'static str,
@@ -82,7 +82,15 @@ pub struct TypeRef {
     /// Whether it is an enum.
     pub is_enum: bool,
     /// Builds its description.
-    pub describe: fn() -> TypeInfo,
+    pub describe: &'static DescribeType,
+}
+
+pub(crate) type DescribeType = dyn Fn() -> TypeInfo + Send + Sync;
+
+impl fmt::Debug for TypeRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TypeRef").field("name", &self.name).finish_non_exhaustive()
+    }
 }
 
 impl Type {

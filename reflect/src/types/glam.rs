@@ -3,9 +3,6 @@
 use std::any::TypeId;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use glam::{DQuat, DVec2, DVec3, DVec4, IVec2, IVec3, IVec4, Quat, UVec2, UVec3, UVec4};
-use glam::{Vec2, Vec3, Vec3A, Vec4};
-
 use super::records::{read_fields, required, subject};
 use super::reflect::Reflect;
 use super::{Data, Outline, Parts, PartsMut, Reader, Record, Reflected, Type, TypeRef};
@@ -130,14 +127,6 @@ trait Rotation {
     type Vector;
 }
 
-impl Rotation for Quat {
-    type Vector = Vec3;
-}
-
-impl Rotation for DQuat {
-    type Vector = DVec3;
-}
-
 macro_rules! records {
     ($($members:ident $ty:ident $scalar:ident $new:ident [$($field:ident $index:tt)*];)*) => {$(
         const _: () = {
@@ -156,6 +145,7 @@ macro_rules! records {
             impl Reflect for $ty {
                 fn type_of() -> Type {
                     let type_id = TypeId::of::<Self>();
+                    let describe = &describe;
                     Type::Named(TypeRef { name: OUTLINE.name, type_id, is_enum: false, describe })
                 }
 
@@ -212,20 +202,46 @@ macro_rules! records {
     )*};
 }
 
-records! {
-    float_vector Vec2 f32 new [x 0 y 1];
-    float_vector3 Vec3 f32 new [x 0 y 1 z 2];
-    float_vector3 Vec3A f32 new [x 0 y 1 z 2];
-    float_vector Vec4 f32 new [x 0 y 1 z 2 w 3];
-    float_vector DVec2 f64 new [x 0 y 1];
-    float_vector3 DVec3 f64 new [x 0 y 1 z 2];
-    float_vector DVec4 f64 new [x 0 y 1 z 2 w 3];
-    integer_vector IVec2 i32 new [x 0 y 1];
-    integer_vector IVec3 i32 new [x 0 y 1 z 2];
-    integer_vector IVec4 i32 new [x 0 y 1 z 2 w 3];
-    integer_vector UVec2 u32 new [x 0 y 1];
-    integer_vector UVec3 u32 new [x 0 y 1 z 2];
-    integer_vector UVec4 u32 new [x 0 y 1 z 2 w 3];
-    quaternion Quat f32 from_xyzw [x 0 y 1 z 2 w 3];
-    quaternion DQuat f64 from_xyzw [x 0 y 1 z 2 w 3];
+/// Reflects the types of one version of `glam`.
+macro_rules! version {
+    ($name:ident $glam:ident) => {
+        mod $name {
+            use super::*;
+            use ::$glam::{
+                DQuat, DVec2, DVec3, DVec4, IVec2, IVec3, IVec4, Quat, UVec2, UVec3, UVec4,
+            };
+            use ::$glam::{Vec2, Vec3, Vec3A, Vec4};
+
+            impl Rotation for Quat {
+                type Vector = Vec3;
+            }
+
+            impl Rotation for DQuat {
+                type Vector = DVec3;
+            }
+
+            records! {
+                float_vector Vec2 f32 new [x 0 y 1];
+                float_vector3 Vec3 f32 new [x 0 y 1 z 2];
+                float_vector3 Vec3A f32 new [x 0 y 1 z 2];
+                float_vector Vec4 f32 new [x 0 y 1 z 2 w 3];
+                float_vector DVec2 f64 new [x 0 y 1];
+                float_vector3 DVec3 f64 new [x 0 y 1 z 2];
+                float_vector DVec4 f64 new [x 0 y 1 z 2 w 3];
+                integer_vector IVec2 i32 new [x 0 y 1];
+                integer_vector IVec3 i32 new [x 0 y 1 z 2];
+                integer_vector IVec4 i32 new [x 0 y 1 z 2 w 3];
+                integer_vector UVec2 u32 new [x 0 y 1];
+                integer_vector UVec3 u32 new [x 0 y 1 z 2];
+                integer_vector UVec4 u32 new [x 0 y 1 z 2 w 3];
+                quaternion Quat f32 from_xyzw [x 0 y 1 z 2 w 3];
+                quaternion DQuat f64 from_xyzw [x 0 y 1 z 2 w 3];
+            }
+        }
+    };
 }
+
+#[cfg(feature = "glam")]
+version!(current glam);
+#[cfg(feature = "glam-033")]
+version!(v033 glam_033);

@@ -5,8 +5,9 @@ mod class_of;
 mod compare;
 mod data;
 mod description;
-#[cfg(feature = "glam")]
+#[cfg(any(feature = "glam", feature = "glam-033"))]
 mod glam;
+pub mod hosted;
 mod instance;
 mod lists;
 mod maps;
@@ -28,12 +29,14 @@ pub use arguments::{Arguments, IntoValue, Listed, Single, Spread};
 pub use class_of::ClassOf;
 pub use compare::{equal, order};
 pub use data::{Data, Keys, NoValues, Remote, RemoteSource, Values};
+pub(crate) use description::DescribeType;
 pub use description::{ClassRef, Type, TypeRef};
 pub use instance::Instance;
 pub(crate) use instance::Upcast;
 pub(crate) use lists::read_row;
 pub(crate) use maps::repeated_key;
 pub use opaque::Opaque;
+pub(crate) use parts::StaticConversion;
 pub use parts::{
     Convert, ConvertFn, List, Map, Outline, Parts, PartsMut, Plain, Record, Step, VARIANT, data_of,
     position,

@@ -17,6 +17,10 @@ pub type ConvertFn = fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>>;
 
 type Conversion = dyn Fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>>;
 
+/// A conversion that a registry can hold.
+pub(crate) type StaticConversion =
+    dyn Fn(Data<'_>, &Reader<'_>) -> Result<Box<dyn Reflected>> + Send + Sync;
+
 /// Converts a value into one type. It is called like a function.
 #[derive(Clone)]
 pub enum Convert {
@@ -24,6 +28,8 @@ pub enum Convert {
     Rust(ConvertFn),
     /// Into a type that a script has spelt.
     Declared(std::rc::Rc<Conversion>),
+    /// Into a struct or an enum, or any type of a host's own reflection.
+    Static(&'static StaticConversion),
 }
 
 impl std::ops::Deref for Convert {
@@ -34,6 +40,7 @@ impl std::ops::Deref for Convert {
         match self {
             Self::Rust(convert) => convert,
             Self::Declared(convert) => &**convert,
+            Self::Static(convert) => *convert,
         }
     }
 }

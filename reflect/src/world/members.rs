@@ -22,6 +22,10 @@ fn not_stored() -> Error {
     Error::new(ErrorKind::Invalid, "a computed property has no stored value")
 }
 
+fn removed(property: &str) -> Error {
+    Error::new(ErrorKind::Disposed, [property, " has been removed from its object"].concat())
+}
+
 /// An index that the class lacks panics.
 impl World {
     /// A stored property. A computed one is an error.
@@ -33,7 +37,22 @@ impl World {
         // SAFETY: the object is alive, and writing to it takes the world mutably.
         let value =
             unsafe { self.object(handle)?.property(index, false).map(|place| place.as_ref()) };
-        value.ok_or_else(not_stored)
+        value.map_or_else(|| self.hosted_property(handle, index), Ok)
+    }
+
+    #[inline(never)]
+    fn hosted_property(&self, handle: Handle, index: usize) -> Result<&dyn Reflected> {
+        let property = self.object(handle)?.class().property_at(index);
+        let value = property.hosted().ok_or_else(not_stored)?.get(self, handle, index)?;
+        value.ok_or_else(|| removed(property.name()))
+    }
+
+    #[inline(never)]
+    fn hosted_property_mut(&mut self, handle: Handle, index: usize) -> Result<&mut dyn Reflected> {
+        let property = self.object(handle)?.class().property_at(index);
+        let name = property.name();
+        let hosted = property.hosted().ok_or_else(not_stored)?.clone();
+        hosted.get_mut(self, handle)?.ok_or_else(|| removed(name))
     }
 
     /// This ignores `readonly`.
@@ -54,10 +73,11 @@ impl World {
         // SAFETY: the object is alive, and every way to it borrows the world.
         let value =
             unsafe { self.object(handle)?.property(index, true).map(|mut place| place.as_mut()) };
-        value.ok_or_else(not_stored)
+        value.map_or_else(|| self.hosted_property_mut(handle, index), Ok)
     }
 
-    /// Runs the getter of a computed property. A stored one gives `None`.
+    /// Runs the getter of a computed property. A stored one gives `None`, and a hosted one that the
+    /// object lacks gives nil.
     #[inline]
     pub(crate) fn compute(
         &self,
@@ -67,9 +87,12 @@ impl World {
         if index >= FIRST_DECLARED {
             return self.declared_value(handle, index).map(|_| None);
         }
-        let Some(getter) = self.object(handle)?.class().property_at(index).getter() else {
-            return Ok(None);
-        };
+        let property = self.object(handle)?.class().property_at(index);
+        if let Some(hosted) = property.hosted() {
+            let is_absent = hosted.get(self, handle, index)?.is_none();
+            return Ok(is_absent.then(|| Box::new(None::<bool>) as _));
+        }
+        let Some(getter) = property.getter() else { return Ok(None) };
         let value = getter(self, handle);
         value.map(Some).map_err(|error| error.context(self.property_path(handle, index)))
     }
@@ -120,7 +143,11 @@ impl World {
         index: usize,
         values: &dyn Values,
     ) -> Result<()> {
-        let setter = self.object(handle)?.class().property_at(index).setter().cloned();
+        let property = self.object(handle)?.class().property_at(index);
+        if let Some(hosted) = property.hosted().cloned() {
+            return hosted.assign(self, handle, index, values);
+        }
+        let setter = property.setter().cloned();
         // A setter may set the property by name again.
         let depth = self.depth.clone();
         let _counted = depth.enter()?;

@@ -51,6 +51,7 @@ use crate::dispatch::{Batch, Depth, Table};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::plain::Groups;
 use crate::registry::{Class, ClassInfo, Kind, Registry};
+use crate::types::hosted::Roots;
 use declared::DeclaredValues;
 use lifetime::Lifetimes;
 use script_classes::ScriptClasses;
@@ -100,6 +101,7 @@ pub struct World {
     groups: OnceCell<Rc<Groups>>,
     script_classes: ScriptClasses,
     declared: DeclaredValues,
+    pub(crate) hosted_roots: Roots,
 }
 
 impl World {
@@ -122,6 +124,7 @@ impl World {
             groups: OnceCell::new(),
             script_classes: ScriptClasses::default(),
             declared: DeclaredValues::default(),
+            hosted_roots: Roots::default(),
         }
     }
 

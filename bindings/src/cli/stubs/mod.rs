@@ -20,7 +20,10 @@ const MARK: &str = "-- Written by the `stubs` command, which replaces it.";
 /// No module name leads to a file with a second dot, so these can lie among the scripts.
 pub(super) fn write(host: &Host, folder: &Path, out: &mut dyn Write) -> Result<(), Failure> {
     let built_in = include_str!("overlua.d.lua").trim_start_matches("---@meta _\n");
-    let mut native = native::definitions(&Schema::in_lua(&host.registry).0);
+    let schema = Schema::in_lua(&host.registry).0;
+    let exported = host.registry.free_exports().functions.iter();
+    let in_library: Vec<_> = exported.filter(|it| it.in_library).map(|it| it.info.name()).collect();
+    let mut native = native::definitions(&schema) + &native::library(&schema, &in_library);
     match Reading::of(host) {
         Ok(reading) => native += &content::definitions(&reading.additions()),
         Err(error) => tracing::warn!("the stubs lack what scripts declare: {error}"),

@@ -33,6 +33,15 @@ pub(super) fn definitions(schema: &Document) -> String {
     text + "\n---The host's classes, types and exports.\n---@class overlua.Native\nNative = {}\n"
 }
 
+/// The exported functions with these names, as members of `require("overlua")`.
+pub(super) fn library(schema: &Document, names: &[&str]) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    let functions = schema.functions.iter().filter(|f| names.contains(&&*f.name));
+    block("---@class overlua.Library\n", functions.map(|f| function(f, None)))
+}
+
 fn class(class: &Class) -> String {
     let (name, base) = (&class.name, class.base.as_deref());
     let all = || class.functions.iter();

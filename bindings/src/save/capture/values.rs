@@ -5,7 +5,7 @@ use std::ffi::c_int;
 
 use mlua::{Function, IntoLua, Table, Value};
 use overlua_override::__private::Layers;
-use overlua_reflect::__private::{ConvertFn, Data, WorldInternals};
+use overlua_reflect::__private::{Convert, Data, WorldInternals};
 use overlua_reflect::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -58,7 +58,7 @@ pub(super) struct LuaValues {
     stand_ins: FxHashMap<u32, Item>,
     /// By the address of the node.
     pub(super) views: FxHashMap<usize, Item>,
-    pub(super) copy_types: Option<FxHashMap<String, ConvertFn>>,
+    pub(super) copy_types: Option<FxHashMap<String, Convert>>,
     /// The index of each timer that has not ended, by its id.
     pub(super) timers: FxHashMap<u64, u32>,
     tables: ValueList,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use mlua::{Table, Value};
 use overlua_reflect::__private::{
-    ConvertFn, Data, DeclaredValue, MAX_NESTING, RESERVED_NAMES, WorldInternals,
+    Convert, Data, DeclaredValue, MAX_NESTING, RESERVED_NAMES, WorldInternals,
 };
 use overlua_reflect::{Handle, Result, World};
 use rustc_hash::FxHashMap;
@@ -54,7 +54,7 @@ pub(super) struct LuaValues {
     depth: usize,
     /// Whether a name can be a script field of a class.
     is_field: Map<(usize, Name), bool>,
-    pub(super) copy_types: Option<FxHashMap<String, ConvertFn>>,
+    pub(super) copy_types: Option<FxHashMap<String, Convert>>,
     /// The id of each timer that has been started.
     pub(super) timers: Map<u32, u64>,
     /// What belongs to absent mods.

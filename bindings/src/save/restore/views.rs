@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use overlua_reflect::__private::{ConvertFn, MAX_NESTING, Parts, WorldInternals};
+use overlua_reflect::__private::{Convert, MAX_NESTING, Parts, WorldInternals};
 use overlua_reflect::{Reflect, Result};
 
 use super::values::Restorer;
@@ -76,10 +76,10 @@ impl Restorer<'_, '_> {
         let name = document.str_at(record, word::TYPE)?;
         let types =
             self.values.copy_types.get_or_insert_with(|| names::copy_types(world.registry()));
-        let convert = |convert: ConvertFn| {
+        let convert = |convert: Convert| {
             self.objects
                 .resolver(world)
-                .convert(document.get(record, word::VALUE), &convert)
+                .convert(document.get(record, word::VALUE), &*convert)
                 .ok()?
         };
         let Some(value) =

@@ -125,7 +125,7 @@ fn record(model: &TypeModel) -> TokenStream {
                     name: #name,
                     type_id: ::core::any::TypeId::of::<Self>(),
                     is_enum: #is_enum,
-                    describe: || { #describe },
+                    describe: &|| { #describe },
                 })
             }
 

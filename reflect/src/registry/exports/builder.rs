@@ -92,6 +92,19 @@ impl Exports {
         self
     }
 
+    /// Puts the function that was added last in `require("overlua")` as well. It replaces any of
+    /// Overlua's own with that name.
+    ///
+    /// # Panics
+    /// The last export is not a function.
+    #[track_caller]
+    pub fn in_library(mut self) -> Self {
+        let last =
+            self.members.functions.last_mut().filter(|_| matches!(self.last, Last::Function));
+        last.expect("`in_library` must follow a function").in_library = true;
+        self
+    }
+
     /// Adds a function whose receiver `subject` reads.
     pub(super) fn add<S: 'static, A: Tuple, R: Reflect>(
         self,
@@ -117,7 +130,7 @@ impl Exports {
 
     fn push(mut self, info: FunctionInfo, body: ExportedBody) -> Self {
         let info = info.belonging_to(self.owner, self.members.functions.len());
-        self.members.functions.push(ExportedFunction { info, body });
+        self.members.functions.push(ExportedFunction { info, body, in_library: false });
         self.last = Last::Function;
         self
     }

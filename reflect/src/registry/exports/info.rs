@@ -33,6 +33,8 @@ pub struct ExportedFunction {
     pub info: FunctionInfo,
     /// What runs.
     pub body: ExportedBody,
+    /// Whether `require("overlua")` has it too.
+    pub in_library: bool,
 }
 
 /// A field of an opaque type. Both accessors take the value first.

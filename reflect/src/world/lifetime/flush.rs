@@ -44,6 +44,7 @@ impl World {
     /// [`Shared`]: crate::Shared
     pub fn flush(&mut self) -> Result<()> {
         let _sweeping = self.begin_sweep("flush")?;
+        self.hosted_roots.flush();
         let (home, last) = (self.id, self.store.last_id());
         let holds = self.lifetimes.holds.clone();
         let (mut out, mut later) = (ErrorCollector::default(), Vec::new());

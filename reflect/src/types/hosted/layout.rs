@@ -1,0 +1,190 @@
+//! What is kept about each of a host's types, once for the process.
+
+use std::any::{Any, TypeId};
+use std::rc::Rc;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::proxy::Proxy;
+use super::{Fields, Reflection, Shape};
+use crate::error::Result;
+use crate::registry::{FieldInfo, TypeInfo, VariantInfo};
+use crate::types::{
+    ClassRef, Convert, Data, DescribeType, Outline, Reader, Reflected, StaticConversion, Type,
+    TypeRef,
+};
+
+/// A type's shape, with the outlines and functions that views need as `'static`.
+pub(super) struct Layout<R: Reflection> {
+    pub(super) of: R::Type,
+    pub(super) shape: Shape<R>,
+    /// One for a struct or a tuple, and one for each variant of an enum.
+    pub(super) outlines: Vec<Outline>,
+    /// For each outline, the types of its fields. A container has one row: its keys, then its items.
+    rows: Vec<Vec<Part<R>>>,
+    convert: Box<StaticConversion>,
+    describe: Box<DescribeType>,
+}
+
+/// The layout of a part is found on first use, since a type may contain itself.
+type Part<R> = (<R as Reflection>::Type, OnceLock<&'static Layout<R>>);
+
+type Layouts = FxHashMap<(TypeId, TypeId), &'static (dyn Any + Send + Sync)>;
+
+static LAYOUTS: LazyLock<Mutex<Layouts>> = LazyLock::new(Mutex::default);
+
+impl<R: Reflection> Layout<R> {
+    pub(super) fn of(of: R::Type) -> &'static Self {
+        let layouts = || LAYOUTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = (TypeId::of::<R>(), R::type_id(of));
+        let known = layouts().get(&key).copied();
+        let found = known.unwrap_or_else(|| {
+            let new = Box::new(Self::new(of));
+            *layouts().entry(key).or_insert_with(|| Box::leak(new))
+        });
+        found.downcast_ref().expect("the key names the reflection")
+    }
+
+    fn new(of: R::Type) -> Self {
+        let shape = R::shape(of);
+        let records = match &shape {
+            Shape::Struct(name, fields, _) => vec![record(name, None, fields)],
+            Shape::Tuple(items) => vec![record("", None, &Fields::Numbered(items.clone()))],
+            Shape::Enum(name, variants) => (variants.iter().enumerate())
+                .map(|(index, (variant, fields))| record(name, Some((index, variant)), fields))
+                .collect(),
+            _ => Vec::new(),
+        };
+        let (outlines, mut rows): (Vec<_>, Vec<_>) = records.into_iter().unzip();
+        match shape {
+            Shape::Option(item) | Shape::List(item) | Shape::Array(item, _) | Shape::Set(item) => {
+                rows.push(vec![item]);
+            }
+            Shape::Map(key, value) => rows.push(vec![key, value]),
+            _ => {}
+        }
+        let lazy = |row: Vec<R::Type>| row.into_iter().map(|of| (of, OnceLock::new())).collect();
+        let own = OnceLock::new();
+        let info = OnceLock::new();
+        Self {
+            of,
+            shape,
+            outlines,
+            rows: rows.into_iter().map(lazy).collect(),
+            convert: Box::new(move |data, reader| {
+                own.get_or_init(|| Self::of(of)).convert(data, reader)
+            }),
+            describe: Box::new(move || info.get_or_init(|| Self::of(of).type_info()).clone()),
+        }
+    }
+
+    /// The layout of a field of the struct or variant `row`.
+    #[inline]
+    pub(super) fn field(&self, row: usize, index: usize) -> Option<&'static Self> {
+        let (of, layout) = self.rows.get(row)?.get(index)?;
+        Some(layout.get_or_init(|| Self::of(*of)))
+    }
+
+    /// The layout of a container's items, or of a map's keys.
+    #[inline]
+    pub(super) fn item(&self) -> &'static Self {
+        self.field(0, 0).expect("only a container is asked for its items")
+    }
+
+    pub(super) fn converter(&'static self) -> Convert {
+        match &self.shape {
+            Shape::Native(native) => Convert::Rust(native.convert),
+            _ => Convert::Static(&*self.convert),
+        }
+    }
+
+    fn convert(&'static self, data: Data<'_>, reader: &Reader<'_>) -> Result<Box<dyn Reflected>> {
+        let value = self.read(data, reader)?;
+        Ok(self.wrap(value, reader.world().resource().ok().cloned()))
+    }
+
+    /// An owned value of this type as views take it.
+    pub(super) fn wrap(
+        &'static self,
+        value: Box<R::Value>,
+        host: Option<Rc<R>>,
+    ) -> Box<dyn Reflected> {
+        match self.native(&value) {
+            Some(native) => native.boxed_copy(),
+            None => Box::new(Proxy::owning(self, value, host)),
+        }
+    }
+
+    /// The opposite of [`wrap`](Self::wrap).
+    pub(super) fn unwrap(&self, value: Box<dyn Reflected>) -> Option<Box<R::Value>> {
+        match &self.shape {
+            Shape::Native(native) => (native.unbox)(value),
+            _ => value.downcast::<Proxy<R>>()?.into_value(),
+        }
+    }
+
+    /// A value of a native type, which needs no proxy.
+    #[inline]
+    pub(super) fn native<'a>(&self, value: &'a R::Value) -> Option<&'a dyn Reflected> {
+        let Shape::Native(native) = &self.shape else { return None };
+        (native.cast)(R::as_any(value)?)
+    }
+
+    pub(super) fn type_of(&'static self) -> Type {
+        let part = |index| self.field(0, index).map_or(Type::Any, Self::type_of);
+        let boxed = |index| Box::new(part(index));
+        match &self.shape {
+            Shape::Native(native) => (native.type_of)(),
+            Shape::Object => Type::Object(Some(ClassRef::of::<R::Object>())),
+            Shape::Struct(name, ..) | Shape::Enum(name, _) => Type::Named(TypeRef {
+                name,
+                type_id: R::type_id(self.of),
+                is_enum: matches!(self.shape, Shape::Enum(..)),
+                describe: &*self.describe,
+            }),
+            Shape::Tuple(items) => Type::Tuple((0..items.len()).map(part).collect()),
+            Shape::Option(_) => Type::Option(boxed(0)),
+            Shape::List(_) => Type::List("Vec", boxed(0)),
+            Shape::Array(_, length) => Type::Array(boxed(0), *length),
+            Shape::Map(..) => Type::Map("Map", boxed(0), boxed(1)),
+            Shape::Set(_) => Type::Set("Set", boxed(0)),
+            Shape::Opaque(name) => Type::Opaque(R::type_id(self.of), name),
+        }
+    }
+
+    /// The description of a struct or an enum.
+    fn type_info(&'static self) -> TypeInfo {
+        let has_default = matches!(self.shape, Shape::Struct(_, _, true));
+        let mut info = TypeInfo::hosted(
+            self.type_of().to_string().leak(),
+            R::type_id(self.of),
+            &*self.convert,
+        );
+        for (row, outline) in self.outlines.iter().enumerate() {
+            let field = |index: usize| {
+                let name = outline.names.get(index).copied();
+                let name = name.unwrap_or_else(|| (index + 1).to_string().leak());
+                Some(FieldInfo::of_type(name, self.field(row, index)?.type_of(), has_default))
+            };
+            let fields = (0..outline.len).filter_map(field).collect();
+            match outline.variant {
+                Some((_, name)) => info.add_variant(VariantInfo::new(name, "", fields)),
+                None => info.set_fields(fields),
+            }
+        }
+        info
+    }
+}
+
+fn record<T: Copy>(
+    name: &'static str,
+    variant: Option<(usize, &'static str)>,
+    fields: &Fields<T>,
+) -> (Outline, Vec<T>) {
+    let (names, types): (Vec<_>, Vec<_>) = match fields {
+        Fields::Named(fields) => fields.iter().copied().unzip(),
+        Fields::Numbered(types) => (Vec::new(), types.clone()),
+    };
+    (Outline { name, variant, names: names.leak(), len: types.len() }, types)
+}
