@@ -9,6 +9,7 @@ files["fixtures"] = {
 }
 files["benches"] = files["fixtures"]
 files[".ci/user"] = files["fixtures"]
+files["bindings/bevy/examples"] = files["fixtures"]
 files["bindings/tests"] = files["fixtures"]
 
 -- Definitions for the language server declare those globals, and use no argument or local.
