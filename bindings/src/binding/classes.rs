@@ -201,7 +201,7 @@ impl Classes {
                 .follower(self.top_functions(binder, declaring)?, function.name());
         }
         let native = binder.vm().anchor(native)?;
-        binder.forwarders.forwarder(binder, move |binder, call, world| {
+        binder.forwarders.forwarder(binder, None, move |binder, call, world| {
             match call.get(0, world)? {
                 Data::Object(object)
                     if world

@@ -26,8 +26,8 @@ pub(super) struct Forward {
 pub(super) struct Forwarders {
     /// How many have been made.
     count: Cell<usize>,
-    /// The two functions of `forward.lua`.
-    makers: OnceCell<(Function, Function)>,
+    /// The functions of `forward.lua`. Only LuaJIT has the third.
+    makers: OnceCell<(Function, Function, Option<Function>)>,
 }
 
 impl Forwarders {
@@ -37,15 +37,16 @@ impl Forwarders {
         Ok(())
     }
 
-    fn makers(&self) -> &(Function, Function) {
+    fn makers(&self) -> &(Function, Function, Option<Function>) {
         self.makers.get().expect("`install` runs before any script")
     }
 
     /// A Lua function that passes its call on to the target that `resolve` gives for its first
-    /// argument.
+    /// argument. `count` is the number of arguments, if every call has the same.
     pub(super) fn forwarder(
         &self,
         binder: &Binder,
+        count: Option<usize>,
         resolve: impl Fn(&Binder, &Call<'_>, &mut World) -> Result<Forward> + 'static,
     ) -> Result<Function> {
         let id = self.count.replace(self.count.get() + 1);
@@ -67,12 +68,17 @@ impl Forwarders {
         let known = unsafe {
             binder.vm().c_closure(known, [binder.as_upvalue(), latest, kept, raw::number(id)])
         }?;
-        self.makers().0.call((resolve, known)).or_error()
+        self.makers().0.call((resolve, known, count)).or_error()
     }
 
     /// A Lua function that passes its call on to whatever `tops[name]` is by then.
     pub(super) fn follower(&self, tops: Value, name: &str) -> Result<Function> {
         self.makers().1.call((tops, name)).or_error()
+    }
+
+    /// On LuaJIT, a test for live objects that stays compiled. `tostring` is their `__tostring`.
+    pub(super) fn object_test(&self, tostring: &Function) -> Result<Option<Function>> {
+        self.makers().2.as_ref().map(|make| make.call(tostring).or_error()).transpose()
     }
 }
 

@@ -158,7 +158,6 @@ impl Module {
         for field in chain.as_ref().map(Chain::fields).transpose()?.into_iter().flatten() {
             let Value::Function(function) = field.value else { continue };
             let anchor = Rc::new(binder.vm().anchor(&function)?);
-            binder.callers.add_function(self, &function, &anchor);
             binder.methods.note_member(binder.vm(), &function, &field.name)?;
             functions.insert(field.name, anchor);
         }

@@ -58,7 +58,7 @@ fn interface_member(binder: &Binder, interface: &InterfaceInfo, member: &str) ->
         let message = format!("the interface {name} has no `{member}`{hint}");
         return Err(Error::new(ErrorKind::NotFound, message));
     };
-    binder.forwarders.forwarder(binder, move |binder, call, world| {
+    binder.forwarders.forwarder(binder, None, move |binder, call, world| {
         let receiver = call.get(0, world)?;
         if let Data::Object(object) = receiver
             && let class = world.class_of(object)?

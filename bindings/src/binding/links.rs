@@ -37,26 +37,15 @@ pub(super) struct Link {
 
 impl Links {
     pub(super) fn new(binder: &Binder, module: &Rc<Module>) -> Result<Self> {
-        let make = |spelling: &'static str, function: fn(&Binder, Link) -> Result<Function>| {
+        let make = |spelling: &'static str| {
             let module = Rc::downgrade(module);
-            let find = move |binder: &Binder, _: &mut World, name: &str| {
-                if HOOKS.contains(&name) {
-                    // The binder runs each layer's hooks itself.
-                    return builtin(binder.converter(), |_, _| Ok(())).map(Value::Function);
-                }
-                let link = Link { module: module.clone(), spelling, name: name.into() };
-                let target = function(binder, link)?;
-                match module.upgrade().filter(|module| guard::may_guard(binder, module, name)) {
-                    Some(module) => guard::recording(binder, &module, name, target),
-                    None => Ok(target),
-                }
-                .map(Value::Function)
-            };
-            binder.read_only(spelling, find)
+            binder.read_only(spelling, move |binder, _, name| {
+                link_function(binder, &module, spelling, name, None).map(Value::Function)
+            })
         };
-        let (to_super, known) = make("Super", super_function)?;
-        let (to_native, originals) = make("Overridden", overridden_function)?;
+        let (to_native, originals) = make("Overridden")?;
         binder.converter.ffi().note_holder(binder.vm(), &originals)?;
+        let (to_super, known) = make("Super")?;
         let weak = Rc::downgrade(module);
         let ask = builtin(binder.converter(), move |call, world| has_super(&weak, call, world))?;
         Ok(Self {
@@ -109,18 +98,39 @@ impl Link {
     }
 }
 
+/// The function `name` of a module's `Super` or `Overridden`. `count` is the number of arguments, if
+/// every call has the same.
+pub(super) fn link_function(
+    binder: &Binder,
+    module: &Weak<Module>,
+    spelling: &'static str,
+    name: &str,
+    count: Option<usize>,
+) -> Result<Function> {
+    if HOOKS.contains(&name) {
+        // The binder runs each layer's hooks itself.
+        return builtin(binder.converter(), |_, _| Ok(()));
+    }
+    let link = Link { module: module.clone(), spelling, name: name.into() };
+    let target = if spelling == "Super" {
+        shortcuts::quicker_super(binder, &*link.module()?, name, forwarder(binder, link, count)?)?
+    } else {
+        overridden_function(binder, link)?
+    };
+    match module.upgrade().filter(|module| guard::may_guard(binder, module, name)) {
+        Some(module) => guard::recording(binder, &module, name, target),
+        None => Ok(target),
+    }
+}
+
 /// What the module's `Super.name` does, without a record for its guard.
 pub(super) fn function_below(binder: &Binder, module: &Rc<Module>, name: &str) -> Result<Function> {
-    forwarder(binder, Link { module: Rc::downgrade(module), spelling: "Super", name: name.into() })
+    let link = Link { module: Rc::downgrade(module), spelling: "Super", name: name.into() };
+    forwarder(binder, link, None)
 }
 
-fn super_function(binder: &Binder, link: Link) -> Result<Function> {
-    let (module, name) = (link.module()?, link.name.clone());
-    shortcuts::quicker_super(binder, &module, &name, forwarder(binder, link)?)
-}
-
-fn forwarder(binder: &Binder, link: Link) -> Result<Function> {
-    binder.forwarders.forwarder(binder, move |binder, call, world| {
+fn forwarder(binder: &Binder, link: Link, count: Option<usize>) -> Result<Function> {
+    binder.forwarders.forwarder(binder, count, move |binder, call, world| {
         let on = link.target(call, world)?;
         let target = next_below(binder, world, &link, on)?;
         let Target::Object(object) = on else { return Ok(Forward { target, like: None }) };

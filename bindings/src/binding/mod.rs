@@ -22,6 +22,7 @@ mod forward;
 mod guard;
 mod handler;
 mod hooks;
+mod imports;
 mod inherited;
 mod interfaces;
 mod leaves;
@@ -59,6 +60,7 @@ pub(crate) use check::{Verdict, judge};
 pub(crate) use classes::{Classes, class_argument, is_within};
 pub(crate) use dynamic::find_dynamic_members;
 pub(crate) use field_makers::{FieldMakers, remove_fields};
+pub(crate) use imports::compile_linked;
 pub(crate) use interfaces::Interfaces;
 pub(crate) use module::Module;
 pub(crate) use private_data::PrivateData;
@@ -72,6 +74,7 @@ use self::content::Content;
 use self::forward::Forwarders;
 use self::guard::Guards;
 use self::leaves::Leaves;
+use self::imports::SharedImports;
 use self::methods::Methods;
 use self::shape::Shapes;
 use crate::calls::{self, Call};
@@ -104,6 +107,7 @@ pub(crate) struct Binder {
     methods: Methods,
     batches: Batches,
     forwarders: Forwarders,
+    imports: SharedImports,
     guards: Guards,
     compiled: Compiled,
     leaves: Leaves,
@@ -135,6 +139,7 @@ impl Binder {
             methods: Methods::default(),
             batches: Batches::default(),
             forwarders: Forwarders::default(),
+            imports: SharedImports::default(),
             guards: Guards::default(),
             compiled: Compiled::default(),
             leaves: Leaves::default(),
@@ -166,6 +171,7 @@ impl Binder {
         self.forwarders.install(vm)?;
         _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
         self.shapes.install(self)?;
+        self.imports.install(self)?;
         self.scopes().subscriptions().set_method_lookup(self.this.clone());
         let dead = vm.anchor(shapeless::dead_metatable(self)?)?;
         self.converter.install_classes(self.this.clone(), dead)

@@ -14,6 +14,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use super::content::Declaration;
 use super::guard::Wrappers;
 use super::hooks::{self, Hooks};
+use super::imports::ImportedTables;
 use super::inherited::{Chain, Field, Heritage};
 use super::links::Links;
 use super::snapshot::{self, Contents};
@@ -42,6 +43,7 @@ pub(crate) struct Module {
     /// The text that last ran to its end.
     pub(super) text: RefCell<Option<Rc<[u8]>>>,
     pub(super) links: OnceCell<Links>,
+    pub(super) imported: ImportedTables,
     /// The table that holds `Super`, `Overridden`, `Data` and `State` for it.
     pub(super) provided: OnceCell<Anchor>,
     /// After a failed reload, what there has been no memory to put back into its table.
@@ -75,6 +77,7 @@ impl Module {
             static_class: Cell::new(None),
             text: RefCell::default(),
             links: OnceCell::new(),
+            imported: ImportedTables::default(),
             provided: OnceCell::new(),
             restoring: RefCell::default(),
             fits: RefCell::default(),

@@ -40,7 +40,7 @@ impl Shortcuts {
         Self { methods: RefCell::default(), supers }
     }
 
-    fn note(&self, vm: &Vm, function: &FunctionInfo, is_lowest: bool) {
+    fn note(&self, vm: &Vm, module: &Module, function: &FunctionInfo, is_lowest: bool) {
         let place = (function.declaring_index(), function.index());
         let mut methods = self.methods.borrow_mut();
         let known = methods.entry(function.name()).or_insert(Some(Method { place, is_lowest }));
@@ -49,6 +49,7 @@ impl Shortcuts {
         *known = (before.place == place).then_some(Method { place, is_lowest });
         if before.is_lowest && *known != Some(before) {
             vm.clear_table(&self.supers);
+            module.imported.clear(vm);
         }
     }
 }
@@ -61,9 +62,10 @@ pub(super) fn note_overrides(vm: &Vm, table: &Table) {
             continue;
         };
         for (height, link) in stack.links(slot).iter().rev().enumerate() {
-            let module = Module::of(&link.placed.source);
-            if let Some(links) = module.as_ref().and_then(|module| module.links.get()) {
-                links.shortcuts.note(vm, method, height == 0);
+            if let Some(module) = Module::of(&link.placed.source)
+                && let Some(links) = module.links.get()
+            {
+                links.shortcuts.note(vm, &module, method, height == 0);
             }
         }
     }

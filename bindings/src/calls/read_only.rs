@@ -25,9 +25,27 @@ pub(crate) fn read_only_with(
     label: &str,
     find: impl Fn(&Converter, &mut World, &str) -> Result<Value> + 'static,
 ) -> Result<(Value, Table)> {
-    let vm = converter.vm();
-    let cache = vm.table()?;
-    let missing = vm.table()?;
+    let cache = lazy_table(converter, label, find)?;
+    metatable.raw_set("__index", &cache).or_error()?;
+    let refusal = format!("{label} is read-only");
+    define(converter, &metatable, "__newindex", move |_, _| {
+        Err(Error::new(ErrorKind::Invalid, &refusal))
+    })?;
+    let label = label.to_owned();
+    define(converter, &metatable, "__tostring", move |call, world| {
+        call.give(world, label.as_str())
+    })?;
+    Ok((converter.vm().proxy(&metatable)?, cache))
+}
+
+/// A table that gets the value of a name from `find` the first time it is read.
+pub(crate) fn lazy_table(
+    converter: &Converter,
+    label: &str,
+    find: impl Fn(&Converter, &mut World, &str) -> Result<Value> + 'static,
+) -> Result<Table> {
+    let cache = converter.vm().table()?;
+    let missing = converter.vm().table()?;
     let subject = format!("a name in {label}");
     define(converter, &missing, "__index", move |call, world| {
         let name: String = call.argument(1, &subject, world)?;
@@ -38,14 +56,5 @@ pub(crate) fn read_only_with(
         call.give_value(value)
     })?;
     cache.set_metatable(Some(missing)).or_error()?;
-    metatable.raw_set("__index", &cache).or_error()?;
-    let refusal = format!("{label} is read-only");
-    define(converter, &metatable, "__newindex", move |_, _| {
-        Err(Error::new(ErrorKind::Invalid, &refusal))
-    })?;
-    let label = label.to_owned();
-    define(converter, &metatable, "__tostring", move |call, world| {
-        call.give(world, label.as_str())
-    })?;
-    Ok((vm.proxy(&metatable)?, cache))
+    Ok(cache)
 }

@@ -31,7 +31,7 @@ pub(crate) use reload::reload_named;
 
 use self::package::Entries;
 use self::texts::TextPatches;
-use crate::binding::{Binder, Module, find_dynamic_members};
+use crate::binding::{Binder, Module, compile_linked, find_dynamic_members};
 use crate::scope::{Origin, Scope, Started, Transaction, unloaded};
 use crate::source;
 use crate::vm::Part;
@@ -286,7 +286,7 @@ impl Loader {
         }
     }
 
-    fn compile_file(&self, module: &Module, text: &[u8]) -> Result<Function> {
+    fn compile_file(&self, module: &Rc<Module>, text: &[u8]) -> Result<Function> {
         let scope = module.script().scope().ok_or_else(unloaded)?;
         let compile = |text: &[u8]| scope.compile(self.binder.vm(), &module.script().chunk(), text);
         let is_overridable = |name: &[u8]| {
@@ -297,8 +297,11 @@ impl Loader {
         };
         // Syntax errors are then about what was written, and the rewrite sees only valid text.
         let compiled = compile(text).and_then(|plain| {
-            crate::vm::backend::keep_self_calls(text, is_overridable)
-                .map_or(Ok(plain), |text| compile(&text))
+            let kept = crate::vm::backend::keep_self_calls(text, is_overridable);
+            match compile_linked(&self.binder, module, &scope, kept.as_deref().unwrap_or(text))? {
+                Some(linked) => Ok(linked),
+                None => kept.map_or(Ok(plain), |text| compile(&text)),
+            }
         });
         compiled.map_err(|error| error.in_layer(module.name()))
     }

@@ -8,6 +8,7 @@ use overlua_reflect::Result;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::binding::{Binder, Module};
+use crate::vm::backend::HIDDEN_PREFIX;
 use crate::vm::{Anchor, OrError, Part, Vm};
 
 pub(super) type Address = *const c_void;
@@ -93,7 +94,9 @@ impl Outline {
             match value {
                 Value::Table(table) => follow_table(vm, &table, follow)?,
                 Value::Function(function) if kind == Kind::OwnFunction => {
-                    for (name, next) in vm.upvalues(&function)? {
+                    let locals = vm.upvalues(&function)?.into_iter();
+                    for (name, next) in locals.filter(|(name, _)| !name.starts_with(HIDDEN_PREFIX))
+                    {
                         if name != "_ENV" {
                             follow(Edge::Local(name), next)?;
                         }

@@ -16,6 +16,7 @@ cfg_select! {
 
 #[cfg(feature = "debug")]
 mod code_lines;
+mod link_calls;
 mod self_calls;
 #[cfg(any(feature = "luajit", test))]
 mod tail_calls;
@@ -27,6 +28,7 @@ use overlua_reflect::Result;
 
 #[cfg(feature = "debug")]
 pub(crate) use code_lines::code_lines;
+pub(crate) use link_calls::{HIDDEN_PREFIX, Import, link_calls};
 pub(crate) use self_calls::keep_self_calls;
 
 use super::OrError;

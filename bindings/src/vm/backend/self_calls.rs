@@ -3,9 +3,7 @@
 //! Written in the place of `Super`, such a call never ends, and as a tail call it would not even
 //! overflow the stack. So it is wrapped in a call that passes its results on. Lines stay as they are.
 
-use std::ops::Range;
-
-use super::tokens::token_end;
+use super::tokens::significant_tokens;
 
 const PASS_ON: &[u8] = b" (function(...) return ... end)(";
 
@@ -46,16 +44,6 @@ pub(crate) fn keep_self_calls(
     }
     out.extend(&text[copied..]);
     Some(out)
-}
-
-/// Where each token is, without spaces and comments.
-fn significant_tokens(text: &[u8]) -> Vec<Range<usize>> {
-    let next = |at: usize| (at < text.len()).then(|| at..token_end(text, at));
-    let all = std::iter::successors(next(0), |last| next(last.end));
-    all.filter(|place| {
-        !text[place.start].is_ascii_whitespace() && !text[place.start..].starts_with(b"--")
-    })
-    .collect()
 }
 
 /// The last part of the name in `function M:name(` or `M.name = function(`.

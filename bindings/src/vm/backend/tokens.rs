@@ -1,5 +1,17 @@
 //! Splitting Lua text that is known to compile into tokens.
 
+use std::ops::Range;
+
+/// Where each token is, without spaces and comments.
+pub(super) fn significant_tokens(text: &[u8]) -> Vec<Range<usize>> {
+    let next = |at: usize| (at < text.len()).then(|| at..token_end(text, at));
+    let all = std::iter::successors(next(0), |last| next(last.end));
+    all.filter(|place| {
+        !text[place.start].is_ascii_whitespace() && !text[place.start..].starts_with(b"--")
+    })
+    .collect()
+}
+
 /// The end of the word, string, comment or other byte that starts at `at`.
 pub(super) fn token_end(text: &[u8], at: usize) -> usize {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();

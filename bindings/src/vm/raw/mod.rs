@@ -34,7 +34,6 @@ cfg_select! {
         mod jit;
         mod probe;
         pub(crate) use jit::*;
-        pub(crate) use portable::caller;
     }
     _ => {
         pub(crate) use portable::*;

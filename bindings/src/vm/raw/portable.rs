@@ -133,22 +133,6 @@ pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int
     }
 }
 
-/// The address of the function `LEVEL` calls up from the running one, or zero. It needs room.
-#[inline(always)]
-pub(crate) unsafe fn caller<const LEVEL: c_int>(state: *mut lua_State) -> usize {
-    // SAFETY: a zeroed record is valid, there is room, and none of these raises.
-    unsafe {
-        let mut record: ffi::lua_Debug = std::mem::zeroed();
-        if ffi::lua_getstack(state, LEVEL, &mut record) == 0 {
-            return 0;
-        }
-        ffi::lua_getinfo(state, c"f".as_ptr(), &mut record);
-        let address = ffi::lua_topointer(state, -1).addr();
-        ffi::lua_pop(state, 1);
-        address
-    }
-}
-
 /// Removes every field of the table on top. It needs room for three values.
 pub(crate) unsafe fn clear_table(state: *mut lua_State) {
     // SAFETY: clearing fields that exist is allowed during a traversal, and allocates nothing.

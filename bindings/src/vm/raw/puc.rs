@@ -27,8 +27,6 @@ struct CallInfo {
     function: *mut Slot,
     /// The end of the room that it has.
     limit: *mut Slot,
-    /// Null for the first, which stands for the thread and has nil as its function.
-    previous: *const CallInfo,
 }
 
 /// A `TValue`. Lua keeps other things in its padding, so it is never written whole.
@@ -260,16 +258,6 @@ pub(crate) unsafe fn look_up(state: *mut lua_State, upvalue: c_int, index: c_int
     }
 }
 
-#[inline(always)]
-pub(crate) unsafe fn caller<const LEVEL: c_int>(state: *mut lua_State) -> usize {
-    // SAFETY: the calls before the current one are in progress, so each has its function.
-    unsafe {
-        let call = (0..LEVEL).try_fold(call_of(state), |call, _| call.previous.as_ref());
-        let function = call.map(|call| &*call.function).filter(|f| f.tag & TYPE_BITS == FUNCTION);
-        function.map_or(0, |function| function.payload.pointer.addr())
-    }
-}
-
 #[inline]
 pub(crate) unsafe fn clear_table(state: *mut lua_State) {
     // SAFETY: a table is on top. Emptying a node is what assigning nil to its key does. The one
@@ -374,8 +362,7 @@ pub(crate) unsafe fn fits(state: *mut lua_State) -> bool {
             let room =
                 call_of(state).limit.addr().wrapping_sub((*state.cast::<Thread>()).top.addr());
             let fits = room == ffi::LUA_MINSTACK as usize * size_of::<Slot>()
-                && top(state) == 0
-                && caller::<1>(state) == portable::caller::<1>(state);
+                && top(state) == 0;
             ffi::lua_pushboolean(state, fits.into());
         }
         1

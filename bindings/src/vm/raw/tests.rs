@@ -30,9 +30,7 @@ fn values_read_as_the_c_api_reads_them() {
                     peek(state, index) == portable::peek(state, index)
                         && table_address(state, index) == portable::table_address(state, index)
                 })
-                && (1..=top(state)).all(|at| integer(state, at) == portable::integer(state, at))
-                && caller::<1>(state) == portable::caller::<1>(state)
-                && caller::<9>(state) == 0;
+                && (1..=top(state)).all(|at| integer(state, at) == portable::integer(state, at));
             push_bool(state, same);
         }
         1

@@ -1,6 +1,7 @@
 //! `Super` and `Overridden`, in every way that a script can spell them.
 
 mod arguments;
+mod call_sites;
 mod changes;
 mod sources;
 
