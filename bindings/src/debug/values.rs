@@ -82,11 +82,8 @@ impl Program {
     ) -> Result<Vec<Entry>> {
         let class = world.class_of(object)?;
         let mut names: Vec<String> = class.properties().map(|p| p.name().to_owned()).collect();
-        let mut declared: Vec<String> = world
-            .declared_values(object)
-            .into_iter()
-            .map(|v| v.property().name.to_string())
-            .collect();
+        let mut declared: Vec<String> =
+            world.declared_values(object).iter().map(|v| v.property().name.to_string()).collect();
         declared.sort();
         names.append(&mut declared);
         let entry = |name: String| {
