@@ -3,6 +3,8 @@
 mod breakpoints;
 mod connections;
 mod stepping;
+#[cfg(all(feature = "save", feature = "zip"))]
+mod together;
 mod values;
 
 use std::collections::{BTreeMap, VecDeque};
