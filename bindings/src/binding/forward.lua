@@ -79,8 +79,8 @@ end
 local function object_test(tostring)
   return function(value)
     local metatable = real_metatable(value)
-    local stamp = metatable and rawget(metatable, "stamp")
-    return stamp and rawequal(rawget(metatable, "__tostring"), tostring)
+    return metatable and rawget(metatable, "stamp")
+      and rawequal(rawget(metatable, "__tostring"), tostring)
   end
 end
 
