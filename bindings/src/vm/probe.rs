@@ -126,11 +126,4 @@ impl<'a, P: Part> Stack<'a, P> {
         // SAFETY: the name is a C string that the running caller keeps.
         (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
     }
-
-    /// The size of Lua's heap to the byte, unless a finalizer is running.
-    pub(crate) fn exact_heap_size(self) -> Option<u64> {
-        // SAFETY: counting cannot raise. Inside a finalizer it gives -1.
-        let count = |part| u64::try_from(unsafe { ffi::lua_gc(self.state(), part, 0) }).ok();
-        Some((count(ffi::LUA_GCCOUNT)? << 10) + count(ffi::LUA_GCCOUNTB)?)
-    }
 }

@@ -425,8 +425,9 @@ impl<'a, P: Part> Stack<'a, P> {
     /// The size of Lua's heap in bytes, or zero inside a finalizer.
     pub(crate) fn heap_size(self) -> usize {
         // SAFETY: counting cannot raise. Inside a finalizer it gives -1.
-        let kibibytes = unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOUNT, 0) };
-        usize::try_from(kibibytes).unwrap_or(0) << 10
+        let is_finalizing = unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOUNT, 0) } < 0;
+        // This asks the allocator, since Lua 5.5 does not count long strings that its library builds.
+        self.vm().try_lua().filter(|_| !is_finalizing).map_or(0, |lua| lua.used_memory())
     }
 
     /// Frees all that Lua's collector can.

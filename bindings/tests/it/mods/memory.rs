@@ -47,6 +47,8 @@ fn a_slow_leak_unloads_only_its_mod_wherever_it_is_kept() {
     };
     for leak in [
         "kept[n] = junk(n)",
+        "kept[n] = ('x'):rep(50000 + n)",
+        "kept[n] = table.concat{ junk(n), n }",
         "_G['g' .. n] = junk(n)",
         "M.kept[n] = junk(n)",
         "M.State[n] = junk(n)",
