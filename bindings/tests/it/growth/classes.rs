@@ -67,9 +67,11 @@ fn stays_flat(host: &mut Host, cycles: u64, cycle: impl Fn(&mut Host)) {
         host.exec("collectgarbage() collectgarbage()");
         heap::bytes()
     };
-    let before = measure(500);
-    let grown = measure(cycles) - before;
-    assert!(grown < 4_000, "{cycles} loads have left {grown} bytes");
+    // A leak shows in both halves. The size of a weak table follows the collector's timing, and
+    // may step up in one.
+    let [before, halfway, after] = [500, cycles / 2, cycles / 2].map(&mut measure);
+    let grown = [halfway - before, after - halfway];
+    assert!(grown[0].min(grown[1]) < 2_000, "{cycles} loads have left {grown:?} bytes");
 }
 
 fn use_and_unload(host: &mut Host, class: &str, unload: impl FnOnce(&mut World, &Scripts)) {
