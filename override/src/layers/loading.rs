@@ -8,23 +8,11 @@ use overlua_reflect::{Handle, Result, World};
 use super::change::Run;
 use super::{Group, Layers};
 use crate::source::LayerSource;
-use crate::stack::Attachment;
 
 impl Layers {
     /// Whether a script runtime follows these layers.
     pub fn is_watched(&self) -> bool {
         self.watcher().is_some()
-    }
-
-    /// The table of the objects of a class that have `own`, and go without `excluded`.
-    pub fn table_with(
-        &self,
-        world: &World,
-        class: usize,
-        own: &[Attachment],
-        excluded: &[Rc<dyn LayerSource>],
-    ) -> Rc<Table> {
-        self.table_for(world, class, own, excluded)
     }
 
     /// Gives an object the layers of a table in place of its own, and runs no hook.

@@ -283,7 +283,7 @@ impl Layers {
     }
 
     /// The table that the objects of a class share if they have `own`, and go without `excluded`.
-    pub(crate) fn table_for(
+    pub fn table_for(
         &self,
         world: &World,
         class: usize,

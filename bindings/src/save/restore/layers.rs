@@ -193,13 +193,13 @@ fn plan(
             it.kind == LayerKind::Patch && Module::of(&it.source).is_none_or(|it| it.is_live_text())
         }));
     }
-    let whole = layers.table_with(world, class, &own, &[]);
+    let whole = layers.table_for(world, class, &own, &[]);
     let is_excluded = |source: &&Rc<dyn LayerSource>| {
         Module::of(source).is_some() && layout.excluded.contains(source.name())
     };
     let excluded: Vec<_> =
         Group::of(&whole).stack().attached().iter().filter(is_excluded).cloned().collect();
-    let table = layers.table_with(world, class, &own, &excluded);
+    let table = layers.table_for(world, class, &own, &excluded);
     if let Some((runtime, _)) = scripts {
         declare_table(runtime.binder, world, &table, None)?;
     }
