@@ -135,7 +135,7 @@ impl State {
         if let Some((span, _)) = self.take_due() {
             self.add_here(span, scopes, stack, is_call.into());
         }
-        let heap = Some(stack.heap_size() as u64).filter(|size| *size > 0);
+        let heap = stack.heap_size().map(|size| size as u64);
         if let Some((place, (now, before))) = self.running.zip(heap.zip(self.heap))
             && now > before
         {

@@ -77,7 +77,7 @@ impl HeapLimit {
         running: Option<&Rc<Account>>,
         bytes: usize,
     ) -> bool {
-        let size = stack.heap_size();
+        let Some(size) = stack.heap_size() else { return bytes > self.limit };
         if size < self.limit / 4 * 3 {
             self.ceiling.set(self.limit);
             self.counted.set(0);
@@ -98,7 +98,7 @@ impl HeapLimit {
             return running.cloned();
         }
         stack.collect_garbage();
-        let live = stack.heap_size();
+        let live = stack.heap_size()?;
         let wanted = live.saturating_add(bytes);
         self.ceiling.set(self.limit.max(live + self.limit / 8));
         let has_grown = wanted > self.counted.get() + self.limit / 16;
@@ -119,7 +119,7 @@ impl HeapLimit {
         let hard_limit = self.hard_limit.get()?;
         let stack = self.binder.vm().raw_stack();
         stack.collect_garbage();
-        if stack.heap_size() <= hard_limit / 4 * 3 {
+        if stack.heap_size().is_none_or(|size| size <= hard_limit / 4 * 3) {
             return suspect;
         }
         self.culprit(stack, suspect.as_ref(), 0)
@@ -140,7 +140,7 @@ impl HeapLimit {
         stack.collect_garbage();
         self.ceiling.set(self.limit);
         self.counted.set(0);
-        let is_full = stack.heap_size() > self.limit / 4 * 3;
+        let is_full = stack.heap_size()? > self.limit / 4 * 3;
         (is_full && is_same(self.culprit(stack, None, 0).as_ref(), Some(&hoarder)))
             .then_some(hoarder)
     }
@@ -178,7 +178,7 @@ impl HeapLimit {
         lowest.resize(totals.len(), usize::MAX);
         lowest.iter_mut().zip(&totals).for_each(|(lowest, held)| *lowest = (*lowest).min(*held));
         let growth = |account: &Rc<Account>| held(account) - lowest[account.index()];
-        let room = self.hard_limit().saturating_sub(stack.heap_size());
+        let room = self.hard_limit().saturating_sub(stack.heap_size()?);
         let least = self.limit / 16;
         let largest = mods.iter().max_by_key(|mod_| held(mod_));
         let largest = largest.filter(|mod_| held(mod_) >= by_host.max(least));

@@ -422,12 +422,12 @@ impl<'a, P: Part> Stack<'a, P> {
             })
     }
 
-    /// The size of Lua's heap in bytes, or zero inside a finalizer.
-    pub(crate) fn heap_size(self) -> usize {
+    /// The size of Lua's heap in bytes, or `None` inside a finalizer, where no collection can run.
+    pub(crate) fn heap_size(self) -> Option<usize> {
         // SAFETY: counting cannot raise. Inside a finalizer it gives -1.
         let is_finalizing = unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOUNT, 0) } < 0;
         // This asks the allocator, since Lua 5.5 does not count long strings that its library builds.
-        self.vm().try_lua().filter(|_| !is_finalizing).map_or(0, |lua| lua.used_memory())
+        self.vm().try_lua().filter(|_| !is_finalizing).map(|lua| lua.used_memory())
     }
 
     /// Frees all that Lua's collector can.
@@ -436,7 +436,9 @@ impl<'a, P: Part> Stack<'a, P> {
             let before = self.heap_size();
             // SAFETY: a collection does not raise, since errors in finalizers become warnings.
             unsafe { ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0) };
-            if backend::FREES_IN_ONE_CYCLE || self.heap_size() + (16 << 10) > before {
+            let has_shrunk = |(before, now)| now + (16 << 10) <= before;
+            if backend::FREES_IN_ONE_CYCLE || !before.zip(self.heap_size()).is_some_and(has_shrunk)
+            {
                 break;
             }
         }

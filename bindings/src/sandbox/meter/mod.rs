@@ -192,7 +192,7 @@ impl Meter {
         self.allowance().clock().count(steps);
         let now = self.allowance().clock().now();
         let sample = self.samples.get();
-        let sweep = (stack.heap_size() / SWEPT_BYTES_PER_STEP) as u64;
+        let sweep = stack.heap_size().map_or(0, |size| size / SWEPT_BYTES_PER_STEP) as u64;
         let mut overrun = None;
         self.find_account(stack, |account| {
             let mut spending = self.spending(&account);
