@@ -2,6 +2,7 @@
 
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::rc::Rc;
 
 use overlua::*;
@@ -35,6 +36,19 @@ const _: fn() = || {
     have!([Default + Debug] Registry, Spawn, ScriptsBuilder, Sandbox, Exports, MemorySource, Event);
     have!([Display] ErrorKind, Lifetime, Override, ModReport, LeakReport, Retention);
     have!([std::error::Error] Error);
+    have!([Clone + UnwindSafe + RefUnwindSafe] FieldInfo, ParamInfo, VariantInfo);
+    have!([Send + Sync + Clone + Debug + 'static] Hotfixes, Hotfix, ClassListing, ModSetting);
+    have!([Send + Sync + Default + Debug] HotfixesBuilder);
+    have!([Clone + Default + Debug] ModSet, ScriptsBuilder);
+    have!([Display] Profile);
+    #[cfg(feature = "save")]
+    {
+        have!([Send + Sync + Clone + Debug + 'static] Save);
+        have!([Send + Sync + Clone + PartialEq + Debug] Loss, SavedMod, SavedValue);
+        have!([Send + Sync + Copy + Eq + Hash + std::error::Error] SaveError);
+        have!([Debug + Display] LoadReport, Loss);
+        have!([Debug] SavedObject<'static>);
+    }
     #[cfg(feature = "debug")]
     have!([Send + Sync + Clone + Debug + From<u16>] DebugOptions);
 };

@@ -87,6 +87,11 @@ pub struct TypeRef {
 
 pub(crate) type DescribeType = dyn Fn() -> TypeInfo + Send + Sync;
 
+// The public descriptions of fields, parameters and variants hold one, and may cross `catch_unwind`.
+// `describe` changes nothing but a `OnceLock`, which a panic leaves empty.
+impl std::panic::UnwindSafe for TypeRef {}
+impl std::panic::RefUnwindSafe for TypeRef {}
+
 impl fmt::Debug for TypeRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TypeRef").field("name", &self.name).finish_non_exhaustive()

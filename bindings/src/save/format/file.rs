@@ -22,7 +22,7 @@ const HEADER: usize = 28;
 pub(super) const MAX_SIZE: usize = 1 << 30;
 
 /// Why a file cannot be read as a save. [`Error::downcast_ref`] gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SaveError {
     /// The file is something else.
