@@ -55,7 +55,7 @@ impl Globals {
             let name = function.info.name();
             self.loader
                 .library()
-                .add(name, move |converter, _| Exported::function(converter, &function));
+                .add_export(name, move |converter, _| Exported::function(converter, &function));
         }
         define(converter, table, "IsValid", methods::is_valid)?;
         let this = self.clone();

@@ -22,6 +22,8 @@ type Make = Rc<dyn Fn(&Converter, &Rc<Scope>) -> Result<Value>>;
 #[derive(Default)]
 pub(crate) struct Library {
     members: RefCell<Vec<(&'static str, Make)>>,
+    /// The host's exports. They win over `members`, so that a new member breaks no host.
+    exports: RefCell<Vec<(&'static str, Make)>>,
 }
 
 impl Library {
@@ -35,11 +37,20 @@ impl Library {
         self.members.borrow_mut().push((name, Rc::new(make)));
     }
 
+    /// Like [`add`](Self::add), for a function that the host has exported.
+    pub(crate) fn add_export(
+        &self,
+        name: &'static str,
+        make: impl Fn(&Converter, &Rc<Scope>) -> Result<Value> + 'static,
+    ) {
+        self.exports.borrow_mut().push((name, Rc::new(make)));
+    }
+
     /// The library as the scripts of `scope` get it.
     pub(crate) fn of(&self, converter: &Converter, scope: &Rc<Scope>) -> Result<Table> {
         scope.library(|| {
             let table = converter.vm().table()?;
-            let members = self.members.borrow().clone();
+            let members = [&self.members.borrow()[..], &self.exports.borrow()[..]].concat();
             for (name, make) in members {
                 let member = converter.vm().hook().unsampled(|| make(converter, scope))?;
                 table.raw_set(name, member).or_error()?;
@@ -50,5 +61,6 @@ impl Library {
 
     pub(super) fn clear(&self) {
         self.members.take();
+        self.exports.take();
     }
 }

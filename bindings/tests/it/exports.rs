@@ -307,3 +307,38 @@ fn a_clash_is_refused_and_leaves_the_registry_unchanged() {
     assert_eq!((registry.constants().len(), registry.functions().len()), (1, 0));
     assert_eq!((registry.classes().len(), registry.opaque_types().len()), (1, 1));
 }
+
+#[test]
+fn an_export_in_the_library_wins_over_each_of_overluas_own() -> Result<()> {
+    let start = |exports| {
+        let mut registry = Registry::new();
+        registry.export(exports)?;
+        let mut world = World::new(registry);
+        Scripts::builder().attach(&mut world).map(|scripts| (world, scripts))
+    };
+    let (mut world, scripts) = start(Exports::new())?;
+    let list = "local all = {} for name in pairs(require('overlua')) do all[#all + 1] = name end \
+                table.sort(all) return all";
+    let names = ["Event", "Fail", "Mod", "Share"];
+    assert_eq!(scripts.eval::<Vec<String>>(&mut world, list)?, names);
+    for name in names {
+        let exports = Exports::new().function(name, &[], |_, ()| Ok(42)).in_library();
+        let (mut world, scripts) = start(exports)?;
+        let call = format!("return require('overlua').{name}() + Native.{name}()");
+        assert_eq!(scripts.eval::<i32>(&mut world, &call)?, 84, "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_further_member_with_a_taken_name_registers_nothing() -> Result<()> {
+    let mut registry = Registry::new();
+    for taken in ["health", "armor", "GetId"] {
+        let add = |class: &mut overlua::ClassBuilder<Actor>| {
+            class.function(taken, &[], |_, ()| Ok(1));
+        };
+        says(registry.register_with(add).map(drop), &[taken]);
+        assert_eq!(registry.classes().len(), 0);
+    }
+    Ok(())
+}

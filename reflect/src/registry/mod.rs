@@ -105,8 +105,27 @@ impl Registry {
     /// Like [`register`](Self::register), with further members that are known only at run time. Any
     /// number of them may be overridable, but then no class can derive from `T`.
     ///
+    /// Call it before registering any class that mentions `T`, since that registers `T` as it is.
+    ///
+    /// ```
+    /// # use overlua_reflect as overlua;
+    /// use overlua::{Class, Registry, World};
+    ///
+    /// #[derive(Class)]
+    /// struct Prices;
+    ///
+    /// let mut registry = Registry::new();
+    /// registry.register_with::<Prices>(|class| {
+    ///     for (item, price) in [("sword", 30), ("shield", 20)] {
+    ///         class.function(item, &[], move |_, ()| Ok(price)).overridable();
+    ///     }
+    /// })?;
+    /// assert_eq!(World::new(registry).call_static::<i32>("Prices", "shield", ())?, 20);
+    /// # Ok::<(), overlua::Error>(())
+    /// ```
+    ///
     /// # Errors
-    /// As for `register`, or `T` is registered already, as it is once another class mentions it.
+    /// As for `register`, or `T` is registered already. The registry is then unchanged.
     pub fn register_with<T: Class>(
         &mut self,
         members: impl FnOnce(&mut ClassBuilder<T>),

@@ -92,8 +92,9 @@ impl Exports {
         self
     }
 
-    /// Puts the function that was added last in `require("overlua")` as well. It replaces any of
-    /// Overlua's own with that name.
+    /// Puts the function that was added last in `require("overlua")` as well as in `Native`.
+    /// That is for an engine's integration, whose functions should look like Overlua's own. It wins
+    /// over any of Overlua's own with that name, so a later version cannot hide it.
     ///
     /// # Panics
     /// The last export is not a function.
