@@ -83,7 +83,7 @@ fn overlua(count: u64) -> Outcome<Figures> {
         let save = Save::from_bytes(&bytes)?;
         let mut world = save.world(registry);
         let scripts = builder.attach(&mut world)?;
-        scripts.load(&mut world, &save)?;
+        _ = scripts.load(&mut world, &save)?;
         Ok((world, scripts))
     })?;
     let names =

@@ -133,8 +133,8 @@ pub(super) struct TestOptions {
     #[arg(long)]
     pub(super) json: bool,
     /// Fail a case that still waits after this much game time
-    #[arg(long, default_value = "600", value_parser = seconds)]
-    pub(super) seconds: Duration,
+    #[arg(long, default_value = "600", value_name = "SECONDS", value_parser = seconds)]
+    pub(super) game_timeout: Duration,
     /// Fail a case that takes more real time than this
     #[arg(long, default_value = "60", value_name = "SECONDS", value_parser = seconds)]
     pub(super) timeout: Duration,

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
 use mlua::{Table, Value};
-use overlua_reflect::__private::{ErrorExt, WorldSaving};
+use overlua_reflect::__private::{Data, ErrorExt, WorldSaving};
 use overlua_reflect::{Error, ErrorKind, Reflect, Result, World};
 use semver::Version;
 
@@ -80,12 +80,7 @@ impl Mods {
         Ok(table)
     }
 
-    pub(crate) fn set_setting(
-        &self,
-        name: &str,
-        setting: &str,
-        value: overlua_reflect::Value,
-    ) -> Result<()> {
+    pub(crate) fn set_setting(&self, name: &str, setting: &str, value: Data<'_>) -> Result<()> {
         let mod_ = self.find(name)?;
         mod_.settings.borrow_mut().set(name, setting, value)?;
         let forget = |cache: &Table| cache.raw_set(setting, Value::Nil).or_error();

@@ -94,17 +94,17 @@ impl ModInfo {
     }
 
     /// The mods in its manifest's `depends`, each with its range of versions.
-    pub fn depends(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn depends(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.depends.iter().map(|(name, range)| (&**name, &**range))
     }
 
     /// The mods in its manifest's `optional`, each with its range of versions.
-    pub fn optional(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn optional(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.optional.iter().map(|(name, range)| (&**name, &**range))
     }
 
     /// The mods in its manifest's `conflicts`, each with its range of versions.
-    pub fn conflicts(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn conflicts(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.conflicts.iter().map(|(name, range)| (&**name, &**range))
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use overlua_reflect::__private::{ErrorExt, did_you_mean};
-use overlua_reflect::{Error, ErrorKind, Result, Value};
+use overlua_reflect::{Error, ErrorKind, IntoValue, Result};
 
 use super::package::Kind;
 use super::{Discovery, ModFailure, ModInfo, Package};
@@ -90,16 +90,22 @@ impl ModSet {
         self.found.packages.retain(|package| keep(&ModInfo::unloaded(package)));
     }
 
-    /// Sets the value that a mod's setting has when the mod loads. [`Value::Nil`] is the default.
+    /// Sets the value that a mod's setting has when the mod loads. [`Value::Nil`](crate::Value::Nil)
+    /// stands for the default.
     ///
     /// # Errors
     /// There is no such mod or setting, the value does not fit, or two mods have that name.
-    pub fn set_setting(&mut self, mod_name: &str, setting: &str, value: Value) -> Result<()> {
+    pub fn set_setting(
+        &mut self,
+        mod_name: &str,
+        setting: &str,
+        value: impl IntoValue,
+    ) -> Result<()> {
         let manifests = self.found.packages.iter_mut().map(|package| &mut package.manifest);
         let (mut named, others): (Vec<_>, Vec<_>) =
             manifests.partition(|manifest| manifest.name.as_str() == mod_name);
         match &mut named[..] {
-            [manifest] => manifest.settings.set(mod_name, setting, value),
+            [manifest] => manifest.settings.set(mod_name, setting, value.to_data()),
             [] => {
                 let near = did_you_mean(mod_name, others.iter().map(|other| other.name.as_str()));
                 Err(Error::new(ErrorKind::NotFound, format!("there is no mod `{mod_name}`{near}")))

@@ -1,7 +1,7 @@
 //! The settings that a manifest declares, and their values.
 
-use overlua_reflect::__private::{ErrorExt, did_you_mean};
-use overlua_reflect::{Error, ErrorKind, Result, Value};
+use overlua_reflect::__private::{Data, ErrorExt, did_you_mean};
+use overlua_reflect::{Error, ErrorKind, Reflect, Result, Value};
 
 use super::json::{Entry, Node};
 
@@ -169,6 +169,18 @@ impl ModSetting {
     }
 }
 
+/// A boolean, a number or a text as a value. Anything else gives nil, which no setting admits.
+fn scalar(data: Data<'_>) -> Value {
+    match data {
+        Data::Bool(flag) => Value::Bool(flag),
+        Data::Int(number) => Value::Int(number.into()),
+        Data::Wide(number) => number.to_string().parse().map_or(Value::Nil, Value::Int),
+        Data::Float(number) => Value::Float(number),
+        Data::Bytes(text) => String::from_utf8(text.into()).map_or(Value::Nil, Value::String),
+        _ => Value::Nil,
+    }
+}
+
 fn show(value: &Value) -> String {
     match value {
         Value::Bool(flag) => flag.to_string(),
@@ -207,10 +219,11 @@ impl Settings {
     }
 
     /// Nil stands for the default.
-    pub(super) fn set(&mut self, owner: &str, name: &str, value: Value) -> Result<()> {
+    pub(super) fn set(&mut self, owner: &str, name: &str, value: Data<'_>) -> Result<()> {
         let position = self.position(owner, name)?;
         let setting = &mut self.0[position];
-        let chosen = (value != Value::Nil).then(|| setting.admit(value)).transpose();
+        let chosen =
+            (!matches!(value, Data::Nil)).then(|| setting.admit(scalar(value))).transpose();
         setting.chosen = chosen.map_err(|cause| {
             let message = format!("the setting `{name}` of mod `{owner}` {cause}");
             Error::new(ErrorKind::Invalid, message).showing_mod(owner)
@@ -221,6 +234,6 @@ impl Settings {
     /// Takes what the host has set in another version, and gives an error for each value that is lost.
     pub(super) fn inherit(&mut self, owner: &str, old: &Self) -> Vec<Error> {
         let chosen = old.0.iter().filter_map(|old| Some((&old.name, old.chosen.clone()?)));
-        chosen.filter_map(|(name, value)| self.set(owner, name, value).err()).collect()
+        chosen.filter_map(|(name, value)| self.set(owner, name, value.data()).err()).collect()
     }
 }

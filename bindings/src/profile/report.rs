@@ -71,13 +71,13 @@ impl ProfileRow {
 
     /// How often its functions were called, or how often the line ran. Only a
     /// [detailed](crate::Profiler::start_detailed) profile has this.
-    pub fn calls(&self) -> Option<u64> {
+    pub fn call_count(&self) -> Option<u64> {
         self.calls
     }
 
     /// The bytes that it has allocated in Lua's heap, whether or not they are garbage by now. Only
     /// a [detailed](crate::Profiler::start_detailed) profile has this.
-    pub fn memory(&self) -> Option<u64> {
+    pub fn allocated_bytes(&self) -> Option<u64> {
         self.memory
     }
 }

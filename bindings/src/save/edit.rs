@@ -31,7 +31,9 @@ pub enum SavedValue {
     List(Vec<SavedValue>),
     /// Keys and values: those of a struct, a map or a set.
     Map(Vec<(SavedValue, SavedValue)>),
-    /// A value that an edit cannot read, such as a script's table. It is written as nil.
+    /// A value that an edit cannot read, such as a script's table. It is written as nil. Match it
+    /// as `Other { .. }`.
+    #[non_exhaustive]
     Other,
 }
 

@@ -62,7 +62,8 @@ use crate::vm::{OrError, Part};
 /// let save = Save::from_bytes(&bytes)?;
 /// let mut world = save.world(registry);
 /// let scripts = Scripts::builder().attach(&mut world)?;
-/// scripts.load(&mut world, &save)?;
+/// let report = scripts.load(&mut world, &save)?;
+/// assert!(report.losses().is_empty());
 /// let hero = world.object_by_id(save.get("hero")?).expect("it was alive");
 /// assert_eq!(world.get_property::<i32>(hero, "health")?, 7);
 /// # Ok::<(), overlua::Error>(())
@@ -147,7 +148,9 @@ impl Save {
     /// As for [`Scripts::load`](crate::Scripts::load).
     pub fn load(&self, world: &mut World) -> Result<LoadReport> {
         check_idle(world, None, "load")?;
-        restore::plain(&self.document, world)
+        let report = restore::plain(&self.document, world)?;
+        report.losses.iter().for_each(|loss| tracing::warn!(target: "overlua", "{loss}"));
+        Ok(report)
     }
 
     /// `keep` gets what the save has of absent mods, before any hook of a script runs.

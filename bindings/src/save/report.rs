@@ -95,7 +95,7 @@ impl SavedMod {
 
 /// What a load has found. It holds the counted and the managed objects until it is dropped, so the
 /// host has time to take its own `Shared` and `Root` again.
-#[derive(Default)]
+#[must_use = "dropping the report ends the counted objects that nothing else holds"]
 pub struct LoadReport {
     pub(super) losses: Vec<Loss>,
     pub(super) absent_mods: Vec<String>,
@@ -105,6 +105,16 @@ pub struct LoadReport {
 }
 
 impl LoadReport {
+    pub(super) fn new() -> Self {
+        Self {
+            losses: Vec::new(),
+            absent_mods: Vec::new(),
+            new_mods: Vec::new(),
+            shared: Vec::new(),
+            roots: Vec::new(),
+        }
+    }
+
     /// What the save has, and today's game has no place for: a property that is gone, say.
     pub fn losses(&self) -> &[Loss] {
         &self.losses

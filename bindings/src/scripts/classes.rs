@@ -57,7 +57,7 @@ impl ClassListing {
     }
 
     /// One of the [`defaults`](Self::defaults).
-    pub fn default_of(&self, property: &str) -> Option<&Value> {
+    pub fn default_value(&self, property: &str) -> Option<&Value> {
         self.defaults().find(|(name, _)| *name == property).map(|(_, value)| value)
     }
 }
@@ -93,7 +93,7 @@ impl Scripts {
     /// scripts.load_class(&mut world, "vampire")?;
     ///
     /// let listed = scripts.classes(&world, "Actor")?;
-    /// assert_eq!(listed[1].default_of("health"), Some(&Value::Int(40)));
+    /// assert_eq!(listed[1].default_value("health"), Some(&Value::Int(40)));
     /// let vampire = world.spawn_by_name("Vampire", Spawn::new())?;
     /// assert_eq!(world.call::<i32>(vampire, "drink", (3,))?, 3);
     /// # Ok::<(), overlua::Error>(())

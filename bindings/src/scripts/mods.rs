@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use overlua_reflect::{Result, Value, World};
+use overlua_reflect::{IntoValue, Result, World};
 
 use super::Scripts;
 use crate::mods::{ModInfo, ModReport, ModSet};
@@ -39,12 +39,17 @@ impl Scripts {
     }
 
     /// Changes a loaded mod's setting. Its scripts see the value from their next read on, and a
-    /// reload keeps it. [`Value::Nil`] stands for the default.
+    /// reload keeps it. [`Value::Nil`](crate::Value::Nil) stands for the default.
     ///
     /// # Errors
     /// There is no such mod or setting, or the value does not fit.
-    pub fn set_mod_setting(&self, mod_name: &str, setting: &str, value: Value) -> Result<()> {
-        self.parts.mods.set_setting(mod_name, setting, value)
+    pub fn set_mod_setting(
+        &self,
+        mod_name: &str,
+        setting: &str,
+        value: impl IntoValue,
+    ) -> Result<()> {
+        self.parts.mods.set_setting(mod_name, setting, value.to_data())
     }
 
     /// Loads the mod in a folder or zip. Its patches take the place that they would have if it had been

@@ -111,7 +111,7 @@ fn time_goes_to_the_slow_mod_in_an_override_a_listener_a_timer_or_a_task() {
         let lines = profile.lines();
         assert_eq!(lines[0].file().zip(lines[0].line()), Some(("b:m.lua", 3)), "{profile}");
         assert!(row(&lines, "b:m.lua", 5).total_time() >= lines[0].self_time(), "{profile}");
-        assert_eq!((lines[0].calls(), lines[0].memory()), (None, None));
+        assert_eq!((lines[0].call_count(), lines[0].allocated_bytes()), (None, None));
     }
 }
 
@@ -180,15 +180,18 @@ fn calls_and_runs_are_exact_across_overrides_listeners_timers_and_tasks() {
         let functions = profile.functions();
         let calls = |file, line| {
             let row = row(&functions, file, line);
-            (row.function().unwrap(), row.calls().unwrap())
+            (row.function().unwrap(), row.call_count().unwrap())
         };
         assert_eq!(calls("a:m.lua", 2), ("work", 7));
         let expected = [("work", 7), ("heard", 7), ("rang", 4), ("step", 21)];
         assert_eq!([2, 3, 4, 5].map(|line| calls("b:m.lua", line)), expected);
         let mods = profile.mods();
-        assert_eq!(mods.iter().find(|row| row.mod_name() == Some("b")).unwrap().calls(), Some(39));
+        assert_eq!(
+            mods.iter().find(|row| row.mod_name() == Some("b")).unwrap().call_count(),
+            Some(39)
+        );
         // LuaJIT reports a line again when a call returns to it.
-        let runs = row(&profile.lines(), "b:m.lua", 7).calls().unwrap();
+        let runs = row(&profile.lines(), "b:m.lua", 7).call_count().unwrap();
         assert!(runs == 7 || cfg!(feature = "luajit") && runs == 14, "{runs}");
         assert!(profiler.take().functions().is_empty());
     }
@@ -217,10 +220,14 @@ fn memory_goes_to_the_line_that_allocates_it() {
     let mut profiler = Profiler::start_detailed(&game.scripts).unwrap();
     (0..10).for_each(|_| game.frame());
     let profile = profiler.take();
-    let bytes = row(&profile.lines(), "b:m.lua", 4).memory().unwrap();
+    let bytes = row(&profile.lines(), "b:m.lua", 4).allocated_bytes().unwrap();
     assert!((1_000_000..2_100_000).contains(&bytes), "{profile}");
     for row in profile.mods() {
-        assert_eq!(row.memory().unwrap() > 10_000, row.mod_name() == Some("b"), "{profile}");
+        assert_eq!(
+            row.allocated_bytes().unwrap() > 10_000,
+            row.mod_name() == Some("b"),
+            "{profile}"
+        );
     }
 }
 

@@ -109,10 +109,10 @@ fn try_run(
         match converter.call(world, &status, ())?.pop_front() {
             Some(Value::Boolean(true)) => return Ok(()),
             Some(Value::Boolean(false)) => return Err(invalid("the test's task was cancelled")),
-            _ if passed > options.seconds => {
+            _ if passed > options.game_timeout => {
                 return Err(invalid(format!(
-                    "the test still waits after {:?} of game time; `--seconds` sets that limit",
-                    options.seconds
+                    "the test still waits after {:?} of game time; `--game-timeout` sets that limit",
+                    options.game_timeout
                 )));
             }
             _ => scripts.tick(world, FRAME)?,

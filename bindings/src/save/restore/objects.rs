@@ -218,7 +218,7 @@ impl<'a> Objects<'a> {
     /// Starts the report, which holds the objects that nothing else may, and then ends the objects
     /// that files have spawned in vain.
     pub(super) fn hold(&self, world: &mut World) -> Result<LoadReport> {
-        let mut report = LoadReport::default();
+        let mut report = LoadReport::new();
         for Saved { handle, .. } in &self.saved {
             match world.lifetime(*handle)? {
                 Lifetime::Counted => report.shared.push(world.share(*handle)?),

@@ -74,8 +74,8 @@ fn the_host_lists_classes_with_their_defaults_and_spawns_nothing() {
     assert_eq!(listed[1].base(), Some(listed[0].class()));
     let names: Vec<_> = listed[1].defaults().map(|(name, _)| name).collect();
     assert_eq!(names, ["health", "name", "target", "rage", "rot"]);
-    assert_eq!(listed[0].default_of("health"), Some(&Value::Int(0)));
-    assert_eq!(listed[1].default_of("health"), Some(&Value::Int(40)));
+    assert_eq!(listed[0].default_value("health"), Some(&Value::Int(0)));
+    assert_eq!(listed[1].default_value("health"), Some(&Value::Int(40)));
     assert!(game.world.object_counts().is_empty());
 }
 

@@ -74,14 +74,20 @@ fn the_host_chooses_and_sets_before_any_code_runs() {
     set.add_directory(game.folder("")).unwrap();
     set.retain(|found| found.extra() == Some("[1]"));
     assert_eq!(set.mods()[0].settings()[0].max(), Some(9.0));
-    set.set_setting("a", "rate", Value::Float(4.0)).unwrap();
+    set.set_setting("a", "rate", 4.0).unwrap();
     game.host.scripts.load_mod_set(&mut game.host.world, &set).unwrap().into_result().unwrap();
     assert_eq!(game.printed(), ["[a] 4"]);
     assert_eq!(game.armor().unwrap(), 4);
 
     says(game.scripts.set_mod_setting("a", "rate", Value::Int(10)), &["at most 9"]);
     says(game.scripts.set_mod_setting("a", "rates", Value::Int(1)), &["no setting `rates`"]);
-    game.scripts.set_mod_setting("a", "rate", Value::Int(8)).unwrap();
+    says(game.scripts.set_mod_setting("a", "rate", "fast"), &["an integer", "got \"fast\""]);
+    says(game.scripts.set_mod_setting("a", "rate", u64::MAX), &["got 18446744073709551615"]);
+    says(game.scripts.set_mod_setting("a", "rate", vec![1]), &["got another kind of value"]);
+    assert_eq!(game.armor().unwrap(), 4);
+    game.scripts.set_mod_setting("a", "rate", Value::Nil).unwrap();
+    assert_eq!(game.armor().unwrap(), 2);
+    game.scripts.set_mod_setting("a", "rate", 8_u8).unwrap();
     assert_eq!(game.armor().unwrap(), 8);
     assert_eq!(game.reload("a").unwrap().settings()[0].value(), &Value::Int(8));
     game.add("a", &RATE.replace('9', "5"), &start, &patch);

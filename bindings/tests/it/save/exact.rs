@@ -47,7 +47,7 @@ fn loads_as(attic: Attic, expected: &Attic) -> Vec<String> {
     let world = world_of(attic);
     let save = Save::of(&world).unwrap();
     let mut new = save.world(world.registry().clone());
-    reread(&save).load(&mut new).unwrap();
+    _ = reread(&save).load(&mut new).unwrap();
     assert_eq!(new.get(new.objects::<Attic>()[0]).unwrap(), expected);
     assert_eq!(save.diff(&Save::of(&new).unwrap()), NOTHING);
     losses(save.losses())

@@ -140,7 +140,7 @@ fn a_save_is_loaded_once_into_its_own_empty_world() {
 
     let mut waiting = setup.ready(save.world(registry())).unwrap();
     says(waiting.scripts.save(&mut waiting.world), &["has not been loaded yet"]);
-    waiting.scripts.load(&mut waiting.world, &save).unwrap();
+    _ = waiting.scripts.load(&mut waiting.world, &save).unwrap();
     says(waiting.scripts.load(&mut waiting.world, &save), &["loaded once"]);
 
     let spawning = setup.then(|world, _| world.spawn(Orc::default()));

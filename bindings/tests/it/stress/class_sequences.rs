@@ -223,7 +223,7 @@ impl Run {
         assert_eq!(self.entered, entered);
         let listed = self.host.scripts.classes(&self.host.world, "Goblin").unwrap();
         let listed =
-            listed.iter().map(|it| (it.name().to_owned(), it.default_of("health").cloned()));
+            listed.iter().map(|it| (it.name().to_owned(), it.default_value("health").cloned()));
         let expected = self.classes(CLASSES).into_iter().skip(1).map(|class| {
             (self.name(class), Some(Value::Int(self.model.default_health(class).into())))
         });
