@@ -77,8 +77,9 @@
 //! # Stability
 //!
 //! The API is what these pages show. Hidden items serve the macros and Overlua's own crates, and
-//! may change in any release. The API includes types or traits of [`mlua`], `serde`, `indexmap` and
-//! `glam`. Use `mlua` through the re-export, so that the versions match.
+//! may change in any release. The API includes types or traits of [`mlua`], `serde`, `indexmap`,
+//! `smallvec` and `glam`. Use `mlua` through the re-export, so that the versions match. Each `glam`
+//! feature stays with its version of `glam`, and several may be on together.
 
 extern crate self as overlua;
 

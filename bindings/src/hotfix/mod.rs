@@ -170,23 +170,23 @@ pub struct Hotfix {
 }
 
 impl Hotfix {
-    /// The name of its patch.
+    /// The name that [`Patch::source`] has given the hotfix.
     pub fn name(&self) -> &str {
         self.fix.patch.name()
     }
 
-    /// The group that it patches.
+    /// The name of the group that the hotfix patches.
     pub fn group(&self) -> &str {
         self.fix.group
     }
 
-    /// The names of the functions that it overrides.
+    /// The names of the functions that the hotfix overrides.
     pub fn functions(&self) -> impl ExactSizeIterator<Item = &str> {
         self.fix.functions.iter().map(|function| function.declared.name)
     }
 
-    /// Takes it out for good, from any thread. Calls that start after this returns are without it,
-    /// and those that are running finish. Restoring it again does nothing.
+    /// Takes the hotfix out for good, from any thread. Calls that start after this returns are
+    /// without it, and those that are running finish. Restoring it again does nothing.
     ///
     /// Each thread then starts a new Lua state and runs the files of the other hotfixes again, so
     /// nothing stays of what this one has done to the globals or has kept in memory.

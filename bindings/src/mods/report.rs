@@ -63,47 +63,49 @@ impl ModInfo {
         self.about.description.as_deref()
     }
 
-    /// The name to show to players, if its manifest gives one.
+    /// The mod's name to show to players, if its manifest gives one.
     pub fn title(&self) -> Option<&str> {
         self.about.title.as_deref()
     }
 
-    /// The author in its manifest. Several are joined by commas.
+    /// The author in the mod's manifest. Several are joined by commas.
     pub fn author(&self) -> Option<&str> {
         self.about.author.as_deref()
     }
 
-    /// The homepage in its manifest. It is the mod's own text, and need not be a safe address.
+    /// The homepage in the mod's manifest. It is unchecked text, and need not be a safe address.
     pub fn homepage(&self) -> Option<&str> {
         self.about.homepage.as_deref()
     }
 
-    /// The license in its manifest.
+    /// The license in the mod's manifest.
     pub fn license(&self) -> Option<&str> {
         self.about.license.as_deref()
     }
 
-    /// The `extra` in its manifest, as JSON text.
+    /// The `extra` in the mod's manifest, as JSON text.
     pub fn extra(&self) -> Option<&str> {
         self.about.extra.as_deref()
     }
 
-    /// Its settings, in the order of its manifest.
+    /// The mod's settings, in the order of its manifest.
     pub fn settings(&self) -> &[ModSetting] {
         &self.settings
     }
 
-    /// The mods in its manifest's `depends`, each with its range of versions.
+    /// The manifest's `depends`: the name and version range of each mod that this one needs.
     pub fn depends(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.depends.iter().map(|(name, range)| (&**name, &**range))
     }
 
-    /// The mods in its manifest's `optional`, each with its range of versions.
+    /// The manifest's `optional`: the name and version range of each mod that this one uses if it
+    /// is there.
     pub fn optional(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.optional.iter().map(|(name, range)| (&**name, &**range))
     }
 
-    /// The mods in its manifest's `conflicts`, each with its range of versions.
+    /// The manifest's `conflicts`: the name and version range of each mod that this one cannot load
+    /// with.
     pub fn conflicts(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.conflicts.iter().map(|(name, range)| (&**name, &**range))
     }

@@ -80,7 +80,7 @@ impl ModSet {
         self.found.packages.iter().map(ModInfo::unloaded).collect()
     }
 
-    /// The mods of its directories that could not be read.
+    /// The mods that [`add_directory`](Self::add_directory) has found, and could not read.
     pub fn failed(&self) -> &[ModFailure] {
         &self.found.unread
     }

@@ -27,47 +27,47 @@ pub struct ModSetting {
 }
 
 impl ModSetting {
-    /// Its key in the manifest and in `Mod.settings`.
+    /// The setting's key in the manifest and in `Mod.settings`.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// `boolean`, `integer`, `number` or `string`.
+    /// The setting's type as the manifest spells it: `boolean`, `integer`, `number` or `string`.
     pub fn type_name(&self) -> &str {
         self.type_name
     }
 
-    /// What the host has set, or else the default.
+    /// The value that the host has set, or else the default.
     pub fn value(&self) -> &Value {
         self.chosen.as_ref().unwrap_or(&self.default)
     }
 
-    /// The default in its manifest.
+    /// The value that the setting has until the host sets one.
     pub fn default_value(&self) -> &Value {
         &self.default
     }
 
-    /// The lowest value that it may have.
+    /// The lowest value that the setting may have, if the manifest gives one.
     pub fn min(&self) -> Option<f64> {
         self.min
     }
 
-    /// The highest value that it may have.
+    /// The highest value that the setting may have, if the manifest gives one.
     pub fn max(&self) -> Option<f64> {
         self.max
     }
 
-    /// The only values that it may have. Empty if its manifest lists none.
+    /// The only values that the setting may have. Empty if the manifest lists none.
     pub fn choices(&self) -> &[Value] {
         &self.choices
     }
 
-    /// The name to show to players, if its manifest gives one.
+    /// The setting's name to show to players, if the manifest gives one.
     pub fn title(&self) -> Option<&str> {
         self.title.as_deref()
     }
 
-    /// The description in its manifest.
+    /// What the setting does, if the manifest says so.
     pub fn description(&self) -> Option<&str> {
         self.description.as_deref()
     }

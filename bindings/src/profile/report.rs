@@ -35,7 +35,7 @@ pub struct ProfileRow {
 }
 
 impl ProfileRow {
-    /// The mod, or `None` for the host.
+    /// The mod whose code the row is about, or `None` for the host.
     pub fn mod_name(&self) -> Option<&str> {
         self.mod_name.as_deref()
     }
@@ -45,12 +45,12 @@ impl ProfileRow {
         self.function.as_deref()
     }
 
-    /// The file, as errors name it.
+    /// The script file as errors name it, or `None` in the row of a mod.
     pub fn file(&self) -> Option<&str> {
         self.place().map(|(file, _)| file)
     }
 
-    /// The line. For a function, that is its first.
+    /// The line in [`file`](Self::file). For a function, that is its first.
     pub fn line(&self) -> Option<usize> {
         self.place().map(|(_, line)| line as usize)
     }
@@ -59,24 +59,24 @@ impl ProfileRow {
         self.place.as_ref().map(|(file, line)| (&**file, *line))
     }
 
-    /// The time in its own code, and in the Rust and library functions that it has called.
+    /// The time in the row's own code, and in the Rust and library functions that this has called.
     pub fn self_time(&self) -> Duration {
         self.self_time
     }
 
-    /// The time while it was on the stack, which includes the scripts that it has called.
+    /// The time while the row's code was on the stack, which includes the scripts that it has called.
     pub fn total_time(&self) -> Duration {
         self.total_time
     }
 
-    /// How often its functions were called, or how often the line ran. Only a
+    /// How often the row's functions were called, or how often the line ran. Only a
     /// [detailed](crate::Profiler::start_detailed) profile has this.
     pub fn call_count(&self) -> Option<u64> {
         self.calls
     }
 
-    /// The bytes that it has allocated in Lua's heap, whether or not they are garbage by now. Only
-    /// a [detailed](crate::Profiler::start_detailed) profile has this.
+    /// The bytes that the row's code has allocated in Lua's heap, whether or not they are garbage by
+    /// now. Only a [detailed](crate::Profiler::start_detailed) profile has this.
     pub fn allocated_bytes(&self) -> Option<u64> {
         self.memory
     }
@@ -95,7 +95,7 @@ impl Profile {
         Self { recording, duration, is_detailed }
     }
 
-    /// The real time that it covers, the host's own work included.
+    /// The real time that the profile covers, the host's own work included.
     pub fn duration(&self) -> Duration {
         self.duration
     }
@@ -110,12 +110,12 @@ impl Profile {
         self.rows(Grouping::Mod, |place| &self.recording.functions[place.function].owner)
     }
 
-    /// A row for each function, in the same order.
+    /// A row for each script function, with the most self time first.
     pub fn functions(&self) -> Vec<ProfileRow> {
         self.rows(Grouping::Function, |place| place.function)
     }
 
-    /// A row for each line, in the same order.
+    /// A row for each line of script, with the most self time first.
     pub fn lines(&self) -> Vec<ProfileRow> {
         self.rows(Grouping::Line, |place| place)
     }

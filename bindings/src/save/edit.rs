@@ -48,49 +48,50 @@ pub struct SavedObject<'a> {
 }
 
 impl SavedObject<'_> {
-    /// Its id.
+    /// The object's id, as [`Handle::id`](crate::Handle::id) gives it.
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    /// The name of its Rust class.
+    /// The name of the object's Rust class.
     pub fn class(&self) -> &str {
         self.document.str_at(self.record, word::CLASS).unwrap_or_default()
     }
 
-    /// Makes it an object of another Rust class.
+    /// Has the object load as one of the Rust class with this name.
     pub fn set_class(&mut self, class: &str) {
         let class = self.document.text(class);
         self.record = with_entry(self.document, self.record, word::CLASS, Some(class));
     }
 
-    /// A property, or a `#[save]` field.
+    /// The saved value of a property or a `#[save]` field. A mod's property is named `mod:name`.
     pub fn property(&self, name: &str) -> Option<SavedValue> {
         self.entry(word::PROPERTIES, name)
     }
 
-    /// A script field.
+    /// The saved value of a field that a script has set on the object.
     pub fn field(&self, name: &str) -> Option<SavedValue> {
         self.entry(word::FIELDS, name)
     }
 
-    /// Sets a property or a `#[save]` field, which it need not have had.
+    /// Sets a property or a `#[save]` field, whether or not the save has it.
     pub fn set_property(&mut self, name: &str, value: SavedValue) {
         let value = self.write(&value, 0);
         self.set_entry(word::PROPERTIES, name, Some(value));
     }
 
-    /// Takes a property or a `#[save]` field out, so that it gets its default.
+    /// Takes a property or a `#[save]` field out of the save, so that it loads with its default.
     pub fn remove_property(&mut self, name: &str) -> Option<SavedValue> {
         self.property(name).inspect(|_| self.set_entry(word::PROPERTIES, name, None))
     }
 
-    /// Takes a script field out.
+    /// Takes a field that a script has set out of the save, and returns its value.
     pub fn remove_field(&mut self, name: &str) -> Option<SavedValue> {
         self.field(name).inspect(|_| self.set_entry(word::FIELDS, name, None))
     }
 
-    /// Makes it a dead object. Its children stay, with no parent.
+    /// Takes the object out of the save. References to it load dead, and its children load with no
+    /// parent.
     pub fn remove(&mut self) {
         self.is_removed = true;
     }

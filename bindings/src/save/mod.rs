@@ -42,7 +42,8 @@ use crate::vm::{OrError, Part};
 
 /// A saved game: a world's objects, the state of its scripts and mods, and the host's own state.
 ///
-/// It refers to no world, so another thread can write it. `docs/saves.md` says what it holds.
+/// It refers to no world, so another thread can write it. `docs/saves.md` says what it holds. It
+/// needs the `save` feature.
 ///
 /// ```
 /// use overlua::Save;
@@ -136,12 +137,12 @@ impl Save {
         capture::scripted(world, runtime, kept)
     }
 
-    /// An empty world to load it into, in which its objects' ids are reserved.
+    /// An empty world to load this save into, in which the saved objects' ids are reserved.
     pub fn world(&self, registry: Registry) -> World {
         restore::empty_world(&self.document, registry)
     }
 
-    /// Loads it into a [`world`](Self::world) that has no scripts. For any other, use
+    /// Loads this save into a [`world`](Self::world) that has no scripts. For any other, use
     /// [`Scripts::load`](crate::Scripts::load).
     ///
     /// # Errors
@@ -164,7 +165,7 @@ impl Save {
         restore::scripted(&self.document, world, runtime, keep)
     }
 
-    /// Reads a file.
+    /// Reads a save from a file.
     ///
     /// # Errors
     /// The file cannot be read, or is refused with a [`SaveError`].
@@ -173,7 +174,7 @@ impl Save {
         Self::from_bytes(&format::read_file(path)?).map_err(|error| error.context(path.display()))
     }
 
-    /// Reads the bytes of a file.
+    /// Reads a save from what [`to_bytes`](Self::to_bytes) has given.
     ///
     /// # Errors
     /// They are refused with a [`SaveError`].
@@ -182,8 +183,8 @@ impl Save {
         Ok(Self { document: Arc::new(document), host, losses: Vec::new() })
     }
 
-    /// Writes a file, and waits until it is on the disk. Whatever happens meanwhile, `path` has
-    /// either the whole old file or the whole new one.
+    /// Writes the save to a file, and waits until that is on the disk. Whatever happens meanwhile,
+    /// `path` has either the whole old file or the whole new one.
     ///
     /// # Errors
     /// The file cannot be written, or would be larger than 1 GiB.
@@ -191,7 +192,7 @@ impl Save {
         format::write_file(path.as_ref(), &self.to_bytes()?)
     }
 
-    /// The bytes of its file.
+    /// The bytes that [`write`](Self::write) would put in a file.
     ///
     /// # Errors
     /// There would be more than 1 GiB of them.
@@ -229,7 +230,7 @@ impl Save {
         })
     }
 
-    /// The mods whose state it has, by name.
+    /// The mods whose state the save has, sorted by name.
     pub fn mods(&self) -> Vec<SavedMod> {
         let document = &*self.document;
         let mods = document.named(document.get(document.root, word::MODS));

@@ -6,7 +6,8 @@ use overlua_reflect::{Root, Shared};
 
 use super::format::{Document, Item, word};
 
-/// Something that a save could not hold, or that a load has had no place for.
+/// Something that a save could not hold, or that a load has had no place for. It displays as a
+/// sentence with the reason.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loss {
     pub(super) scope: Option<String>,
@@ -27,22 +28,22 @@ impl Loss {
         Self { scope: super::names::mod_of(name).map(String::from), ..self }
     }
 
-    /// The mod that it belongs to, or `None` for the host.
+    /// The mod that the lost item belongs to, or `None` for the host.
     pub fn mod_name(&self) -> Option<&str> {
         self.scope.as_deref()
     }
 
-    /// Where it was, such as `objects[3].fields.on_hit`.
+    /// The lost item's place in the save, such as `objects[3].fields.on_hit`.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// The file that a function or a task is written in.
+    /// The script file of a lost function or task. Other losses may have none.
     pub fn file(&self) -> Option<&str> {
         self.file.as_deref()
     }
 
-    /// The line where that function starts.
+    /// The line of [`file`](Self::file) where the lost function starts.
     pub fn line(&self) -> Option<usize> {
         self.line
     }
@@ -60,7 +61,7 @@ impl fmt::Display for Loss {
     }
 }
 
-/// A mod whose state a save has.
+/// A mod whose state a save has, as [`Save::mods`](crate::Save::mods) lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavedMod {
     name: String,
@@ -77,17 +78,18 @@ impl SavedMod {
         }
     }
 
-    /// Its name.
+    /// The name in the mod's manifest.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The version that its state is from.
+    /// The version of the mod that the saved state is from, such as `1.2.0`.
     pub fn version(&self) -> &str {
         &self.version
     }
 
-    /// Whether it was loaded in the game that was saved. If not, its state is from an earlier save.
+    /// Whether the mod was loaded in the game that was saved. If not, its state is from an earlier
+    /// save.
     pub fn was_loaded(&self) -> bool {
         self.was_loaded
     }

@@ -24,27 +24,27 @@ impl ClassListing {
         self.class
     }
 
-    /// Its name. That of a mod's class starts with the mod's, as in `vampires:Vampire`.
+    /// The class's name. For a mod's class it starts with the mod's, as in `vampires:Vampire`.
     pub fn name(&self) -> &'static str {
         self.class.name()
     }
 
-    /// The class that it extends.
+    /// The class that this one extends, if any.
     pub fn base(&self) -> Option<ClassOf> {
         self.base
     }
 
-    /// The module that defines it, or `None` for a Rust class.
+    /// The module that defines the class, or `None` for a Rust class.
     pub fn module(&self) -> Option<&str> {
         self.module.as_deref()
     }
 
-    /// The mod that it belongs to, or `None` for the host.
+    /// The mod that defines the class, or `None` for the host.
     pub fn mod_name(&self) -> Option<&str> {
         self.owner.as_deref()
     }
 
-    /// Its doc comment or its script's `doc`, or an empty string.
+    /// The class's doc comment or its script's `doc`, or an empty string.
     pub fn doc(&self) -> &str {
         &self.doc
     }
@@ -56,7 +56,7 @@ impl ClassListing {
         self.defaults.iter().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// One of the [`defaults`](Self::defaults).
+    /// The value that [`defaults`](Self::defaults) lists for the property with this name.
     pub fn default_value(&self, property: &str) -> Option<&Value> {
         self.defaults().find(|(name, _)| *name == property).map(|(_, value)| value)
     }

@@ -36,7 +36,8 @@ impl Scripts {
     }
 
     /// A hash of all that [`save`](Self::save) would hold, which takes about as long to get. Two
-    /// games in the same state have the same one, in any process.
+    /// games in the same state have the same one, in any process. Another version of Overlua may
+    /// give another.
     ///
     /// # Errors
     /// As for [`save`](Self::save).

@@ -214,8 +214,8 @@ impl PropertyInfo {
         self.readonly
     }
 
-    /// Whether a `#[getter]` or a host's storage gives its value. Such a property is neither traced nor
-    /// copied.
+    /// Whether a `#[getter]` or a host's storage gives the property's value. Such a property is
+    /// neither traced nor copied.
     #[inline]
     pub fn is_computed(&self) -> bool {
         matches!(self.access, Access::Computed(..) | Access::Hosted(_))

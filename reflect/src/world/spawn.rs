@@ -87,7 +87,7 @@ impl Spawn {
         self
     }
 
-    /// Leaves it out of saves, with its descendants.
+    /// Leaves the object out of saves, with its descendants.
     pub fn transient(mut self) -> Self {
         self.transient = true;
         self
