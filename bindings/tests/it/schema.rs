@@ -240,6 +240,22 @@ fn check_does_not_pass_for_want_of_scripts() {
     });
 }
 
+#[test]
+fn test_does_not_hide_an_export_of_the_hosts() {
+    prints(
+        "test_does_not_hide_an_export_of_the_hosts",
+        "takes the place of `overlua.Test`",
+        || {
+            let mut registry = Registry::new();
+            registry
+                .export(Exports::new().function("Test", &[], |_, ()| Ok(())).in_library())
+                .unwrap();
+            let cli = Cli::new(registry, Scripts::builder());
+            assert_eq!(cli.run_with(["host", "test"]), ExitCode::FAILURE);
+        },
+    );
+}
+
 /// `.ci/run` has the language server check what this leaves behind.
 #[test]
 fn stubs_cover_the_built_in_api_and_describe_a_script_that_runs() {

@@ -168,19 +168,7 @@ fn install(
     let is_object = builtin(converter, |call, world| {
         call.give(world, matches!(call.get(0, world)?, Data::Object(_)))
     })?;
-    let library = scripts.loader().library().of(converter, scope)?;
-    if converter
-        .registry()
-        .free_exports()
-        .functions
-        .iter()
-        .any(|it| it.in_library && it.info.name() == "Test")
-    {
-        return Err(invalid(
-            "the host's export `Test` takes the place of `overlua.Test`; rename it",
-        ));
-    }
-    library.raw_set("Test", &test).or_error()?;
+    scripts.loader().library().of(converter, scope)?.raw_set("Test", &test).or_error()?;
     let file = scope.compile(scripts.vm(), "=[overlua]", include_bytes!("test.lua"))?;
     match converter.call(world, &file, (test, show, is_object))?.pop_front() {
         Some(Value::Function(start)) => Ok(start),

@@ -73,6 +73,10 @@ pub(super) fn run(host: Host, options: &TestOptions, out: &mut dyn Write) -> Res
         process::conclude(fault)?;
         return Ok(true);
     }
+    let mut exported = host.registry.free_exports().functions.iter();
+    if exported.any(|function| function.in_library && function.info.name() == "Test") {
+        return Err("the host's export `Test` takes the place of `overlua.Test`; rename it".into());
+    }
     let (files, are_mods_read) = find(&host, &options.files)?;
     let mut outcomes = Vec::new();
     for file in &files {

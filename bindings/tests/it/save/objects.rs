@@ -78,6 +78,18 @@ fn a_plain_world_keeps_its_objects_and_their_values() {
 }
 
 #[test]
+fn a_load_without_scripts_warns_of_each_loss() {
+    let mut world = World::new(registry());
+    world.spawn(Unit::default()).unwrap();
+    let mut save = Save::of(&world).unwrap();
+    save.edit(|object| object.set_property("gone", SavedValue::Int(1)));
+    let mut lost = Vec::new();
+    let warned = crate::host::warnings(|| lost = load(&save, registry()).unwrap().1);
+    assert!(matches!(&lost[..], [only] if only.contains("gone")), "{lost:?}");
+    assert_eq!(warned, lost);
+}
+
+#[test]
 fn the_report_holds_counted_and_managed_objects() {
     let mut world = World::new(registry());
     let counted = [(); 2].map(|()| world.spawn_shared(Unit::default()).unwrap());
