@@ -1,5 +1,6 @@
 //! The traits of the public types, which a change to a private field could take away.
 
+use std::collections::BTreeSet;
 use std::fmt::{Debug, Display};
 use std::hash::Hash;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -71,4 +72,35 @@ fn a_registry_goes_to_another_thread_and_an_error_comes_back() {
 fn bytes_convert_to_and_from_a_vector() {
     assert_eq!(Vec::from(Bytes::from(b"\xff\0")), [255, 0]);
     assert_eq!(Bytes::from("ab").as_ref(), b"ab");
+}
+
+/// A new global could collide with a script's own. New names go in `require("overlua")`.
+#[test]
+fn attaching_adds_only_these_globals() -> Result<()> {
+    let names = |lua: &mlua::Lua| -> BTreeSet<String> {
+        lua.globals().pairs::<String, mlua::Value>().map(|entry| entry.unwrap().0).collect()
+    };
+    let mut world = World::new(Registry::new());
+    let scripts = Scripts::builder().attach(&mut world)?;
+    let mut stock = names(&mlua::Lua::new());
+    stock.insert("debug".into());
+    let added = &names(scripts.lua()) - &stock;
+    assert_eq!(
+        Vec::from_iter(added),
+        ["Class", "Copy", "IsValid", "Native", "Spawn", "Task", "Timer", "ToTable"]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_hosts_function_wins_over_a_built_in_that_is_not_reserved() -> Result<()> {
+    for name in ["GetObjects", "GetSubclasses", "HasSuper", "OnLoad"] {
+        let mut registry = Registry::new();
+        registry.register_with::<Local>(|class| _ = class.function(name, &[], |_, ()| Ok(42)))?;
+        let mut world = World::new(registry);
+        let scripts = Scripts::builder().attach(&mut world)?;
+        let call = format!("return Native.Local.{name}()");
+        assert_eq!(scripts.eval::<i32>(&mut world, &call)?, 42, "{name}");
+    }
+    Ok(())
 }

@@ -72,7 +72,7 @@ fn an_entity_that_is_gone_loads_dead_and_a_failed_load_keeps_the_scripts() -> ov
     let error = load_scripts(app.world_mut(), &save, |_| Some(veteran)).unwrap_err();
     assert!(error.message().contains("two saved entities"));
     app.lua("assert(before.Health.hp == 1)");
-    load_scripts(app.world_mut(), &save, |entity| (entity == old[0]).then_some(veteran))?;
+    _ = load_scripts(app.world_mut(), &save, |entity| (entity == old[0]).then_some(veteran))?;
     app.lua("assert(before == nil and me.hits == 1 and not IsValid(me.rival))");
     Ok(())
 }
