@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mlua::{Function, Value};
+use mlua::Value;
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Handle, Result, World};
 
@@ -23,9 +23,9 @@ pub(super) struct Hooks {
 impl Hooks {
     pub(super) fn among(vm: &Vm, functions: &ByName<Rc<Anchor>>) -> Result<Self> {
         let initialize = functions.get("Initialize").cloned();
-        let function = initialize.as_ref().map(|hook| vm.fetch::<Function>(hook));
+        let takes_args = |hook: &Anchor| backend::may_take(&vm.lua(), &vm.fetch(hook)?, 2);
         Ok(Self {
-            takes_args: function.transpose()?.is_some_and(|hook| backend::may_take(&hook, 2)),
+            takes_args: initialize.as_deref().map_or(Ok(false), takes_args)?,
             initialize,
             deinitialize: functions.get("Deinitialize").cloned(),
         })

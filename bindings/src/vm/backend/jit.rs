@@ -39,6 +39,7 @@ const ENGINE_FLUSH: c_int = 0x200;
 
 const NEW_PROXY: &str = "overlua.newproxy";
 const FFI: &str = "overlua.ffi";
+const DEBUG: &str = "overlua.debug";
 const CAST: &str = "overlua.cast";
 
 #[cfg(feature = "debug")]
@@ -122,6 +123,14 @@ pub(crate) fn ffi_cast(lua: &Lua) -> mlua::Result<Option<Function>> {
 }
 
 pub(crate) fn compiled_getmetatable(lua: &Lua) -> Result<Option<Function>> {
+    debug_library(lua)?.raw_get("getmetatable").or_error()
+}
+
+/// A `debug` library that no script has.
+fn debug_library(lua: &Lua) -> Result<Table> {
+    if let Some(library) = lua.named_registry_value(DEBUG).or_error()? {
+        return Ok(library);
+    }
     // A library opens into the table that is loaded under its name, if there is one. With a table
     // of our own there, `debug` reaches no global and the host's copy stays as it is.
     let loaded: Table = lua.named_registry_value("_LOADED").or_error()?;
@@ -136,7 +145,8 @@ pub(crate) fn compiled_getmetatable(lua: &Lua) -> Result<Option<Function>> {
         })
     };
     loaded.raw_set("debug", earlier).or_error()?;
-    opened.and_then(|()| library.raw_get("getmetatable").or_error())
+    opened?;
+    lua.set_named_registry_value(DEBUG, &library).map(|()| library).or_error()
 }
 
 pub(crate) fn new_proxy(lua: &Lua) -> mlua::Result<Value> {
@@ -184,9 +194,14 @@ pub(super) fn step_size(kibibytes: usize) -> c_int {
     kibibytes as c_int
 }
 
-/// LuaJIT does not tell.
-pub(crate) fn may_take(_: &Function, _position: u8) -> bool {
-    true
+/// LuaJIT's C API does not tell, but its `debug` library does.
+pub(crate) fn may_take(lua: &Lua, function: &Function, position: u8) -> Result<bool> {
+    let ask = |library: Table| {
+        let info: Table = library.raw_get::<Function>("getinfo")?.call((function, "u"))?;
+        Ok(info.raw_get("isvararg")? || info.raw_get::<u8>("nparams")? >= position)
+    };
+    let answer: mlua::Result<bool> = ask(debug_library(lua)?);
+    answer.or_error()
 }
 
 pub(in crate::vm) unsafe fn can_yield(state: *mut lua_State) -> bool {

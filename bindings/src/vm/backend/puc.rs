@@ -96,9 +96,9 @@ pub(super) fn step_size(kibibytes: usize) -> usize {
 }
 
 /// Whether a function may read its argument at `position`, from one up.
-pub(crate) fn may_take(function: &Function, position: u8) -> bool {
+pub(crate) fn may_take(_: &Lua, function: &Function, position: u8) -> Result<bool> {
     let info = function.info();
-    info.is_vararg || info.num_params >= position
+    Ok(info.is_vararg || info.num_params >= position)
 }
 
 /// Whether the caller of the running C function could yield.
