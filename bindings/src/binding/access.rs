@@ -6,6 +6,7 @@
 //! |---|---|
 //! | a function | that function |
 //! | a marker | the property with that index, or else `Super`, `Overridden` or a constant |
+//! | a number | a property that [LuaJIT's FFI](ffi_properties) may serve |
 //! | a table | a field of that table, such as a module's data |
 //!
 //! # Safety
@@ -34,12 +35,13 @@ pub(super) const CONSTANT: usize = SUPER - 2;
 pub(super) fn index_function(
     binder: &Binder,
     table: &DispatchTable,
+    metatable: &Table,
     members: Table,
 ) -> Result<Function> {
     let upvalues = [Value::Table(members.clone()), binder.as_upvalue()];
     // SAFETY: these are the upvalues that `index` expects.
     let index = unsafe { binder.vm().c_closure(index, upvalues) }?;
-    let quick = ffi_properties::reader(binder, table, &members, &index)?;
+    let quick = ffi_properties::reader(binder, table, metatable, &members, &index)?;
     quick.map_or_else(|| binder.compiled.reader(members, index), Ok)
 }
 
@@ -156,6 +158,9 @@ unsafe extern "C-unwind" fn read_other(state: *mut lua_State) -> c_int {
         ffi::lua_pushvalue(state, 2);
         match ffi::lua_rawget(state, ffi::lua_upvalueindex(1)) {
             ffi::LUA_TLIGHTUSERDATA => read_marked(state, ffi::lua_touserdata(state, -1).addr()),
+            ffi::LUA_TNUMBER => {
+                read_marked(state, ffi_properties::index_of(ffi::lua_tointeger(state, -1)))
+            }
             ffi::LUA_TTABLE => {
                 ffi::lua_pushvalue(state, 2);
                 ffi::lua_rawget(state, -2);

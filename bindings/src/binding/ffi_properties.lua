@@ -1,48 +1,96 @@
--- `__index` and `__newindex` that reach scalar properties through the FFI. Otherwise they are those
--- of `compiled.lua`, and like those they make no tail calls.
+-- The `__index` and `__newindex` of all objects while the FFI is on. `convert/ffi.lua` explains
+-- their shape. They leave what they cannot do to the functions in the object's metatable.
+--
+-- A finalizer or a hook can change an object's layers, or destroy it, after Lua has chosen one of
+-- these. The metatable then lacks a field, and the access starts again.
 
-local tools, vm_address, read_address, write_address = ...
+---@class ObjectMetatable
+---@field members table|false|nil the table that `access.rs` describes
+---@field index (fun(object: table, key: any): any)|false
+---@field scalars table<string, integer>? the index of each property that may take a scalar
+---@field assign fun(object: table, key: any, value: any)
+
+---@type table, (fun(object: table): ObjectMetatable), lightuserdata, table<string, lightuserdata>
+local tools, real_metatable, converter_address, callees = ...
 
 local rawget, type = rawget, type
-local tickets, encode = tools.tickets, tools.encode
+local enter, leave, encode, decode = tools.enter, tools.leave, tools.encode, tools.decode
 
-local vm = tools.cast("void *", vm_address)
-local read = tools.cast("double (*)(void *, double, int32_t)", read_address)
-local write = tools.cast("int32_t (*)(void *, double, int32_t, double)", write_address)
+local converter = tools.cast("void *", converter_address)
+local read = tools.cast("double (*)(void *, int32_t)", callees.read)
+local find = tools.cast("double (*)(void *, int32_t)", callees.find)
+local write = tools.cast("double (*)(void *, int32_t, double)", callees.write)
 
----@param members table the table that `access.rs` describes
----@param index fun(object: table, key: any): any
----@param scalars table<string, integer> the index of each property that may be a scalar
----@param structs table<string, integer> the same for those that may be a struct
----@return function
-function tools.reader(members, index, scalars, structs)
-  local read_struct = tools.read_struct
-  return function(object, key)
-    local property = scalars[key]
-    if property then
-      local value = read(vm, tickets[object] or 0, property)
-      if value - value == 0 then return value end
-      if value == value then return value > 0 end
-      return (index(object, key))
-    end
-    local member = members[key]
-    local kind = type(member)
-    if kind == "function" or kind == "nil" then return member end
-    if kind == "table" then return (rawget(member, key)) end
-    property = structs[key]
-    if property then return (read_struct(object, key, property, index)) end
-    return (index(object, key))
-  end
+---@param object table
+---@param property integer
+---@return number|boolean|nil
+local function read_scalar(object, property)
+  local outer = enter(object)
+  return (decode(leave(outer, read(converter, property))))
 end
 
----@param general fun(object: table, key: any, value: any)
----@param scalars table<string, integer>
----@return function
-function tools.writer(general, scalars)
-  return tools.replaces(function(object, key, value)
-    local property = scalars[key]
-    if not property or write(vm, tickets[object] or 0, property, encode(value)) == 0 then
-      general(object, key, value)
+---Gives the view or the event that a property has in Lua already.
+---@param object table
+---@param property integer
+---@return userdata?
+local function find_userdata(object, property)
+  local outer = enter(object)
+  local number = leave(outer, find(converter, property))
+  if not number then return nil end
+  if number > 0 then return tools.views[number] end
+  return tools.events[-number]
+end
+
+---@param object table
+---@param property integer
+---@param value any
+---@return number? is_stored
+local function write_scalar(object, property, value)
+  local outer = enter(object)
+  return (leave(outer, write(converter, property, encode(value))))
+end
+
+-- luacheck: no unused args
+
+---@param object table
+---@param key any
+---@param ... nil
+---@return any
+function tools.index(object, key, ...)
+  local metatable = real_metatable(object)
+  local members = metatable.members
+  if not members then return object[key] end
+  local member = members[key]
+  local kind = type(member)
+  if kind == "function" or kind == "nil" then return member end
+  if kind == "table" then return (rawget(member, key)) end
+  if kind == "number" then
+    local value
+    if member >= 0 then
+      value = read_scalar(object, member)
+    else
+      value = find_userdata(object, -1 - member)
     end
-  end, general)
+    if value ~= nil then return value end
+  end
+  local index = metatable.index
+  if not index then return object[key] end
+  return (index(object, key))
+end
+
+---@param object table
+---@param key any
+---@param value any
+---@param ... nil
+function tools.newindex(object, key, value, ...)
+  local metatable = real_metatable(object)
+  local scalars = metatable.scalars
+  if not scalars then
+    object[key] = value
+    return
+  end
+  local property = scalars[key]
+  if not (property and write_scalar(object, property, value)) then
+    metatable.assign(object, key, value)
+  end
 end

@@ -1,55 +1,72 @@
-//! Scalar properties within LuaJIT's compiled code. `convert/ffi.rs` has the rules.
+//! Properties within LuaJIT's compiled code. `convert/ffi.rs` has the rules.
 
-use mlua::{Function, Table};
-use overlua_reflect::__private::{Table as DispatchTable, Type, WorldInternals};
+use mlua::{Function, Table, Value};
+use overlua_reflect::__private::{Data, Table as DispatchTable, Type, WorldInternals};
 use overlua_reflect::{PropertyInfo, Result};
 
 use super::Binder;
-use crate::convert::ffi::{DECLINED, address, decode, encode, redeem};
-use crate::vm::{OrError, Part, Vm};
+use crate::convert::Converter;
+use crate::convert::ffi::{DECLINED, address, callees, decode, encode, receiver};
+use crate::vm::backend::compiled_getmetatable;
+use crate::vm::{OrError, Part};
 
 pub(super) fn install(binder: &Binder) -> Result<()> {
     let vm = binder.vm();
     let Some(tools) = binder.converter.ffi().tools(vm)? else { return Ok(()) };
-    let callees = (address(read as *const ()), address(write as *const ()));
-    vm.run_own(include_str!("ffi_properties.lua"), (tools, address(vm), callees.0, callees.1))
+    let all = [("read", read as *const ()), ("find", find as _), ("write", write as _)];
+    let real_metatable = compiled_getmetatable(&vm.lua())?;
+    let arguments = (tools, real_metatable, address(binder.converter()), callees(vm, &all)?);
+    vm.run_own(include_str!("ffi_properties.lua"), arguments)
 }
 
-/// The `__index` for a table's objects, in front of the C function `index`, if the FFI is on.
+/// The `__index` that is to go into `metatable` in front of the C function `index`, if the FFI is on.
+/// The properties that it serves get numbers in place of their markers in `members`.
 pub(super) fn reader(
     binder: &Binder,
     table: &DispatchTable,
+    metatable: &Table,
     members: &Table,
     index: &Function,
 ) -> Result<Option<Function>> {
-    let (vm, ffi) = (binder.vm(), binder.converter.ffi());
-    if !ffi.is_on() {
-        return Ok(None);
-    }
-    let scalars = indexes(vm, table, is_scalar)?;
-    let structs = vm.table()?;
-    for (index, property) in table.class().properties().enumerate() {
-        if property.is_field() && is_struct(property.value_type()) {
-            structs.raw_set(property.name(), index).or_error()?;
+    let Some(tools) = binder.converter.ffi().tools(binder.vm())? else { return Ok(None) };
+    let fields = table.class().properties().enumerate().filter(|(_, it)| it.is_field());
+    let userdata = fields.filter(|(_, property)| is_userdata(property.value_type()));
+    let userdata = userdata.map(|(index, property)| (property.name().into(), !(index as i64)));
+    for (name, number) in scalars(table, is_scalar).into_iter().chain(userdata) {
+        if let Value::LightUserData(marker) = members.raw_get(&*name).or_error()?
+            && marker.0.addr() == index_of(number)
+        {
+            members.raw_set(name, number).or_error()?;
         }
     }
-    ffi.call(vm, "reader", (members, index, scalars, structs))
+    metatable.raw_set("index", index).or_error()?;
+    metatable.raw_set("members", members).or_error()?;
+    tools.raw_get("index").or_error()
 }
 
-/// The `__newindex` for a table's objects, which is to go into `metatable`.
+/// The index of the property that has this number among the members.
+pub(super) fn index_of(number: i64) -> usize {
+    number.max(!number) as usize
+}
+
+/// The `__newindex` that is to go into `metatable`, which is `general` unless the FFI is on.
 pub(super) fn writer(
     binder: &Binder,
     table: &DispatchTable,
     metatable: &Table,
     general: Function,
 ) -> Result<Function> {
-    let (vm, ffi) = (binder.vm(), binder.converter.ffi());
-    if !ffi.is_on() {
-        return Ok(general);
-    }
-    ffi.note_holder(vm, metatable)?;
-    let scalars = indexes(vm, table, |it| is_scalar(it) && it.notifies().is_none())?;
-    Ok(ffi.call(vm, "writer", (&general, scalars))?.unwrap_or(general))
+    let vm = binder.vm();
+    let Some(tools) = binder.converter.ffi().tools(vm)? else { return Ok(general) };
+    let scalars = scalars(table, |it| is_scalar(it) && it.notifies().is_none());
+    metatable.raw_set("assign", general).or_error()?;
+    metatable.raw_set("scalars", vm.lua().create_table_from(scalars).or_error()?).or_error()?;
+    tools.raw_get("newindex").or_error()
+}
+
+/// Takes back what [`writer`] has given, for a metatable that was made while the FFI was on.
+pub(super) fn restore_writer(metatable: &Table) -> Result<()> {
+    metatable.raw_set("__newindex", metatable.raw_get::<Function>("assign").or_error()?).or_error()
 }
 
 fn is_scalar(property: &PropertyInfo) -> bool {
@@ -57,34 +74,61 @@ fn is_scalar(property: &PropertyInfo) -> bool {
         && !property.is_computed()
 }
 
-fn is_struct(of: &Type) -> bool {
-    if let Type::Option(inner) = of { is_struct(inner) } else { matches!(of, Type::Named(_)) }
+/// Whether a value may cross as a struct's view, an event or a delegate.
+fn is_userdata(of: &Type) -> bool {
+    match of {
+        Type::Option(inner) => is_userdata(inner),
+        _ => matches!(of, Type::Named(_) | Type::Event(_) | Type::Delegate(..)),
+    }
 }
 
-/// The index of each property that is worth a try, by name. The callee decides.
-fn indexes(vm: &Vm, table: &DispatchTable, wanted: fn(&PropertyInfo) -> bool) -> Result<Table> {
-    let indexes = vm.table()?;
+/// The name and the index of each property that is worth a try as a scalar. The callee decides.
+fn scalars(table: &DispatchTable, wanted: fn(&PropertyInfo) -> bool) -> Vec<(String, i64)> {
+    let (class, mut found) = (table.class(), Vec::new());
     for (property, _) in table.declarations().iter().flat_map(|all| &all.properties) {
-        if matches!(&*property.type_name, "integer" | "number" | "boolean") {
-            indexes.raw_set(&*property.name, *property.index).or_error()?;
+        // A subclass may have a member of the name that a script has declared on its base.
+        let is_hidden = || class.member_names().any(|name| name == &*property.name);
+        if matches!(&*property.type_name, "integer" | "number" | "boolean") && !is_hidden() {
+            found.push((property.name.to_string(), *property.index as i64));
         }
     }
-    for (index, property) in table.class().properties().enumerate() {
-        indexes.raw_set(property.name(), wanted(property).then_some(index)).or_error()?;
-    }
-    Ok(indexes)
+    let of_rust = class.properties().enumerate().filter(|(_, it)| wanted(it));
+    found.extend(of_rust.map(|(index, property)| (property.name().into(), index as i64)));
+    found
 }
 
-extern "C" fn read(vm: &Vm, ticket: f64, property: i32) -> f64 {
+extern "C" fn read(converter: &Converter, property: i32) -> f64 {
     // SAFETY: reading a scalar runs no other code, and cannot panic.
-    let Some(world) = (unsafe { vm.world_unchecked() }) else { return DECLINED };
-    world.scalar(redeem(world, ticket), property as usize).map_or(DECLINED, encode)
+    let Some(world) = (unsafe { converter.vm().world_unchecked() }) else { return DECLINED };
+    let value = receiver(converter).and_then(|object| world.scalar(object, property as usize));
+    value.map_or(DECLINED, encode)
 }
 
-/// Returns zero if it declines.
-extern "C" fn write(vm: &Vm, ticket: f64, property: i32, value: f64) -> i32 {
+/// Gives the number of the view that a read of a property would give, or the negated number of the
+/// event or the delegate. The property is a field, so no accessor has to find it.
+extern "C" fn find(converter: &Converter, property: i32) -> f64 {
+    // SAFETY: looking at a field runs only Overlua's code, and cannot panic.
+    let Some(world) = (unsafe { converter.vm().world_unchecked() }) else { return DECLINED };
+    let number = || {
+        let (object, property) = (receiver(converter)?, property as usize);
+        world.rust_property(object, property).filter(|it| it.is_field())?;
+        match world.property(object, property).ok()?.as_data() {
+            Data::Rust(value) => converter.views().number_of_property((object, property), value),
+            Data::Foreign(remote) => {
+                let channel = remote.source.shared(remote.index)?;
+                Some(-converter.events().number_of(channel.downcast_ref()?)?)
+            }
+            _ => None,
+        }
+    };
+    number().map_or(DECLINED, |number| number as f64)
+}
+
+/// Gives zero if it has stored the value.
+extern "C" fn write(converter: &Converter, property: i32, value: f64) -> f64 {
     // SAFETY: setting a scalar runs no other code, and cannot panic.
-    let Some(world) = (unsafe { vm.world_unchecked() }) else { return 0 };
-    let object = redeem(world, ticket);
-    decode(value).is_some_and(|value| world.set_scalar(object, property as usize, value)).into()
+    let Some(world) = (unsafe { converter.vm().world_unchecked() }) else { return DECLINED };
+    let Some(object) = receiver(converter) else { return DECLINED };
+    let is_stored = decode(value).is_some_and(|it| world.set_scalar(object, property as usize, it));
+    if is_stored { 0.0 } else { DECLINED }
 }

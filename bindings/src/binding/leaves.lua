@@ -1,45 +1,35 @@
--- Functions that call a leaf method through the FFI, in front of those that take any call.
+-- What the functions of `leaf.lua` share.
 
-local tools, binder_address, call_address, finish = ...
+---@type table, lightuserdata, table<integer, lightuserdata>, function
+local tools, binder_address, entries, finish = ...
 
-local select = select
-local cast, tickets, encode = tools.cast, tools.tickets, tools.encode
+local enter, leave, encode = tools.enter, tools.leave, tools.encode
 
-local binder = cast("void *", binder_address)
-local call =
-  cast("double (*)(void *, void *, int32_t, double, double, double, double, double)", call_address)
+local binder = tools.cast("void *", binder_address)
+
+tools.select, tools.finish_leaf = select, finish
+
+---The callee for each number of arguments. It ignores the further ones.
+tools.leaf_callees = {}
+for count, entry in next, entries do
+  tools.leaf_callees[count] =
+    tools.cast("double (*)(void *, void *, int32_t, double, double, double, double)", entry)
+end
 
 ---No trace starts in a function with `...`, so the call has one of its own.
+---@param call any
 ---@param method any
 ---@param is_top integer
 ---@param self any
----@return number
-local function attempt(method, is_top, self, a, b, c, d)
-  local ticket = tickets[self] or 0
-  return (call(binder, method, is_top, ticket, encode(a), encode(b), encode(c), encode(d)))
+---@return number?
+function tools.call_leaf(call, method, is_top, self, a, b, c, d)
+  local outer = enter(self)
+  return (leave(outer, call(binder, method, is_top, encode(a), encode(b), encode(c), encode(d))))
 end
 
 ---A trace aborts where a function with `...` returns to Rust, so one of these does that.
-local GIVE = {
+tools.give = {
   nothing = function() end,
   boolean = function(result) return result ~= 0 end,
   number = function(result) return result end,
 }
-
----@param general function
----@param address lightuserdata of the method
----@param is_top integer 1 if an override of the method would take the call, and otherwise 0
----@param count integer how many arguments it takes, with its receiver
----@param gives "nothing"|"boolean"|"number"
----@return function
-function tools.leaf(general, address, is_top, count, gives)
-  local method, give = cast("void *", address), GIVE[gives]
-  return tools.replaces(function(...)
-    if select("#", ...) == count then
-      local result = attempt(method, is_top, ...)
-      if result - result == 0 then return give(result) end
-      if result == result then return finish() end
-    end
-    return general(...)
-  end, general)
-end

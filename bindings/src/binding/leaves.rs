@@ -9,27 +9,31 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use mlua::ffi::lua_State;
-use mlua::{Function, Table, Value};
+use mlua::{Function, Table};
 use overlua_reflect::__private::{Answer, Data, ErrorExt, Give, Reach, Type, WorldInternals};
 use overlua_reflect::{ClassInfo, FunctionInfo, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::Binder;
 use super::access::stack_of;
-use crate::convert::ffi::{DECLINED, address, decode, redeem};
+use crate::convert::ffi::{DECLINED, address, decode, receiver};
 use crate::vm::backend::holds;
 use crate::vm::{Anchor, OrError, Part, from_upvalue};
 
 const CHUNK: &str = "=[overlua leaf]";
-const MOST_ARGUMENTS: usize = 4;
+
+/// The callee for each number of arguments.
+const ENTRIES: [*const (); 5] =
+    [entry::<0> as _, entry::<1> as _, entry::<2> as _, entry::<3> as _, entry::<4> as _];
 
 /// What [`call`] gives when the outcome waits for [`finish`].
 const WAITING: f64 = f64::INFINITY;
 
 #[derive(Default)]
 pub(super) struct Leaves {
-    /// What objects have for each leaf, by the index of their class and its index there.
-    methods: RefCell<FxHashMap<(usize, usize), Anchor>>,
+    /// The function for each leaf, by the index of a class, the leaf's index there, and whether the
+    /// function reaches the top layer.
+    functions: RefCell<FxHashMap<(usize, usize, bool), Anchor>>,
     /// The latest last, since a host's hook can make calls between `call` and `finish`.
     waiting: RefCell<Vec<Outcome>>,
 }
@@ -45,8 +49,9 @@ pub(super) fn install(binder: &Binder) -> Result<()> {
     let Some(tools) = binder.converter.ffi().tools(vm)? else { return Ok(()) };
     // SAFETY: this is the upvalue that `finish` expects.
     let finish = unsafe { vm.c_closure(finish, [binder.as_upvalue()]) }?;
-    let arguments = (tools, address(binder), address(entry as *const ()), finish);
-    vm.lua().load(include_str!("leaves.lua")).set_name(CHUNK).call(arguments).or_error()
+    let entries = vm.lua().create_table_from((0..).zip(ENTRIES.map(address))).or_error()?;
+    let arguments = (tools, address(binder), entries, finish);
+    vm.run_own(include_str!("leaves.lua"), arguments)
 }
 
 /// Whether a function is a C function, or stands in for one.
@@ -62,9 +67,9 @@ pub(super) fn quicker(
     reach: Reach,
     general: Function,
 ) -> Result<Function> {
-    if !HAS_ENTRY || !method.is_leaf() || method.params().len() > MOST_ARGUMENTS {
-        return Ok(general);
-    }
+    let vm = binder.vm();
+    let tools = binder.converter.ffi().tools(vm)?.filter(|_| is_served(method));
+    let Some(tools) = tools else { return Ok(general) };
     let gives = match method.results() {
         [] => "nothing",
         [Type::Bool] => "boolean",
@@ -72,26 +77,45 @@ pub(super) fn quicker(
     };
     // The binder keeps its registry, and with it the method.
     let (is_top, count) = (i32::from(reach == Reach::Top), method.params().len() + 1);
-    let arguments = (&general, address(method), is_top, count, gives);
-    Ok(binder.converter.ffi().call(binder.vm(), "leaf", arguments)?.unwrap_or(general))
+    let arguments = (tools, general, address(method), is_top, count, gives);
+    vm.lua().load(include_str!("leaf.lua")).set_name(CHUNK).call(arguments).or_error()
+}
+
+fn is_served(method: &FunctionInfo) -> bool {
+    HAS_ENTRY && method.is_leaf() && method.params().len() < ENTRIES.len()
+}
+
+/// What [`quicker`] gives for a class's native function, which `general` makes. A leaf has one such
+/// function for good, since compiled code depends on which function it calls.
+pub(super) fn shared(
+    binder: &Binder,
+    class: &ClassInfo,
+    method: &FunctionInfo,
+    reach: Reach,
+    general: impl FnOnce() -> Result<Function>,
+) -> Result<Function> {
+    if !binder.converter.ffi().is_on() || !is_served(method) {
+        return general();
+    }
+    let (vm, key) = (binder.vm(), (class.index(), method.index(), reach == Reach::Top));
+    if let Some(known) = binder.leaves.functions.borrow().get(&key) {
+        return vm.fetch(known);
+    }
+    let method = binder.registry().class_at(class.index()).function_at(method.index());
+    let quick = quicker(binder, method, reach, general()?)?;
+    if reach == Reach::Top {
+        binder.methods.note_reflected(vm, &quick, method)?;
+    }
+    let anchor = vm.anchor(&quick)?;
+    binder.leaves.functions.borrow_mut().insert(key, anchor);
+    Ok(quick)
 }
 
 /// Replaces the native functions of a class's leaves in a new table of members.
 pub(super) fn add_to(binder: &Binder, class: &ClassInfo, members: &Table) -> Result<()> {
-    let vm = binder.vm();
-    if !binder.converter.ffi().is_on() {
-        return Ok(());
-    }
-    for method in class.functions().filter(|function| function.is_leaf()) {
-        let key = (class.index(), method.index());
-        if !binder.leaves.methods.borrow().contains_key(&key) {
-            let general = members.raw_get(method.name()).or_error()?;
-            let quick = quicker(binder, method, Reach::Top, general)?;
-            binder.methods.note_reflected(vm, &quick, method)?;
-            let quick = vm.anchor(quick)?;
-            binder.leaves.methods.borrow_mut().insert(key, quick);
-        }
-        let quick: Value = vm.fetch(&binder.leaves.methods.borrow()[&key])?;
+    for method in class.functions().filter(|it| binder.converter.ffi().is_on() && is_served(it)) {
+        let general = || members.raw_get(method.name()).or_error();
+        let quick = shared(binder, class, method, Reach::Top, general)?;
         members.raw_set(method.name(), quick).or_error()?;
     }
     Ok(())
@@ -120,7 +144,7 @@ const HAS_ENTRY: bool = cfg!(all(target_arch = "x86_64", target_os = "linux"));
 // SAFETY: all arguments and the result are in registers, which this leaves alone, and the stack is
 // aligned for the call.
 #[unsafe(naked)]
-unsafe extern "C" fn entry() {
+unsafe extern "C" fn entry<const COUNT: usize>() {
     std::arch::naked_asm!(
         ".cfi_startproc",
         ".cfi_undefined rip",
@@ -131,38 +155,35 @@ unsafe extern "C" fn entry() {
         ".cfi_adjust_cfa_offset -8",
         "ret",
         ".cfi_endproc",
-        call = sym call,
+        call = sym call::<COUNT>,
     )
 }
 
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
 use call as entry;
 
-/// Runs a leaf and gives its result, [`WAITING`] or [`DECLINED`].
-#[allow(clippy::too_many_arguments)]
-extern "C" fn call(
+/// Runs a leaf that takes `COUNT` arguments, and gives its result, [`WAITING`] or [`DECLINED`].
+extern "C" fn call<const COUNT: usize>(
     binder: &Binder,
     method: &FunctionInfo,
     is_top: i32,
-    ticket: f64,
     a: f64,
     b: f64,
     c: f64,
     d: f64,
 ) -> f64 {
-    let mut arguments = [Data::Nil; MOST_ARGUMENTS];
-    let Some(arguments) = arguments.get_mut(..method.params().len()) else { return DECLINED };
-    for (argument, number) in arguments.iter_mut().zip([a, b, c, d]) {
-        let Some(value) = decode(number) else { return DECLINED };
-        *argument = value;
+    let (numbers, mut arguments) = ([a, b, c, d], [Data::Nil; COUNT]);
+    for index in 0..COUNT {
+        let Some(argument) = decode(numbers[index]) else { return DECLINED };
+        arguments[index] = argument;
     }
+    let Some(object) = receiver(binder.converter()) else { return DECLINED };
     let reach = if is_top == 0 { Reach::Native } else { Reach::Top };
     let number = Number(Cell::new(0.0));
     let run = || {
         binder.vm().with_world_in_ffi(|world| {
-            let object = redeem(world, ticket);
             let is_leaf = world.has_leaf(object, method);
-            is_leaf.then(|| world.invoke_direct(object, method, reach, arguments, &number))
+            is_leaf.then(|| world.invoke_direct(object, method, reach, &arguments, &number))
         })
     };
     let result = match catch_unwind(AssertUnwindSafe(run)).map(Option::flatten) {

@@ -195,9 +195,8 @@ fn next_below(binder: &Binder, world: &mut World, link: &Link, target: Target) -
         return Err(Error::new(ErrorKind::NotFound, message));
     };
     let Some(below) = function.slot().and_then(|slot| stack.below(slot, place)) else {
-        let native = native_function(binder, class.index(), function.index(), Reach::Native)?;
-        let function = binder.registry().class_at(class.index()).function_at(function.index());
-        return leaves::quicker(binder, function, Reach::Native, native);
+        let native = || native_function(binder, class.index(), function.index(), Reach::Native);
+        return leaves::shared(binder, class, function, Reach::Native, native);
     };
     if let Some(function) = Module::of(&below.placed.source)
         .map(|below| below.entry_for(function, true))

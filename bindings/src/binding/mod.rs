@@ -182,6 +182,10 @@ impl Binder {
         if self.converter.ffi().is_on() {
             self.converter.ffi().stop(self.vm())?;
             self.shapes.mark_all_stale(self.vm());
+            self.shapes
+                .metatables(self.vm())?
+                .iter()
+                .try_for_each(ffi_properties::restore_writer)?;
         }
         Ok(())
     }

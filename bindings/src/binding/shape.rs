@@ -122,7 +122,8 @@ impl Shapes {
         if table.stamp().get() == 0 {
             let metatable: Table = binder.vm().fetch(&shape.metatable)?;
             let stamp = binder.vm().next_number();
-            let index = access::index_function(binder, &table, members(binder, &table)?)?;
+            let index =
+                access::index_function(binder, &table, &metatable, members(binder, &table)?)?;
             // The `__index` comes last, so that the shape is still stale after any error.
             metatable.raw_set("stamp", stamp).or_error()?;
             metatable.raw_set("__index", index).or_error()?;
@@ -230,7 +231,7 @@ impl Shapes {
                     ffi::lua_pushvalue(state, -1);
                     self.common().stale_index.push_on(state);
                     ffi::lua_rawset(state, -4);
-                } else if key == c"stamp" {
+                } else if [c"stamp", c"members", c"index"].contains(&key) {
                     ffi::lua_pushvalue(state, -1);
                     ffi::lua_pushboolean(state, 0);
                     ffi::lua_rawset(state, -4);
@@ -246,6 +247,12 @@ impl Shapes {
             .iter()
             .filter_map(Weak::upgrade)
             .for_each(|shape| self.mark_stale(vm, &shape));
+    }
+
+    /// The metatable of each shape.
+    pub(super) fn metatables(&self, vm: &Vm) -> Result<Vec<Table>> {
+        let all: Vec<_> = self.all.borrow().iter().filter_map(Weak::upgrade).collect();
+        all.iter().map(|shape| vm.fetch(&shape.metatable)).collect()
     }
 
     /// Drops a table's shape, since its properties have changed. Each of its objects then needs

@@ -115,7 +115,7 @@ impl EventProxies {
     }
 
     pub(super) fn push(&self, stack: ValueStack<'_>, channel: &Rc<Channel>) -> Result<()> {
-        let proxy = self.existing(channel).map_or_else(|| self.make(stack.vm(), channel), Ok)?;
+        let proxy = self.existing(channel).map_or_else(|| self.make(stack, channel), Ok)?;
         match &proxy.value {
             Some(value) => stack.push_anchor(value),
             None => stack.push_value(self.owned.value_at(stack.vm(), proxy.address)?),
@@ -124,17 +124,25 @@ impl EventProxies {
 
     #[inline]
     fn existing(&self, channel: &Channel) -> Option<Rc<EventProxy>> {
-        let attachments = channel.attachments().borrow();
+        let attachments = channel.attachments().try_borrow().ok()?;
         let mut proxies = attachments.iter().filter_map(|any| any.clone().downcast().ok());
         proxies.find(|proxy: &Rc<EventProxy>| proxy.index.as_ptr() == Rc::as_ptr(&self.index))
     }
 
+    /// The number that LuaJIT's FFI knows an event's value by, if it has a value and Rust owns it.
+    #[inline]
+    pub(crate) fn number_of(&self, channel: &Channel) -> Option<i64> {
+        Some(self.existing(channel)?.value.as_ref()?.index().into())
+    }
+
     #[inline(never)]
-    fn make(&self, vm: &Vm, channel: &Rc<Channel>) -> Result<Rc<EventProxy>> {
+    fn make(&self, stack: ValueStack<'_>, channel: &Rc<Channel>) -> Result<Rc<EventProxy>> {
+        let vm = stack.vm();
         let is_event = matches!(channel.value_type(), Type::Event(_));
         let kind = if is_event { EventKind::Event } else { EventKind::Delegate };
         let value = vm.proxy(&vm.fetch(self.metatable(kind))?)?;
         let anchor = vm.anchor(&value)?;
+        stack.converter().ffi().note_event(vm, anchor.index().into(), &value)?;
         Ok(self.add(channel, kind, value.to_pointer().addr(), Some(anchor)))
     }
 

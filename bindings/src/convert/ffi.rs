@@ -5,58 +5,55 @@
 //! check that the general path makes, or declines before it has changed anything. Its caller in Lua
 //! then takes the general path, which makes every error.
 //!
-//! Lua never reads or writes Rust's memory. Only numbers cross: an object as its ticket, and a
-//! value as in [`encode`].
+//! Lua never reads or writes Rust's memory, and only numbers cross, as in [`encode`]. The FFI cannot
+//! pass a table. So the caller leaves the object in a table of one item, for [`receiver`] to find.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::c_void;
 
-use mlua::ffi::{self, lua_State};
-use mlua::{FromLuaMulti, Function, IntoLuaMulti, LightUserData, Table};
-use overlua_reflect::__private::{Data, WorldInternals};
-use overlua_reflect::{Handle, Result, World};
+use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, LightUserData, Table};
+use overlua_reflect::__private::Data;
+use overlua_reflect::{Handle, Result};
 
+use super::Converter;
 use crate::vm::backend::{self, IS_JIT, holds};
-use crate::vm::{Anchor, OrError, Vm, raw};
+use crate::vm::{Anchor, OrError, Part, Vm};
 
 /// What a callee gives when it leaves the work to the general path.
 pub(crate) const DECLINED: f64 = f64::NAN;
 
-/// Makes the bits of a ticket those of a normal float, which Lua passes on unchanged.
-const NORMAL: u64 = 1 << 62;
-
 /// One world's use of the FFI. It is off on other backends, and while the compiler is.
 #[derive(Default)]
-pub(crate) struct Ffi(RefCell<Option<Shared>>);
-
-struct Shared {
-    /// The table of `ffi.lua`, and its field `tickets`.
-    tools: Anchor,
-    tickets: Anchor,
+pub(crate) struct Ffi {
+    /// The table of `ffi.lua`, while the FFI is on.
+    tools: RefCell<Option<Anchor>>,
+    /// The table whose first item is the value that a callee is called on.
+    receiver: OnceCell<Anchor>,
 }
 
 impl Ffi {
     /// Comes before any script runs, and before any object crosses.
     pub(crate) fn install(&self, vm: &Vm) -> Result<()> {
         let Some(cast) = backend::ffi_cast(&vm.lua()).or_error()? else { return Ok(()) };
-        let tools: Table = vm.run_own(include_str!("ffi.lua"), cast)?;
-        let tickets = vm.anchor(tools.raw_get::<Table>("tickets").or_error()?)?;
-        self.0.replace(Some(Shared { tools: vm.anchor(tools)?, tickets }));
+        let receiver = vm.lua().create_sequence_from([false]).or_error()?;
+        _ = self.receiver.set(vm.anchor(&receiver)?);
+        let tools: Table = vm.run_own(include_str!("ffi.lua"), (cast, receiver))?;
+        self.tools.replace(Some(vm.anchor(tools)?));
         Ok(())
     }
 
     #[inline]
     pub(crate) fn is_on(&self) -> bool {
-        IS_JIT && self.0.borrow().is_some()
+        IS_JIT && self.tools.borrow().is_some()
     }
 
     /// The table of `ffi.lua`, unless the FFI is off.
     pub(crate) fn tools(&self, vm: &Vm) -> Result<Option<Table>> {
-        self.0.borrow().as_ref().map(|shared| vm.fetch(&shared.tools)).transpose()
+        self.tools.borrow().as_ref().map(|tools| vm.fetch(tools)).transpose()
     }
 
     /// Calls a function in that table, unless the FFI is off.
-    pub(crate) fn call<R: FromLuaMulti>(
+    fn call<R: FromLuaMulti>(
         &self,
         vm: &Vm,
         name: &str,
@@ -75,48 +72,14 @@ impl Ffi {
     /// has kept goes on working.
     pub(crate) fn stop(&self, vm: &Vm) -> Result<()> {
         self.call::<()>(vm, "stop", ())?;
-        self.0.take();
+        self.tools.take();
         Ok(())
     }
 
-    /// Makes room for the ticket of the table on top.
-    ///
-    /// # Safety
-    /// `state` is in a protected call, with a table on top and room for three more values.
-    #[inline]
-    pub(super) unsafe fn reserve_ticket(&self, state: *mut lua_State) {
-        let Some(tickets) = self.tickets() else { return };
-        // SAFETY: there is room, and nothing is borrowed if memory runs out.
-        unsafe {
-            tickets.push(state);
-            ffi::lua_pushvalue(state, -2);
-            raw::push_bool(state, false);
-            ffi::lua_rawset(state, -3);
-            ffi::lua_pop(state, 1);
-        }
-    }
-
-    /// Gives the table on top the ticket of an object. It stays after the object's death, when it
-    /// leads nowhere. This neither raises nor allocates.
-    ///
-    /// # Safety
-    /// The table has had [`reserve_ticket`](Self::reserve_ticket), and there is room for three values.
-    #[inline]
-    pub(super) unsafe fn set_ticket(&self, state: *mut lua_State, world: &World, object: Handle) {
-        let Some((tickets, ticket)) = self.tickets().zip(world.ticket(object)) else { return };
-        // SAFETY: there is room, and the write is to an entry that exists.
-        unsafe {
-            tickets.push(state);
-            ffi::lua_pushvalue(state, -2);
-            raw::push_float(state, f64::from_bits(ticket | NORMAL));
-            ffi::lua_rawset(state, -3);
-            ffi::lua_pop(state, 1);
-        }
-    }
-
-    #[inline(always)]
-    fn tickets(&self) -> Option<raw::Held> {
-        if IS_JIT { self.0.borrow().as_ref().map(|shared| shared.tickets.held()) } else { None }
+    /// Files the value of an event or a delegate under the number that a callee will give for it.
+    pub(super) fn note_event(&self, vm: &Vm, number: i64, value: impl IntoLua) -> Result<()> {
+        let Some(tools) = self.tools(vm)? else { return Ok(()) };
+        tools.raw_get::<Table>("events").and_then(|all| all.raw_set(number, value)).or_error()
     }
 }
 
@@ -125,10 +88,17 @@ pub(crate) fn address<T>(pointer: *const T) -> LightUserData {
     LightUserData(pointer.cast::<c_void>().cast_mut())
 }
 
-/// The handle for a ticket as Lua has it.
+/// A table of the addresses of callees, by name.
+pub(crate) fn callees(vm: &Vm, all: &[(&str, *const ())]) -> Result<Table> {
+    vm.lua().create_table_from(all.iter().map(|&(name, it)| (name, address(it)))).or_error()
+}
+
+/// The live object that the running callee is called on, if it is one. It never panics.
 #[inline(always)]
-pub(crate) fn redeem(world: &World, ticket: f64) -> Handle {
-    world.redeem(ticket.to_bits())
+pub(crate) fn receiver(converter: &Converter) -> Option<Handle> {
+    // SAFETY: `install` has anchored a table there.
+    let address = unsafe { converter.vm().address_of_first(converter.ffi().receiver.get()?) };
+    converter.objects().live_at(address)
 }
 
 /// A finite number as itself, and a boolean as an infinity. Any other value is declined, so no NaN of
@@ -147,9 +117,12 @@ pub(crate) fn encode(value: Data<'_>) -> f64 {
 /// A value from `encode` in `ffi.lua`, as the general path would read it from the stack.
 #[inline(always)]
 pub(crate) fn decode(number: f64) -> Option<Data<'static>> {
-    let whole = number as i64;
-    if (whole as f64).to_bits() == number.to_bits() && holds(whole) {
-        Some(Data::Int(whole))
+    const MOST_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
+    if number.abs() <= MOST_EXACT {
+        // SAFETY: the number is finite and within the range. A saturating cast would take longer.
+        let whole: i64 = unsafe { number.to_int_unchecked() };
+        let is_whole = (whole as f64).to_bits() == number.to_bits();
+        Some(if is_whole { Data::Int(whole) } else { Data::Float(number) })
     } else if number.is_finite() {
         Some(Data::Float(number))
     } else {

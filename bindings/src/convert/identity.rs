@@ -129,13 +129,11 @@ impl ObjectValues {
         stack.reserve(4)?;
         let anchor = self.take_blank(stack)?;
         let metatable = stack.converter().support().metatable(object);
-        // SAFETY: there is room, both are live tables, and neither call raises. Each blank table has
-        // room for a ticket.
+        // SAFETY: there is room, both are live tables, and neither call raises.
         let address = unsafe {
             let address = stack.vm().registry_table().push_table(stack.state(), anchor);
             metatable.push(stack.state());
             ffi::lua_setmetatable(stack.state(), -2);
-            stack.converter().ffi().set_ticket(stack.state(), world, handle);
             address
         };
         object.script().set(anchor);
@@ -172,7 +170,6 @@ impl ObjectValues {
                 for _ in 0..BATCH {
                     // Nearly every object that Lua sees gets a field.
                     ffi::lua_createtable(state, 0, 1);
-                    stack.converter().ffi().reserve_ticket(state);
                     let reused = vacant.borrow_mut().pop();
                     let anchor = match reused {
                         Some(anchor) => {

@@ -119,15 +119,10 @@ impl Node {
         }
     }
 
+    /// The number of the userdata that a read gives, which is one more than its slot.
     #[inline]
-    pub(crate) fn is_property(&self, world: &World, object: Handle, index: usize) -> bool {
-        matches!(self.place(world), Ok(Place::Property(of, at)) if (*of, *at) == (object, index))
-    }
-
-    /// Whether the userdata with this slot is the one that a read gives.
-    #[inline]
-    pub(crate) fn is_latest(&self, slot: u32) -> bool {
-        self.slot.get() == Some(slot)
+    pub(crate) fn number(&self) -> Option<i64> {
+        self.slot.get().map(|slot| i64::from(slot) + 1)
     }
 
     #[inline]
@@ -304,10 +299,9 @@ impl Node {
         Ok(child)
     }
 
-    /// Whether `other` is the node of one part, which [`parts`](Self::parts) has just shown.
-    pub(crate) fn has_child(&self, key: &Key, other: &Rc<Self>) -> bool {
-        let children = self.children.borrow();
-        children.get(&self.labelled(key)).is_some_and(|child| child.as_ptr() == Rc::as_ptr(other))
+    /// The node of one part, which [`parts`](Self::parts) has just shown, if it has one.
+    pub(crate) fn existing_child(&self, key: &Key) -> Option<Rc<Self>> {
+        self.children.borrow().get(&self.labelled(key))?.upgrade()
     }
 
     /// Forgets the node of a part that Lua has replaced or removed, and gives it.

@@ -162,6 +162,23 @@ impl ViewStore {
         self.nodes.try_borrow().ok()?.get(slot as usize)?.clone()
     }
 
+    /// The table that holds the userdata of views weakly, by their [numbers](Node::number).
+    pub(crate) fn by_number(&self) -> &Anchor {
+        &self.tables().by_slot
+    }
+
+    /// The number of the view that [`push_property`](Self::push_property) would push, unless Lua has
+    /// collected that. It never panics.
+    #[inline]
+    pub(crate) fn number_of_property(
+        &self,
+        property: (Handle, usize),
+        value: &dyn Reflected,
+    ) -> Option<i64> {
+        let node = self.roots.try_borrow().ok()?.get(&property)?.upgrade()?;
+        node.number().filter(|_| is_viewed(value))
+    }
+
     /// The value at an index from one up, for a collection, if it is a view.
     pub(crate) fn held_at(&self, stack: ValueStack<'_>, index: c_int) -> Option<HeldView> {
         self.node_at(stack, index).map(HeldView)

@@ -110,7 +110,8 @@ pub(super) fn replace(
 
 /// Whether the first of `values` is the view of the very part that it is assigned to.
 fn is_own_place(node: &Node, key: &Key, values: StackValues<'_>) -> bool {
-    values.view(0).is_some_and(|view| node.has_child(key, &view))
+    let child = || node.existing_child(key);
+    values.view(0).is_some_and(|view| child().is_some_and(|child| Rc::ptr_eq(&child, &view)))
 }
 
 /// The first of `values`, if it is a number or a boolean, which borrows nothing.

@@ -12,24 +12,17 @@ use mlua::Table;
 use overlua_reflect::__private::{Data, Parts, PartsMut, Reflected};
 use overlua_reflect::{Result, World};
 
-use crate::convert::ffi::{DECLINED, address, decode, encode, redeem};
+use crate::convert::ffi::{DECLINED, address, callees, decode, encode};
 use crate::convert::{Converter, Key, Node, is_viewed};
-use crate::vm::backend::compiled_getmetatable;
-use crate::vm::{OrError, Part};
+use crate::vm::Part;
 
 /// Puts functions in front of the `__index` and `__newindex` of views, if the FFI is on.
 pub(super) fn install(converter: &Converter, metatable: &Table) -> Result<()> {
     let vm = converter.vm();
     let Some(tools) = converter.ffi().tools(vm)? else { return Ok(()) };
-    let callees = [
-        ("read", address(read as *const ())),
-        ("write", address(write as *const ())),
-        ("is_property", address(is_property as *const ())),
-        ("is_field", address(is_field as *const ())),
-    ];
-    let callees = vm.lua().create_table_from(callees).or_error()?;
-    let real_metatable = compiled_getmetatable(&vm.lua())?;
-    let arguments = (tools, metatable, real_metatable, address(converter), callees);
+    let all = [("read", read as *const ()), ("find", find as _), ("write", write as _)];
+    let views: Table = vm.fetch(converter.views().by_number())?;
+    let arguments = (tools, metatable, views, address(converter), callees(vm, &all)?);
     vm.run_own(include_str!("ffi_fields.lua"), arguments)
 }
 
@@ -92,36 +85,16 @@ unsafe extern "C" fn write(
     }
 }
 
-/// Whether reading a property would give this very view.
-extern "C" fn is_property(converter: &Converter, slot: &u32, ticket: f64, property: i32) -> i32 {
-    let is_it = |node: &Rc<Node>, world: &mut World| {
-        Some(
-            node.is_property(world, redeem(world, ticket), property as usize)
-                && node.is_latest(*slot)
-                && node.get(world).is_ok_and(is_viewed),
-        )
-    };
-    // SAFETY: reading a field runs only Overlua's code.
-    (unsafe { with_node(converter, *slot, is_it) } == Some(true)).into()
-}
-
-/// Whether reading a field of `owner` would give this very view.
-unsafe extern "C" fn is_field(
-    converter: &Converter,
-    slot: &u32,
-    owner: &u32,
-    name: *const u8,
-    length: i32,
-) -> i32 {
+/// Gives the number of the view that a read of a field would give.
+unsafe extern "C" fn find(converter: &Converter, slot: &u32, name: *const u8, length: i32) -> i32 {
     // SAFETY: the string is an argument of the caller. Reading a field runs only Overlua's code.
     unsafe {
         let name = std::slice::from_raw_parts(name, length as usize);
-        let is_it = with_node(converter, *owner, |owner, world| {
-            let (key, part) = field(owner, name, world)?;
-            let node = converter.views().node_in(*slot)?;
+        let number = with_node(converter, *slot, |node, world| {
+            let (key, part) = field(node, name, world)?;
             let is_view = matches!(part.as_data(), Data::Rust(value) if is_viewed(value));
-            Some(is_view && node.is_latest(*slot) && owner.has_child(&key, &node))
+            node.existing_child(&key).filter(|_| is_view)?.number()?.try_into().ok()
         });
-        (is_it == Some(true)).into()
+        number.unwrap_or(0)
     }
 }

@@ -58,13 +58,13 @@ impl Views {
         metatable.raw_set("__next", next).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metamethods::install(&views, converter, &metatable)?;
-        ffi_fields::install(converter, &metatable)?;
         operators::install(&views, converter, &metatable)?;
         let captured = views.clone();
         define(converter, &metatable, "__tostring", move |call, world| {
             text::tostring(&captured, call, world)
         })?;
         converter.views().install(vm, &metatable, &plain_list)?;
+        ffi_fields::install(converter, &metatable)?;
         lists::adapt_table_library(converter, globals, &metatable, &adapt_move)?;
         define(converter, globals, "Copy", copies::copy)?;
         define(converter, globals, "ToTable", copies::to_table)?;

@@ -51,6 +51,7 @@ impl Anchor {
     }
 
     /// A copy of the value, which may be pushed for as long as this anchor lasts.
+    #[inline]
     pub(crate) fn held(&self) -> Held {
         self.held
     }

@@ -51,6 +51,11 @@ impl IdleThread {
         Ok(Rc::new(Self { thread: lua.create_thread(body).or_error()?, lua: lua.weak() }))
     }
 
+    #[inline(always)]
+    pub(super) fn state(&self) -> *mut lua_State {
+        self.thread.state()
+    }
+
     /// See [`Vm::infallibly`].
     ///
     /// # Safety
@@ -58,7 +63,7 @@ impl IdleThread {
     #[inline(always)]
     pub(super) unsafe fn run(&self, work: impl FnOnce(*mut lua_State)) {
         if let Some(_open) = self.lua.try_upgrade() {
-            let state = self.thread.state();
+            let state = self.state();
             // SAFETY: the thread is anchored, and has the `LUA_MINSTACK` slots it started with.
             unsafe {
                 let top = raw::top(state);

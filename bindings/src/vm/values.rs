@@ -210,6 +210,17 @@ impl Vm {
         self.prepared.registry
     }
 
+    /// The address of the table that is the first item of `list`, or zero if that is no table. It
+    /// changes nothing that running code can see, so a callee of LuaJIT's FFI may use it.
+    ///
+    /// # Safety
+    /// `list` is a table of this Lua state, which is open.
+    #[inline(always)]
+    pub(crate) unsafe fn address_of_first(&self, list: &Anchor) -> usize {
+        // SAFETY: the idle thread has room.
+        unsafe { raw::address_of_first(self.idle.state(), list.held()) }
+    }
+
     /// Runs raw operations that must not fail, unless the Lua state is closing. The stack has
     /// room for ten values, and is put back afterwards.
     ///

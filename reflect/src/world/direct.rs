@@ -9,25 +9,7 @@ use crate::dispatch::{Answer, Entry, Give};
 use crate::registry::FunctionInfo;
 use crate::types::{Data, Reader};
 
-/// How many of a ticket's bits hold the slot, and how many the id above that.
-const SLOT_BITS: u32 = 22;
-const ID_BITS: u32 = 38;
-
 impl World {
-    /// A handle of this world in 60 bits, if it fits.
-    #[inline]
-    pub(crate) fn ticket(&self, handle: Handle) -> Option<u64> {
-        let fits = handle.slot() >> SLOT_BITS == 0 && handle.id() >> ID_BITS == 0;
-        fits.then(|| handle.id() << SLOT_BITS | u64::from(handle.slot()))
-    }
-
-    /// The handle that a [ticket](Self::ticket) stands for. Like any handle it is checked on use.
-    #[inline(always)]
-    pub(crate) fn redeem(&self, ticket: u64) -> Handle {
-        let id = (ticket >> SLOT_BITS) & ((1 << ID_BITS) - 1);
-        Handle::new(id, ticket as u32 & ((1 << SLOT_BITS) - 1), self.id)
-    }
-
     /// The value of a property that is a plain number or a truth value. It never panics.
     #[inline(always)]
     pub(crate) fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {

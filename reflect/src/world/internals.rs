@@ -59,8 +59,6 @@ expose! {
     fn property_path(self: &Self, handle: Handle, index: usize) -> String;
     fn invoke(self: &mut Self, handle: Handle, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
     fn invoke_static(self: &mut Self, class: usize, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
-    fn ticket(self: &Self, handle: Handle) -> Option<u64>;
-    fn redeem(self: &Self, ticket: u64) -> Handle;
     fn scalar(self: &Self, handle: Handle, index: usize) -> Option<Data<'_>>;
     fn set_scalar(self: &mut Self, handle: Handle, index: usize, data: Data<'_>) -> bool;
     fn has_leaf(self: &Self, handle: Handle, named: &FunctionInfo) -> bool;

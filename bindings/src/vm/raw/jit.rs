@@ -287,6 +287,13 @@ impl Held {
     }
 }
 
+#[inline(always)]
+pub(crate) unsafe fn address_of_first(_: *mut lua_State, list: Held) -> usize {
+    // SAFETY: `list` is a table. Its first item is in its array, or else this finds none.
+    let first = unsafe { RegistryTable(list.0.pointer()).in_array(1) };
+    first.filter(|item| item.tag() == TABLE).map_or(0, |item| item.pointer::<Table>().addr())
+}
+
 /// The registry itself, which lives as long as its state.
 #[derive(Clone, Copy)]
 pub(crate) struct RegistryTable(*const Table);

@@ -27,7 +27,7 @@ cfg_select! {
     all(not(feature = "portable"), not(feature = "luajit"), target_pointer_width = "64") => {
         mod probe;
         mod puc;
-        pub(crate) use portable::pointer;
+        pub(crate) use portable::{address_of_first, pointer};
         pub(crate) use puc::*;
     }
     all(not(feature = "portable"), feature = "luajit", target_arch = "x86_64") => {

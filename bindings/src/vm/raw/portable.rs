@@ -167,6 +167,20 @@ impl Held {
     }
 }
 
+/// The address of the table that is the first item of the table `list`, or zero for any other item.
+/// It needs room for two values, and leaves the stack as it was.
+#[inline(always)]
+pub(crate) unsafe fn address_of_first(state: *mut lua_State, list: super::Held) -> usize {
+    // SAFETY: there is room, `list` is a table, and a raw read cannot raise.
+    unsafe {
+        list.push(state);
+        ffi::lua_rawgeti(state, -1, 1);
+        let address = table_address(state, top(state));
+        ffi::lua_pop(state, 2);
+        address
+    }
+}
+
 /// The quickest way to read Lua's registry.
 #[derive(Clone, Copy)]
 pub(crate) struct RegistryTable(());

@@ -42,6 +42,23 @@ fn values_read_as_the_c_api_reads_them() {
 }
 
 #[test]
+fn the_first_item_of_a_list_has_the_address_that_the_c_api_gives() {
+    unsafe extern "C-unwind" fn compare(state: *mut lua_State) -> c_int {
+        // SAFETY: the first argument is a table, which the registry holds meanwhile. There is room.
+        unsafe {
+            ffi::lua_pushvalue(state, 1);
+            let reference = ffi::luaL_ref(state, ffi::LUA_REGISTRYINDEX);
+            let list = Held::new(state, 1, reference);
+            let found = [address_of_first(state, list), portable::address_of_first(state, list)];
+            ffi::luaL_unref(state, ffi::LUA_REGISTRYINDEX, reference);
+            push_bool(state, found == [portable::table_address(state, 2); 2] && top(state) == 2);
+        }
+        1
+    }
+    run(compare, "for i = 1, values.n do assert(f({ values[i] }, values[i]), i) end");
+}
+
+#[test]
 fn a_look_up_finds_what_a_raw_read_finds() {
     unsafe extern "C-unwind" fn compare(state: *mut lua_State) -> c_int {
         // SAFETY: the upvalue is a table, and there is room.

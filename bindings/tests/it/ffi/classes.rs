@@ -2,6 +2,7 @@
 
 use overlua::mlua::Function;
 use overlua::prelude::*;
+use overlua::{Delegate, Event};
 
 #[derive(Reflect, Clone, Copy, Default)]
 pub struct Point {
@@ -49,6 +50,12 @@ pub struct Meter {
     pub home: Point,
     #[property(notify)]
     pub aim: Point,
+    #[property]
+    pub label: String,
+    #[property]
+    pub rang: Event<(i32,)>,
+    #[property]
+    pub asked: Delegate<(i32,), i32>,
     pub callback: Option<Function>,
     pub loud: Loud,
 }
@@ -128,6 +135,7 @@ impl Meter {
         self.goal = None;
         self.frame = Frame::default();
         self.wide = i64::MAX;
+        (self.rang, self.asked) = Default::default();
     }
 }
 

@@ -83,6 +83,8 @@ fn compiles(step: &str) -> bool {
         for index = 1, #all do step(all[index]) end
         jit.flush()
         jit.on()
+        -- Other code has been slow and hot before.
+        for _, o in ipairs(all) do o.label, o.frame.label = o.frame.label, o.label end
         jit.attach(note, 'trace')
         for index = 1, #all do step(all[index]) end
         jit.attach(note)
@@ -149,6 +151,99 @@ fn fields_of_structs_agree() {
 }
 
 #[test]
+fn events_and_delegates_agree() {
+    agree(&[
+        "local old = o.rang if v == 127 then o:reset() end
+         return rawequal(old, o.rang), tostring(old), tostring(o.rang)",
+        "if not o.rang:IsBound() then o.rang:Add(o, o.add) end
+         if v == 127 then o:reset() collectgarbage() end o.rang:Broadcast(v) return o.whole",
+        "if not o.asked:IsBound() then o.asked:Bind(o, o.add) end return o.asked:Execute(v)",
+    ]);
+}
+
+#[test]
+fn each_of_several_objects_in_one_trace_gets_its_own_access() {
+    let sums: (i32, i32, i32) = compiling().eval(
+        "local a, b = Spawn(Native.Meter), Spawn(Native.Meter)
+        for _ = 1, 1000 do
+          local _, _ = a.whole, b.whole
+          a.count = 1 b.count = 2
+          a:add(1) b:add(3) a:add(b.count)
+        end
+        return a.whole, b.whole, a.count",
+    );
+    assert_eq!(sums, (3000, 3000, 1));
+}
+
+/// A host whose scripts have `debug.sethook`, and use the FFI from the interpreter.
+fn interruptible() -> Host {
+    // SAFETY: the tests' scripts use only `debug.sethook`.
+    let mut host = host(|builder| builder.lua(unsafe { Lua::unsafe_new() }));
+    host.exec("jit.off()");
+    host
+}
+
+#[test]
+fn a_hook_between_any_two_instructions_may_use_another_object() {
+    let counts: (i32, i32, bool) = interruptible().eval(
+        "local own, other = Spawn(Native.Meter), Spawn(Native.Meter)
+        local pos, rang, hooks = own.pos, own.rang, 0
+        debug.sethook(function()
+          hooks, other.count = hooks + 1, other.count + 1
+          assert(other:add(0) == 0 and not rawequal(other.pos, pos) and other.rang ~= rang)
+        end, '', 1)
+        for _ = 1, 20 do
+          own.count = own.count + 1
+          own:add(2)
+          assert(rawequal(own.pos, pos) and rawequal(own.rang, rang))
+        end
+        debug.sethook()
+        return own.count, own.whole, other.count == hooks",
+    );
+    assert_eq!(counts, (20, 40, true));
+}
+
+#[test]
+fn a_hook_may_change_or_destroy_the_object_at_any_instruction() {
+    let deaths: i32 = interruptible().eval(
+        "local deaths = 0
+        for instruction = 1, 400 do
+          for _, change in ipairs { 'Destroy', 'AddLayer' } do
+            local o, left = Spawn(Native.Meter, { module = 'declaring' }), instruction
+            o.whole = 7
+            debug.sethook(function()
+              left = left - 1
+              if left == 0 then o[change](o, change == 'AddLayer' and 'doubling' or nil) end
+            end, '', 1)
+            local is_done, result = pcall(function()
+              o.mana = o.whole
+              return o.mana + #o.label + o.pos.x
+            end)
+            debug.sethook()
+            if not is_done then deaths = deaths + 1 end
+            assert(result == 7 or change == 'Destroy' and result.kind == 'disposed', tostring(result))
+          end
+        end
+        return deaths",
+    );
+    assert!((1..400).contains(&deaths), "{deaths}");
+}
+
+#[test]
+fn no_access_keeps_its_receiver_alive() {
+    compiling().exec(
+        "local weak, add = setmetatable({}, { __mode = 'v' }), Spawn(Native.Meter).add
+        weak.object, weak.other = Spawn(Native.Meter), {}
+        weak.object.whole = weak.object:add(1)
+        weak.object:Destroy()
+        assert(not pcall(add, weak.other, 1))
+        collectgarbage()
+        collectgarbage()
+        assert(next(weak) == nil)",
+    );
+}
+
+#[test]
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 fn scalars_stay_in_compiled_code() {
     let steps = [
@@ -157,6 +252,7 @@ fn scalars_stay_in_compiled_code() {
         "o:add(1) o:nudge(0.5) o:toggle(true) o:widen(2) o:mix(1, true, 2, 3)",
         "o:below(1)",
         "o.pos.x = o.frame.at.x + 1",
+        "assert(o.rang and o.asked)",
     ];
     steps.iter().for_each(|step| assert!(compiles(step), "{step}"));
     assert!(!compiles("o:report(1)"));
