@@ -208,6 +208,8 @@ pub enum Cause {
     MissingValue,
     /// Lua text stops in the middle of an expression or a statement.
     IncompleteInput,
+    /// A name refers to a mod that is not loaded.
+    MissingMod,
 }
 
 /// How Overlua's own crates make and annotate errors.

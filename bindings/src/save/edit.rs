@@ -19,7 +19,8 @@ pub enum SavedValue {
     Int(i128),
     /// A float.
     Float(f64),
-    /// UTF-8 text.
+    /// UTF-8 text. It also stands for a `u128` above `i128::MAX`, and for a `Duration` that a float
+    /// would round.
     String(String),
     /// A string that is not UTF-8.
     Bytes(Vec<u8>),
@@ -149,9 +150,11 @@ fn read(document: &Document, item: Item) -> SavedValue {
     match item {
         Item::Nil => SavedValue::Nil,
         Item::Bool(value) => SavedValue::Bool(value),
-        Item::Int(_) | Item::Wide(_) => {
-            document.as_integer(item).map_or(SavedValue::Other, SavedValue::Int)
-        }
+        Item::Int(value) => SavedValue::Int(value.into()),
+        Item::Wide(digits) => match document.as_integer(item) {
+            Some(value) => SavedValue::Int(value),
+            None => read(document, Item::Text(digits)),
+        },
         Item::Float(value) => SavedValue::Float(value),
         Item::Text(name) => String::from_utf8(document.bytes(name).into())
             .map_or_else(|error| SavedValue::Bytes(error.into_bytes()), SavedValue::String),

@@ -14,6 +14,10 @@ pub(crate) struct Kept {
     pub(super) document: Arc<Document>,
     /// The mods that it has, and that were not loaded.
     pub(super) mods: BTreeSet<String>,
+    /// The modules whose files cannot run without an absent mod.
+    pub(super) modules: BTreeSet<String>,
+    /// The modules that are loaded, and cannot be layers without an absent mod.
+    pub(super) layers: BTreeSet<String>,
     /// Its objects, alive and dead, by rising id.
     pub(super) handles: Vec<Handle>,
     pub(super) subscriptions: Vec<KeptSubscription>,
@@ -29,14 +33,16 @@ pub(crate) struct Kept {
 
 /// The value of a declared property that waits for a mod.
 pub(super) struct KeptProperty {
-    pub(super) mod_name: Rc<str>,
+    /// The absent mod, or the module that cannot run without one.
+    pub(super) awaited: Rc<str>,
     pub(super) key: Name,
     pub(super) value: Item,
 }
 
 /// A timer or a listener that waits for a mod.
 pub(super) struct KeptSubscription {
-    pub(super) mod_name: String,
+    /// The absent mod, or the module that cannot run without one.
+    pub(super) awaited: String,
     /// The key of the list that it is from.
     pub(super) list: Name,
     /// Its index there, which it keeps as far as it can.

@@ -104,16 +104,15 @@ impl Layout {
         })
     }
 
-    /// Each mod that the object owes a class or a layer to. Some come twice.
-    pub(super) fn mods(&self) -> impl Iterator<Item = &str> {
-        let modules =
-            self.classes.iter().chain(&self.entered).filter_map(|name| super::names::mod_of(name));
-        modules.chain(self.own.iter().filter_map(|layer| layer.by.as_deref()))
-    }
-
-    /// Adds what an earlier layout of the object has of the mods for which `is_kept` holds.
-    pub(super) fn add_kept(&mut self, earlier: Self, is_kept: impl Fn(&str) -> bool) {
-        let is_theirs = |module: &String| super::names::mod_of(module).is_some_and(&is_kept);
+    /// Adds what an earlier layout of the object has of the modules and classes for which `keeps_module`
+    /// holds, and the layers that were added by a mod for which `is_kept` holds.
+    pub(super) fn add_kept(
+        &mut self,
+        earlier: Self,
+        keeps_module: impl Fn(&str) -> bool,
+        is_kept: impl Fn(&str) -> bool,
+    ) {
+        let is_theirs = |module: &String| keeps_module(module);
         let mut has_any = earlier.entered.iter().any(is_theirs);
         if let Some(first) = earlier.classes.iter().position(is_theirs)
             && self.classes.first().is_none_or(|class| !earlier.classes[..first].contains(class))

@@ -1,20 +1,47 @@
 //! What the names in a save stand for, and which objects it leaves out.
 
-use overlua_reflect::__private::{Convert, DeclaredValue, Type, WorldInternals, WorldSaving};
+use overlua_reflect::__private::{
+    Convert, DeclaredProperty, DeclaredValue, Type, WorldInternals, WorldSaving,
+};
 use overlua_reflect::{ClassInfo, Handle, PropertyInfo, Registry, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Runtime;
 
-/// The mod that the name of a module, a file or a class starts with.
+/// The mod that the name of a module, a file, a class or a declared property starts with.
 pub(super) fn mod_of(name: &str) -> Option<&str> {
-    name.split_once(':').map(|(owner, _)| owner)
+    name.split_once(':').map(|(owner, _)| owner).filter(|owner| *owner != "host")
+}
+
+/// A name without the scope that it starts with.
+pub(super) fn unqualified(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(_, rest)| rest)
+}
+
+/// The name in saves of a property that is declared on an object of this class. One of the host's
+/// has no prefix, unless a `#[save]` field or an alias of the class would answer to that name.
+pub(super) fn declared_key(class: &ClassInfo, property: &DeclaredProperty) -> String {
+    let name = property.qualify(&property.name);
+    if member_named(class, &name).is_some() { format!("host:{name}") } else { name }
 }
 
 /// The class that has this name, or has had it.
 pub(super) fn class_named<'a>(registry: &'a Registry, name: &str) -> Option<&'a ClassInfo> {
     let current = registry.classes().find(|class| class.name() == name);
-    current.or_else(|| registry.classes().find(|class| class.aliases().contains(&name)))
+    let renamed = || registry.classes().find(|class| class.aliases().contains(&name));
+    // The name of a `Boxed` has the paths of its types, which move with the code and the compiler.
+    let moved = || {
+        let short = name.contains("::").then(|| without_paths(name))?;
+        let mut alike = registry.classes().filter(|class| without_paths(class.name()) == short);
+        alike.next().filter(|_| alike.next().is_none())
+    };
+    current.or_else(renamed).or_else(moved)
+}
+
+/// `Boxed<Vec<Coin>>` for `Boxed<alloc::vec::Vec<game::Coin>>`.
+fn without_paths(name: &str) -> String {
+    let paths = name.split_inclusive(['<', '>', '(', ')', '[', ']', ',', ';', ' ', '&']);
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
 }
 
 /// The index of the saved member that has this name, or has had it.
@@ -29,8 +56,8 @@ pub(super) fn declared_named<'w>(
     object: Handle,
     name: &str,
 ) -> Option<&'w DeclaredValue> {
-    let (owner, name) =
-        name.split_once(':').map_or((None, name), |(owner, rest)| (Some(owner), rest));
+    let owner = mod_of(name);
+    let name = unqualified(name);
     let mut owned =
         world.declared_values(object).iter().filter(|it| it.property().owner.as_deref() == owner);
     let current = owned.clone().find(|it| *it.property().name == *name);

@@ -24,7 +24,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
-use overlua_reflect::__private::{ErrorExt, did_you_mean};
+use overlua_reflect::__private::{Cause, ErrorExt, did_you_mean};
 use overlua_reflect::{Error, ErrorKind, Result};
 use rustc_hash::FxBuildHasher;
 
@@ -166,7 +166,7 @@ impl Scopes {
         mods.get(name).cloned().ok_or_else(|| {
             let hint = did_you_mean(name, mods.keys().map(|other| &**other));
             let message = format!("no mod `{name}` is loaded{hint}");
-            Error::new(ErrorKind::NotFound, message).showing_mod(name)
+            Error::new(ErrorKind::NotFound, message).showing_mod(name).because(Cause::MissingMod)
         })
     }
 

@@ -10,7 +10,7 @@ use crate::dispatch::Table;
 use crate::dispatch::{Body, Erased, Params, Signature, Slot};
 use crate::error::Result;
 use crate::plain::PlainFunction;
-use crate::types::{ClassRef, Data, Reflect, Reflected};
+use crate::types::{ClassRef, Reflect, Reflected};
 use crate::world::{Handle, Layout, Lifetime, Object, Prepare, Spawn, World};
 
 pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Handle>;
@@ -19,7 +19,7 @@ pub(crate) type SpawnDefault = fn(&mut World, Spawn, Prepare<'_>) -> Result<Hand
 pub(crate) type MakeDefault = unsafe fn(std::rc::Rc<Table>) -> Object;
 
 /// Makes the object of a saved handle. It gets the saved value of the first property.
-pub(crate) type Build = fn(&mut World, Handle, Lifetime, Data<'_>) -> Result<()>;
+pub(crate) type Build = fn(&mut World, Handle, Lifetime, Option<Box<dyn Reflected>>) -> Result<()>;
 
 /// What the derive, `#[functions]` and the builder say about one class.
 pub struct ClassSpec {

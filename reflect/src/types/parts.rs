@@ -161,9 +161,9 @@ pub trait Plain {
     /// That data.
     fn to_value(&self) -> Result<Cow<'_, Value>>;
 
-    /// That data, unless it fails or has nil for a `Some`.
-    fn to_exact_value(&self) -> Option<Cow<'_, Value>> {
-        self.to_value().ok()
+    /// That data as a save has it, and whether it has nil for a `Some`, which loads as `None`.
+    fn to_saved_value(&self) -> Result<(Cow<'_, Value>, bool)> {
+        Ok((self.to_value()?, false))
     }
 
     /// Whether that data is nil.

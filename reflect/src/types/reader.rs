@@ -64,6 +64,11 @@ impl<'w> Reader<'w> {
         Self { is_loading: true, ..Self::unmetered(world) }
     }
 
+    /// Whether this reads a save.
+    pub(super) fn is_loading(&self) -> bool {
+        self.is_loading
+    }
+
     /// The text in `data`, if this reads a save.
     pub(super) fn saved_text<'d>(&self, data: Data<'d>) -> Option<&'d str> {
         match data {

@@ -9,7 +9,7 @@ use super::store::{FileIds, FileSpawns, SavedId};
 use super::{Handle, World};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::Class;
-use crate::types::{Data, Reflected};
+use crate::types::Reflected;
 
 /// Saving and loading, for Overlua's own crates.
 pub trait WorldSaving {
@@ -39,7 +39,12 @@ pub trait WorldSaving {
 
     /// Makes the object of a reserved handle, and runs no hook. A class that has no `Default` may
     /// be built from the value of its first property.
-    fn build(&mut self, object: Handle, lifetime: Lifetime, first: Data<'_>) -> Result<()>;
+    fn build(
+        &mut self,
+        object: Handle,
+        lifetime: Lifetime,
+        first: Option<Box<dyn Reflected>>,
+    ) -> Result<()>;
 
     /// Gives an object that has its layers what these declare. Only a new one takes `defaults`.
     fn declare_built(&mut self, object: Handle, is_new: bool) -> Result<()>;
@@ -109,7 +114,12 @@ impl WorldSaving for World {
         self.store.reserve_objects(wanted, self.id)
     }
 
-    fn build(&mut self, object: Handle, lifetime: Lifetime, first: Data<'_>) -> Result<()> {
+    fn build(
+        &mut self,
+        object: Handle,
+        lifetime: Lifetime,
+        first: Option<Box<dyn Reflected>>,
+    ) -> Result<()> {
         let class = self.class_of(object)?;
         let Some(build) = class.build else {
             let message = format!("{} cannot be loaded, as it has no `Default`", class.name());

@@ -15,6 +15,9 @@ pub(super) struct Keeper<'a> {
     pub(super) kept: &'a Kept,
     /// The mods that are still absent.
     mods: BTreeSet<&'a str>,
+    /// The modules that still wait for a mod, and those that do so only as layers.
+    modules: BTreeSet<&'a str>,
+    layers: BTreeSet<&'a str>,
     /// The new index of each shared value that has been met, by its old one.
     indexes: Map<u32, u32>,
     /// The old indexes of those that have yet to be copied.
@@ -33,11 +36,33 @@ impl<'a> Keeper<'a> {
                 ..Loss::new(format!("mods.{name}"), reason)
             });
         }
-        Self { kept, mods, indexes: Map::default(), pending: Vec::new() }
+        let mut modules: BTreeSet<&str> = kept.modules.iter().map(String::as_str).collect();
+        for module in runtime.loader.loaded_modules().iter().filter(|it| modules.remove(it.name()))
+        {
+            let reason = "had state from an earlier save, which is dropped, as its file has run afresh since the load";
+            let loss = Loss::new(format!("modules.{}", module.name()), reason);
+            writer.losses.push(loss.within(module.name()));
+        }
+        // A mod that has been unloaded since has taken the state of its modules along.
+        let scopes = runtime.binder.scopes();
+        let has_scope = |name: &&str| names::mod_of(name).is_none_or(|owner| scopes.has_mod(owner));
+        modules.retain(has_scope);
+        let layers = kept.layers.iter().map(String::as_str).filter(has_scope).collect();
+        Self { kept, mods, modules, layers, indexes: Map::default(), pending: Vec::new() }
     }
 
     pub(super) fn has(&self, mod_name: &str) -> bool {
         self.mods.contains(mod_name)
+    }
+
+    /// Whether a module is an absent mod's, or waits for one.
+    pub(super) fn has_module(&self, name: &str) -> bool {
+        self.modules.contains(name) || names::mod_of(name).is_some_and(|owner| self.has(owner))
+    }
+
+    /// Whether an object keeps a class or a layer with this name, which it does not have now.
+    pub(super) fn has_layer(&self, name: &str) -> bool {
+        self.has_module(name) || self.layers.contains(name)
     }
 
     pub(super) fn mods(&self) -> impl Iterator<Item = String> {
@@ -54,15 +79,18 @@ impl<'a> Capture<'a> {
         self.keeper.as_ref().map(|keeper| keeper.kept)
     }
 
-    fn keeps(&self, mod_name: &str) -> bool {
-        self.keeper.as_ref().is_some_and(|keeper| keeper.has(mod_name))
+    /// Whether an absent mod, or a module that cannot run without one, is still awaited.
+    fn keeps(&self, awaited: &str) -> bool {
+        self.keeper.as_ref().is_some_and(|it| {
+            it.has(awaited) || it.modules.contains(awaited) || it.layers.contains(awaited)
+        })
     }
 
     /// Adds the absent mods to the innermost map.
     pub(super) fn add_kept_mods(&mut self) {
         let Some(old) = self.kept().map(|kept| &*kept.document) else { return };
         for (name, record) in old.named(old.get(old.root, word::MODS)) {
-            if self.keeps(name) {
+            if self.keeper.as_ref().is_some_and(|keeper| keeper.has(name)) {
                 let document = self.document();
                 let start = document.begin();
                 document.text_field(word::VERSION, old.as_str(old.get(record, word::VERSION)));
@@ -74,16 +102,16 @@ impl<'a> Capture<'a> {
         }
     }
 
-    /// Adds those entries of an old map to the innermost one whose keys belong to absent mods.
+    /// Adds those entries of an old map to the innermost one for whose keys `is_kept` holds.
     #[inline]
     pub(super) fn add_kept_entries(
         &mut self,
         map: impl FnOnce(&Kept) -> Item,
-        mod_of: fn(&str) -> Option<&str>,
+        is_kept: fn(&Keeper<'a>, &str) -> bool,
     ) -> Result<()> {
         let Some(kept) = self.kept() else { return Ok(()) };
         for (key, value) in kept.document.named(map(kept)) {
-            if mod_of(key).is_some_and(|name| self.keeps(name)) {
+            if self.keeper.as_ref().is_some_and(|keeper| is_kept(keeper, key)) {
                 let value = self.import(kept, value)?;
                 let key = self.document().name(key);
                 self.document().field(key, value);
@@ -98,7 +126,7 @@ impl<'a> Capture<'a> {
         let handle = object.handle(self.world.id());
         for property in kept.properties.get(&object.id()).into_iter().flatten() {
             let key = String::from_utf8_lossy(kept.document.bytes(property.key));
-            if self.keeps(&property.mod_name)
+            if self.keeps(&property.awaited)
                 && names::declared_named(self.world, handle, &key).is_none()
             {
                 let entry = [self.document().text(&*key), self.import(kept, property.value)?];
@@ -126,7 +154,7 @@ impl<'a> Capture<'a> {
                 other => !other.is_nil(),
             };
             let objects = [old.get(record, word::OWNER), old.get(event, word::OBJECT)];
-            if self.keeps(&waiting.mod_name) && !objects.into_iter().any(has_died) {
+            if self.keeps(&waiting.awaited) && !objects.into_iter().any(has_died) {
                 let entry = self.import(kept, waiting.entry)?;
                 let before = others.by_ref().take(waiting.position - next);
                 before.chain([entry]).for_each(|item| self.document().push(item));

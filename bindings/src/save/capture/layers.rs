@@ -69,9 +69,12 @@ impl Layouts {
             None => {
                 let (mut layout, lost) = self.describe(writer, &table, &key.2);
                 if let Some((keeper, item)) = earlier {
-                    layout.add_kept(Layout::read(&keeper.kept.document, item)?, |name| {
-                        keeper.has(name)
-                    });
+                    let earlier = Layout::read(&keeper.kept.document, item)?;
+                    layout.add_kept(
+                        earlier,
+                        |name| keeper.has_layer(name),
+                        |name| keeper.has(name),
+                    );
                 }
                 let item = self
                     .by_contents

@@ -149,7 +149,7 @@ impl Capture<'_> {
         }
         self.add_kept_entries(
             |kept| kept.document.get(kept.document.root, word::RANDOM),
-            |name| Some(name),
+            Keeper::has,
         )?;
         let generators = self.document().end_sorted(start);
         self.document().field(word::RANDOM, generators);
@@ -212,7 +212,7 @@ impl Capture<'_> {
         }
         self.add_kept_entries(
             |kept| kept.document.get(kept.document.root, word::MODULES),
-            super::names::mod_of,
+            Keeper::has_module,
         )?;
         let modules = self.document().end_sorted(all);
         self.document().field(word::MODULES, modules);
@@ -269,7 +269,7 @@ impl Capture<'_> {
         let id = object.id();
         self.add_kept_entries(
             |kept| kept.document.get(kept.object(id), word::DATA),
-            super::names::mod_of,
+            Keeper::has_module,
         )?;
         let data = self.document().end_some(start, Document::end_sorted);
         self.document().field(word::DATA, data);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use overlua_reflect::__private::{
     Data, DeclaredProperty, ErrorExt, Object, WorldInternals, WorldSaving,
 };
-use overlua_reflect::{Handle, Lifetime, Result, World};
+use overlua_reflect::{ClassInfo, Handle, Lifetime, Result, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::save::format::{Document, Host, Item, Name, Start, renumber, word};
@@ -45,8 +45,8 @@ pub(super) struct Writer<'a> {
     events: FxHashMap<usize, (EventHolder, Option<Item>)>,
     /// By registry index, the name of each class and then those of its saved members.
     class_names: Vec<Option<Rc<[Name]>>>,
-    /// By the address of its declaration.
-    declared_names: FxHashMap<usize, Name>,
+    /// By the index of a Rust class and the address of a declaration.
+    declared_names: FxHashMap<(usize, usize), Name>,
 }
 
 /// The address of an event's or a delegate's channel.
@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
 
     fn find_events(&mut self) -> Result<()> {
         let world = self.world;
-        let events_of = |class: &overlua_reflect::ClassInfo| {
+        let events_of = |class: &ClassInfo| {
             let saved = class.saved().iter().enumerate();
             let saved = saved.filter(|(_, member)| member.value_type().has_listeners());
             let transient = class.properties().enumerate();
@@ -112,7 +112,10 @@ impl<'a> Writer<'a> {
             for value in world.declared_values(handle).iter().filter(|it| it.property().is_event) {
                 let holder = match self.is_left_out(handle) || value.property().is_transient {
                     true => EventHolder::LeftOut,
-                    false => EventHolder::Object(handle, self.declared_name(value.property())),
+                    false => EventHolder::Object(
+                        handle,
+                        self.declared_name(object.class(), value.property()),
+                    ),
                 };
                 self.note_event(event_address(value.value().as_data()), holder);
             }
@@ -191,9 +194,14 @@ impl<'a> Writer<'a> {
         self.class_names[class.index()].get_or_insert_with(intern).clone()
     }
 
-    pub(super) fn declared_name(&mut self, property: &Rc<DeclaredProperty>) -> Name {
-        let intern = || self.document.name(property.qualify(&property.name));
-        *self.declared_names.entry(Rc::as_ptr(property).addr()).or_insert_with(intern)
+    pub(super) fn declared_name(
+        &mut self,
+        class: &ClassInfo,
+        property: &Rc<DeclaredProperty>,
+    ) -> Name {
+        let intern = || self.document.name(names::declared_key(class, property));
+        let key = (class.index(), Rc::as_ptr(property).addr());
+        *self.declared_names.entry(key).or_insert_with(intern)
     }
 
     pub(super) fn begin_root(&mut self) -> Start {
@@ -210,13 +218,17 @@ impl<'a> Writer<'a> {
         if self.is_left_out(handle) {
             return Ok(None);
         }
+        let refuse = |reason: &str| {
+            invalid(format!("{} could not be loaded again, as {reason}", world.label(handle)))
+        };
         if !object.class().can_be_built() {
-            return Err(invalid(format!(
-                "{} could not be loaded again, as its class has no `Default`; add one, or mark the \
-                 class or the spawn `transient`",
-                world.label(handle)
-            )));
+            return Err(refuse(
+                "its class has no `Default`; add one, or mark the class or the spawn `transient`",
+            ));
         }
+        // A `Boxed` is built from its value, so that cannot be lost.
+        let needs_values = !object.class().has_default();
+        let lacks_value = || refuse("its value cannot be saved; mark the spawn `transient`");
         if object.is_dying() {
             return Err(invalid(format!(
                 "cannot save while {} is being destroyed",
@@ -239,6 +251,7 @@ impl<'a> Writer<'a> {
             let value = world.saved_value(handle, index)?;
             let event = member.value_type().has_listeners().then(|| event_address(value.as_data()));
             let value = match event.flatten() {
+                Some(_) if needs_values => return Err(lacks_value()),
                 Some(address) => match self.events.get(&address) {
                     Some((EventHolder::Object(first, held), _))
                         if (*first, held) == (handle, name) =>
@@ -251,6 +264,9 @@ impl<'a> Writer<'a> {
                     error.within(format_args!("{}.{}", world.label(handle), member.name()))
                 })?,
             };
+            if needs_values && matches!(value, Item::Lost(_)) {
+                return Err(lacks_value());
+            }
             self.document.push(Item::Text(*name));
             self.document.push(value);
         }
@@ -262,7 +278,7 @@ impl<'a> Writer<'a> {
                     self.rust_value(value.value(), || path(&property.name)).map_err(|error| {
                         error.within(format_args!("{}.{}", world.label(handle), property.name))
                     })?;
-                let name = self.declared_name(property);
+                let name = self.declared_name(object.class(), property);
                 self.document.push(Item::Text(name));
                 self.document.push(item);
             }

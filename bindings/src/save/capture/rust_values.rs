@@ -129,9 +129,9 @@ impl Writer<'_> {
     }
 
     fn plain_data<'p>(&mut self, plain: &'p dyn Plain) -> Result<Cow<'p, Value>> {
-        let value = plain.to_exact_value();
-        self.has_some_nil |= value.is_none();
-        value.map_or_else(|| plain.to_value(), Ok)
+        let (value, has_some_nil) = plain.to_saved_value()?;
+        self.has_some_nil |= has_some_nil;
+        Ok(value)
     }
 
     /// Writes the items of a list, or the keys and values of a map, and ends it with `end`.

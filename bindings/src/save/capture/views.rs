@@ -34,10 +34,11 @@ impl Capture<'_> {
             ViewOrigin::Property(object, property) => {
                 let declared =
                     world.declared_values(object).iter().find(|it| it.index() == property);
+                let class = world.class_of(object)?;
                 let name = match world.rust_property(object, property) {
                     Some(of_rust) => Some(self.document().name(of_rust.name())),
                     // A dead object has no declared properties.
-                    None => declared.map(|it| self.writer.declared_name(it.property())),
+                    None => declared.map(|it| self.writer.declared_name(class, it.property())),
                 };
                 match name {
                     Some(name) => (

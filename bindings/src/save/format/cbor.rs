@@ -22,6 +22,10 @@ const WIDE: u64 = 9;
 /// Room for the deepest reflected value, within the records around it.
 const MAX_DEPTH: usize = MAX_NESTING + 16;
 
+/// The most keys of the root and of a record in `shared`. A load searches these for each reference
+/// to them, so a longer one would make its time quadratic in the size of the file.
+const MOST_KEYS: usize = 64;
+
 /// The entries of the root that describe how a game was set up, and not its state.
 pub(super) fn is_bookkeeping(key: Item) -> bool {
     matches!(key, Item::Text(word::LOAD_ORDER | word::FIELD_MAKERS | word::SCRIPT_CLASSES))
@@ -135,6 +139,9 @@ pub(crate) fn decode_body(bytes: &[u8]) -> Result<(Document, Host)> {
     document.shared = document.list(document.get(body, word::SHARED)).to_vec();
     if shared_needed > document.shared.len() as u64 {
         return Err(damaged("it refers to a shared value that it lacks"));
+    }
+    if document.shared.iter().chain([&body]).any(|it| document.map(*it).len() > MOST_KEYS) {
+        return Err(damaged(format_args!("a record has more than {MOST_KEYS} keys")));
     }
     let mut host = Host::new();
     for (name, value) in document.named(document.get(body, word::HOST)) {

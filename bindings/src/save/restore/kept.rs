@@ -18,7 +18,11 @@ impl Restorer<'_, '_> {
         document: &Arc<Document>,
         absent: &BTreeSet<String>,
     ) -> Result<Option<Kept>> {
-        if absent.is_empty() && self.values.placeholders.is_empty() {
+        let modules: BTreeSet<_> = self.modules.waiting().map(|(name, _)| name.into()).collect();
+        let layers: BTreeSet<_> =
+            self.modules.waiting_layers().map(|(name, _)| name.into()).collect();
+        let awaits_nothing = [absent, &modules, &layers].iter().all(|names| names.is_empty());
+        if awaits_nothing && self.values.placeholders.is_empty() {
             return Ok(None);
         }
         let mut live = Map::default();
@@ -57,6 +61,8 @@ impl Restorer<'_, '_> {
                 .collect::<Result<_>>()?,
             document: document.clone(),
             mods: absent.clone(),
+            modules,
+            layers,
             handles: self.objects.handles.clone(),
             subscriptions: self.values.waiting,
             properties,

@@ -156,8 +156,9 @@ fn plan(
     let mut borrowed = Vec::new();
     for (layer, (runtime, modules)) in layout.own.iter().zip(scripts.into_iter().cycle()) {
         let module = modules.loaded(&layer.module).filter(|module| !module.is_live_text());
-        let mut mods = names::mod_of(&layer.module).into_iter().chain(layer.by.as_deref());
-        if mods.any(|name| modules.is_absent(name)) {
+        if modules.awaited_by(&layer.module).is_some()
+            || layer.by.as_deref().is_some_and(|name| modules.is_absent(name))
+        {
             continue;
         }
         let Some(module) = module else { continue };

@@ -74,7 +74,7 @@ pub(super) fn plain(document: &Document, world: &mut World) -> Result<LoadReport
         ));
     }
     let arrivals = Arrivals::place(&mut objects, world, None)?;
-    objects.set_properties(world, |_| false)?;
+    objects.set_properties(world, None)?;
     let mut report = objects.hold(world)?;
     arrivals.run(world, None)?;
     objects.announce(world)?;
@@ -94,7 +94,12 @@ pub(super) fn scripted(
     vm.check(world)?;
     let mut objects = Objects::build(document, world, Some(runtime))?;
     let arrivals = Arrivals::place(&mut objects, world, Some((runtime, &modules)))?;
-    objects.set_properties(world, |name| modules.is_absent(name))?;
+    objects.set_properties(world, Some(&modules))?;
+    for (name, error) in modules.waiting().chain(modules.waiting_layers()) {
+        let reason =
+            format!("needs a mod that is absent, and its state is kept: {}", error.message());
+        objects.note(Loss::new(name, reason).within(name));
+    }
     let saved_mods = document.named(document.get(document.root, word::MODS));
     let saved_mods: BTreeSet<&str> = saved_mods.map(|(name, _)| name).collect();
     let absent = saved_mods.iter().filter(|name| !runtime.binder.scopes().has_mod(name));
@@ -158,6 +163,7 @@ impl Restorer<'_, '_> {
     /// Puts all that scripts have in place. No script runs.
     fn run(&mut self) -> Result<()> {
         let states = self.claim_states()?;
+        self.note_changed_spawns();
         self.set_clocks()?;
         let timers = self.start_subscriptions()?;
         self.set_states(states)?;
@@ -166,6 +172,23 @@ impl Restorer<'_, '_> {
         self.fill_tables()?;
         self.set_metatables()?;
         self.set_generators_and_makers()
+    }
+
+    /// A file's spawns are matched by their places, so a file that has changed may get them wrong.
+    fn note_changed_spawns(&mut self) {
+        let document = self.document;
+        for [name, record] in document.map(document.get(document.root, word::MODULES)) {
+            let Found::Loaded(module) = self.modules.find(*name) else { continue };
+            let Some(file) = self.runtime.loader.files().of(module) else { continue };
+            let then = document.list(document.get(*record, word::SPAWNS));
+            let then_ids =
+                then.iter().map(|spawn| document.number_at::<u64>(*spawn, word::ID).ok());
+            let is_same = then_ids.eq(file.spawns.iter().map(|object| Some(object.id())));
+            if !is_same && !then.is_empty() && !file.spawns.is_empty() {
+                let reason = "spawns other objects than it did, so one may have another's state, or be there twice";
+                self.objects.note(Loss::new(module.name(), reason).within(module.name()));
+            }
+        }
     }
 
     /// Gives each object its script fields and its private data.

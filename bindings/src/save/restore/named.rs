@@ -81,9 +81,12 @@ impl Restorer<'_, '_> {
     }
 
     /// What stands for a function of an absent mod, and is saved as that function again.
-    fn absent_function(&mut self, index: u32, mod_name: &str) -> Result<Value> {
+    fn absent_function(&mut self, index: u32, awaited: &str) -> Result<Value> {
         self.values.placeholders.push(index);
-        let message = format!("this function belongs to the mod `{mod_name}`, which is not loaded");
+        let what =
+            if self.modules.waiting().any(|(name, _)| name == awaited) { "module" } else { "mod" };
+        let message =
+            format!("this function belongs to the {what} `{awaited}`, which is not loaded");
         let fail =
             move |_: &Call<'_>, _: &mut World| Err(Error::new(ErrorKind::NotFound, &message));
         builtin(self.runtime.binder.converter(), fail).map(Value::Function)

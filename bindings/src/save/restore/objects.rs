@@ -4,8 +4,10 @@ use std::rc::Rc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use overlua_reflect::__private::{Channel, Data, ErrorExt, SavedId, WorldInternals, WorldSaving};
-use overlua_reflect::{Error, ErrorKind, Handle, Lifetime, Reflect, Result, World};
+use overlua_reflect::__private::{
+    Channel, ErrorExt, Reflected, SavedId, WorldInternals, WorldSaving,
+};
+use overlua_reflect::{Error, ErrorKind, Handle, Lifetime, Result, World};
 use rustc_hash::FxHashMap;
 
 use super::rust_values::Resolver;
@@ -141,22 +143,28 @@ impl<'a> Objects<'a> {
             };
             let lifetime = lifetime.ok_or_else(|| document.bad_field(word::LIFETIME))?;
             if world.class_of(saved.handle)?.has_default() {
-                world.build(saved.handle, lifetime, Data::Nil)?;
+                world.build(saved.handle, lifetime, None)?;
             } else {
-                let first = document.map(document.get(saved.record, word::PROPERTIES)).first();
-                let first = self
-                    .resolver(world)
-                    .value(first.map_or(Item::Nil, |[_, value]| *value), &mut 0)?;
-                let built = world.build(saved.handle, lifetime, first.data());
-                built.map_err(|error| {
-                    error.within(format_args!("the saved {}", world.label(saved.handle)))
-                })?;
+                let first = self.first_member(world, saved)?;
+                world.build(saved.handle, lifetime, first)?;
             }
         }
         match document.get(saved.record, word::TAG) {
             Item::Nil => Ok(()),
             _ => world.set_tag(saved.handle, document.str_at(saved.record, word::TAG)?),
         }
+    }
+
+    /// The value that an object whose class has no `Default` is built from.
+    fn first_member(&self, world: &World, saved: &Saved) -> Result<Option<Box<dyn Reflected>>> {
+        let Some(member) = world.class_of(saved.handle)?.saved().first() else { return Ok(None) };
+        let mut properties = self.document.named(self.document.get(saved.record, word::PROPERTIES));
+        let Some((_, value)) = properties.find(|(name, _)| *name == member.name()) else {
+            return Ok(None);
+        };
+        self.resolver(world).convert(value, &member.converter()).map_err(|error| {
+            error.within(format_args!("the saved {}.{}", world.label(saved.handle), member.name()))
+        })
     }
 
     /// Works from the roots down, so that no check has a long way to go, and a circle is left over.

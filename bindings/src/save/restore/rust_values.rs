@@ -219,5 +219,6 @@ impl Resolver<'_> {
 
 /// Whether a record is that of an event from `overlua.Event()` which has no name.
 pub(super) fn is_owned_event(document: &Document, record: Item) -> bool {
-    document.kind(record) == Some(word::EVENT) && document.map(record).len() == 1
+    document.kind(record) == Some(word::EVENT)
+        && [word::GLOBAL, word::PROPERTY].iter().all(|key| document.get(record, *key).is_nil())
 }

@@ -21,7 +21,7 @@ use crate::vm::Part;
 struct Started {
     /// By the id of a module and a place, what its file has started again just as it had before.
     by_files: Map<(u64, usize), Rc<Subscription>>,
-    /// What no file has started, by the address of its function and of its event.
+    /// The host's own, and the listeners that are new to a file, by the address of its function and of its event.
     others: Map<(usize, Option<usize>), Vec<Rc<Subscription>>>,
 }
 
@@ -107,6 +107,7 @@ impl<'a> Restorer<'a, '_> {
         let subscriptions = self.runtime.binder.scopes().subscriptions();
         let mut unplaced: Map<u64, _> =
             subscriptions.since(0).into_iter().map(|it| (it.id(), it)).collect();
+        let reordered = self.reordered_files(&unplaced);
         let mut by_files = Map::default();
         for [name, record] in document.map(document.get(document.root, word::MODULES)) {
             let Found::Loaded(module) = self.modules.find(*name) else { continue };
@@ -118,18 +119,28 @@ impl<'a> Restorer<'a, '_> {
                 .map(|it| it.started.clone())
                 .unwrap_or_default();
             let then = document.list(document.get(*record, word::RUNNING));
-            if now.len() != then.len() && !then.is_empty() {
+            let is_same = now.len() == then.len() && !reordered.contains(&module.id());
+            if !is_same && !then.is_empty() {
                 let reason =
                     "starts other listeners, timers or tasks than it did, so these begin afresh";
                 self.objects.note(Loss::new(module.name(), reason).within(module.name()));
             }
-            for (place, id) in now.iter().enumerate().filter(|_| now.len() == then.len()) {
+            for (place, id) in now.iter().enumerate().filter(|_| is_same) {
                 match unplaced.remove(id) {
                     Some(found) if then[place].is_set() => {
                         _ = by_files.insert((module.id(), place), found)
                     }
                     Some(found) => subscriptions.end(&found),
                     None => {}
+                }
+            }
+        }
+        // A saved timer may share its function with one that is new to a file, and not be that one.
+        for module in self.runtime.loader.loaded_modules() {
+            let file = self.runtime.loader.files().of(&module);
+            for id in file.iter().flat_map(|it| &it.started) {
+                if self.runtime.time.timer_state(*id).is_some() {
+                    unplaced.remove(id);
                 }
             }
         }
@@ -144,6 +155,29 @@ impl<'a> Restorer<'a, '_> {
         }
         others.values_mut().for_each(|same| same.sort_by_key(|it| std::cmp::Reverse(it.id())));
         Ok(Started { by_files, others })
+    }
+
+    /// The ids of the modules whose files now have another kind of thing at the place of a saved
+    /// timer or listener.
+    fn reordered_files(&self, running: &Map<u64, Rc<Subscription>>) -> foldhash::HashSet<u64> {
+        let document = self.document;
+        let list = |key| document.list(document.get(document.root, key)).iter().copied();
+        let timers = list(word::TIMERS).filter_map(|it| document.shared_of_kind(it, word::TIMER));
+        let listeners = list(word::LISTENERS).map(|record| (record, false));
+        let reordered = |(record, was_timer)| {
+            let Found::Loaded(module) = self.modules.find(document.get(record, word::FILE)) else {
+                return None;
+            };
+            let place: usize = document.number_at(record, word::PLACE).ok()?;
+            let now = running.get(self.runtime.loader.files().of(module)?.started.get(place)?)?;
+            let is_alike = if was_timer {
+                self.runtime.time.timer_state(now.id()).is_some()
+            } else {
+                now.event().is_some()
+            };
+            (!is_alike).then(|| module.id())
+        };
+        timers.map(|record| (record, true)).chain(listeners).filter_map(reordered).collect()
     }
 
     fn function_of(&self, subscription: &Subscription) -> Result<Option<Function>> {
@@ -168,24 +202,28 @@ impl<'a> Restorer<'a, '_> {
             document.get(event, word::MODULE),
             document.get(event, word::PROPERTY),
             document.get(record, word::FILE),
-            document.get(record, word::ADDER),
             document.get(record, word::HOOK),
             document.get(member, word::MODULE),
         ];
         let absent = |name| {
             if let Found::Absent(owner) = self.modules.find(name) { Some(owner) } else { None }
         };
+        let awaited_by_layer = |key| self.modules.awaited_by(document.str_at(record, key).ok()?);
         let maker =
             document.str_at(record, word::BY).ok().filter(|name| self.modules.is_absent(name));
         let layer = || {
-            let owner = absent(document.get(record, word::LAYER)).filter(|_| is_helper)?;
+            let owner = awaited_by_layer(word::LAYER).filter(|_| is_helper)?;
             matches!(self.method(record), Ok(None)).then_some(owner)
         };
-        let Some(mod_name) = maker.or(modules.into_iter().find_map(absent)).or_else(layer) else {
+        let Some(awaited) = maker
+            .or(modules.into_iter().find_map(absent))
+            .or(awaited_by_layer(word::ADDER))
+            .or_else(layer)
+        else {
             return false;
         };
         self.values.waiting.push(KeptSubscription {
-            mod_name: mod_name.into(),
+            awaited: awaited.into(),
             list,
             position,
             entry,

@@ -10,7 +10,7 @@ use overlua::prelude::*;
 use overlua::{ErrorKind, Save, SaveError};
 use twox_hash::XxHash64;
 
-use super::{NOTHING, games, in_another_process, mods, registry};
+use super::{NOTHING, Setup, games, in_another_process, mods, registry};
 use crate::host::says;
 use crate::stress::rounds;
 
@@ -75,6 +75,28 @@ fn sizes_past_the_limits_are_refused_without_allocating() {
         (error.kind(), error.downcast_ref()),
         (ErrorKind::Limit, Some(&SaveError::TooLarge))
     );
+}
+
+/// A save whose record of an `overlua.Event()` has this many keys that no version knows.
+fn with_unknown_keys(setup: &Setup, count: u16) -> Vec<u8> {
+    let mut game = setup.start();
+    game.exec("S.done = require('overlua').Event(); S.done:Add(nil, require('bell').ring)");
+    let mut body = game.save().to_bytes().unwrap().split_off(HEADER);
+    let record = b"\xa1\x64kind\x65event";
+    let at = body.windows(record.len()).position(|it| it == record).unwrap();
+    let keys = (0..count).flat_map(|n| format!("\x65{n:05}\0").into_bytes());
+    body.splice(at..=at, [0xb9].into_iter().chain((count + 1).to_be_bytes()).chain(keys));
+    seal(1, &body)
+}
+
+#[test]
+fn a_record_may_have_unknown_keys_up_to_a_limit() {
+    let setup = mods::undead().with_mods(&[]);
+    let (mut game, report) = setup.load(&Save::from_bytes(&with_unknown_keys(&setup, 63)).unwrap());
+    assert_eq!(report, NOTHING);
+    game.exec("S.done:Broadcast('done')");
+    assert_eq!(game.printed(), ["ring done"]);
+    says(Save::from_bytes(&with_unknown_keys(&setup, 64)), &["damaged", "more than 64 keys"]);
 }
 
 #[test]

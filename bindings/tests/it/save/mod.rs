@@ -1,5 +1,6 @@
 //! Saving a game, and loading it into a new world.
 
+mod boxed;
 mod callbacks;
 mod content;
 mod exact;
@@ -10,6 +11,7 @@ mod mods;
 mod objects;
 mod suspension;
 mod values;
+mod versions;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};

@@ -1,21 +1,45 @@
 //! From a [`Value`] to a serde type, under the same rules as every other conversion.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
 use super::Failure;
 use crate::error::{Error, ErrorExt};
-use crate::types::{Outline, Reader, Reflect, Step, Value, no_field, position};
+use crate::types::{Data, Outline, Reader, Reflect, Step, Value, no_field, position};
 
 type Result<T> = std::result::Result<T, Failure>;
 
+/// What the parts of one value share while it is read.
+pub struct Context<'a> {
+    reader: &'a Reader<'a>,
+    /// The fields that a struct has not known. Without this set, such a field is an error.
+    unknown: Option<RefCell<BTreeSet<String>>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn strict(reader: &'a Reader<'a>) -> Self {
+        Self { reader, unknown: None }
+    }
+
+    pub fn lenient(reader: &'a Reader<'a>) -> Self {
+        Self { reader, unknown: Some(RefCell::default()) }
+    }
+
+    pub fn into_unknown(self) -> BTreeSet<String> {
+        self.unknown.unwrap_or_default().into_inner()
+    }
+}
+
 #[derive(Clone, Copy)]
-pub struct Input<'a>(pub &'a Value, pub &'a Reader<'a>);
+pub struct Input<'a>(pub &'a Value, pub &'a Context<'a>);
 
 impl Input<'_> {
     fn mismatch(self, expected: &str) -> Failure {
-        Failure(self.0.data().mismatch(expected, self.1.world()))
+        Failure(self.0.data().mismatch(expected, self.1.reader.world()))
     }
 
     /// Reads the part `value`, which lies at `step`.
@@ -25,14 +49,14 @@ impl Input<'_> {
         step: Step,
         read: impl FnOnce(Input) -> Result<T>,
     ) -> Result<T> {
-        read(Input(value, self.1)).map_err(|failure| Failure(self.1.within(failure.0, step)))
+        read(Input(value, self.1)).map_err(|failure| Failure(self.1.reader.within(failure.0, step)))
     }
 }
 
 macro_rules! scalars {
     ($($method:ident $visit:ident),*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-            visitor.$visit(Reflect::read(self.0.data(), self.1).map_err(Failure)?)
+            visitor.$visit(Reflect::read(self.0.data(), self.1.reader).map_err(Failure)?)
         }
     )*};
 }
@@ -49,7 +73,19 @@ impl<'de> Deserializer<'de> for Input<'_> {
         deserialize_string visit_string
     }
 
-    serde::forward_to_deserialize_any!(bytes byte_buf unit seq identifier ignored_any);
+    serde::forward_to_deserialize_any!(unit seq identifier ignored_any);
+
+    /// Bytes that happen to be UTF-8 have become text, in Lua and in a save.
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.0 {
+            Value::String(text) => visitor.visit_bytes(text.as_bytes()),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_bytes(visitor)
+    }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.0 {
@@ -112,9 +148,13 @@ impl<'de> Deserializer<'de> for Input<'_> {
     ) -> Result<V::Value> {
         let cursor = Cursor::over(self, true)?;
         let outline = Outline { name, variant: None, names, len: names.len() };
-        let known = self.0.each(&mut |key, _| match outline.find(key) {
-            Some(_) => Ok(()),
-            None => Err(no_field(&outline, key, [], self.1)),
+        let known = self.0.each(&mut |key, _| match (outline.find(key), &self.1.unknown, key) {
+            (Some(_), ..) => Ok(()),
+            (None, Some(unknown), Data::Bytes(name)) => {
+                unknown.borrow_mut().insert(String::from_utf8_lossy(name).into());
+                Ok(())
+            }
+            (None, ..) => Err(no_field(&outline, key, [], self.1.reader)),
         });
         known.transpose().map_err(Failure)?;
         visitor.visit_map(cursor)

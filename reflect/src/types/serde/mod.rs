@@ -69,7 +69,12 @@ impl<T: Serialize + DeserializeOwned + Clone + 'static> Reflect for Serde<T> {
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
         reader.copy_of(data).unwrap_or_else(|| {
             let value = Value::read(data, reader)?;
-            T::deserialize(de::Input(&value, reader)).map(Self).map_err(|failure| failure.0)
+            let strict = de::Context::strict(reader);
+            let error = match T::deserialize(de::Input(&value, &strict)) {
+                Ok(read) => return Ok(Self(read)),
+                Err(failure) => failure.0,
+            };
+            reader.is_loading().then(|| read_own_output(&value, reader)).flatten().ok_or(error)
         })
     }
 
@@ -86,13 +91,44 @@ impl<T: Serialize + DeserializeOwned + Clone + 'static> Reflect for Serde<T> {
     }
 }
 
+/// Reads a saved value that has fields which its type writes and does not read, such as a struct's
+/// `tag` or a `skip_deserializing` field. A field that the type no longer writes is still refused.
+fn read_own_output<T: Serialize + DeserializeOwned>(
+    value: &Value,
+    reader: &Reader<'_>,
+) -> Option<Serde<T>> {
+    let context = de::Context::lenient(reader);
+    let read = T::deserialize(de::Input(value, &context)).ok()?;
+    let mut unknown = context.into_unknown();
+    let mut pending = vec![read.serialize(ser::Output::SAVED).ok()?];
+    while let Some(written) = pending.pop() {
+        match written {
+            Value::List(items) => pending.extend(items),
+            Value::Map(entries) => {
+                for (key, part) in entries {
+                    if let Value::String(name) = &key {
+                        unknown.remove(name);
+                    }
+                    pending.extend([key, part]);
+                }
+            }
+            _ => {}
+        }
+    }
+    unknown.is_empty().then_some(Serde(read))
+}
+
 impl<T: Serialize> Plain for Serde<T> {
     fn to_value(&self) -> Result<Cow<'_, Value>> {
         self.0.serialize(ser::Output::default()).map(Cow::Owned).map_err(|failure| failure.0)
     }
 
-    fn to_exact_value(&self) -> Option<Cow<'_, Value>> {
-        self.0.serialize(ser::Output::EXACT).ok().map(Cow::Owned)
+    fn to_saved_value(&self) -> Result<(Cow<'_, Value>, bool)> {
+        if let Ok(value) = self.0.serialize(ser::Output::EXACT) {
+            return Ok((Cow::Owned(value), false));
+        }
+        let value = self.0.serialize(ser::Output::SAVED).map_err(|failure| failure.0)?;
+        Ok((Cow::Owned(value), true))
     }
 }
 

@@ -1,8 +1,12 @@
 //! From a serde type to a [`Value`].
 
+use std::any::type_name;
+
 use serde::ser::{self, Error as _, Serialize, Serializer};
 
 use super::Failure;
+use crate::types::Reflect;
+use crate::types::compare::order;
 use crate::types::reader::MAX_NESTING;
 use crate::types::value::Value;
 
@@ -11,6 +15,8 @@ type Result<T = Value> = std::result::Result<T, Failure>;
 #[derive(Clone, Copy, Default)]
 pub struct Output {
     depth: usize,
+    /// Whether it writes for a save: hash maps and sets sorted, and the widest integers as text.
+    is_saving: bool,
     /// Whether it refuses a `Some` that would come back as `None`.
     is_exact: bool,
 }
@@ -25,7 +31,15 @@ pub struct Table {
 }
 
 impl Output {
-    pub const EXACT: Self = Self { depth: 0, is_exact: true };
+    pub const SAVED: Self = Self { depth: 0, is_saving: true, is_exact: false };
+    pub const EXACT: Self = Self { is_exact: true, ..Self::SAVED };
+
+    /// Whether to sort the collection `C`. Serde tells a `HashMap` from an `IndexMap` by nothing
+    /// but the type. If the compiler ever spells that otherwise, only the order is affected.
+    fn sorts<C>(self) -> bool {
+        let is_hashed = |path: &str| path.ends_with("::HashMap") || path.ends_with("::HashSet");
+        self.is_saving && type_name::<C>().split('<').next().is_some_and(is_hashed)
+    }
 
     fn table(self, variant: Option<&'static str>) -> Result<Table> {
         if self.depth >= MAX_NESTING {
@@ -71,7 +85,36 @@ impl Serializer for Output {
     }
 
     fn serialize_u128(self, value: u128) -> Result {
-        value.try_into().map(Value::Int).map_err(Failure::custom)
+        match value.try_into() {
+            Ok(value) => Ok(Value::Int(value)),
+            Err(_) if self.is_saving => Ok(Value::String(value.to_string())),
+            Err(error) => Err(Failure::custom(error)),
+        }
+    }
+
+    fn collect_seq<C: IntoIterator<Item: Serialize>>(self, items: C) -> Result {
+        let mut list = self.table(None)?;
+        for item in items {
+            ser::SerializeSeq::serialize_element(&mut list, &item)?;
+        }
+        if self.sorts::<C>() {
+            list.items.sort_by(|a, b| order(a.data(), b.data()));
+        }
+        Ok(Value::List(list.items))
+    }
+
+    fn collect_map<K: Serialize, V: Serialize, C>(self, entries: C) -> Result
+    where
+        C: IntoIterator<Item = (K, V)>,
+    {
+        let mut map = self.table(None)?;
+        for (key, value) in entries {
+            ser::SerializeMap::serialize_entry(&mut map, &key, &value)?;
+        }
+        if self.sorts::<C>() {
+            map.entries.sort_by(|(a, _), (b, _)| order(a.data(), b.data()));
+        }
+        Ok(Value::Map(map.entries))
     }
 
     fn serialize_none(self) -> Result {

@@ -5,7 +5,7 @@ use std::any::type_name;
 use super::{Lifetime, Root};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::registry::{ClassBuilder, Describe};
-use crate::types::{Reader, Reflect};
+use crate::types::Reflect;
 use crate::world::World;
 
 /// A ready-made managed class whose one property, `value`, is any reflected value.
@@ -44,7 +44,8 @@ impl<V: Reflect> Describe for Boxed<V> {
         class.rename(class_name::<V>()).lifetime(Lifetime::Managed);
         class.property("value", |this| &this.value, |this| &mut this.value);
         class.build_with(|world, object, lifetime, value| {
-            let value = V::read(value, &Reader::new(world))?;
+            let missing = || Error::new(ErrorKind::Conversion, "a saved `Boxed` has no `value`");
+            let value = value.and_then(|value| value.downcast()).ok_or_else(missing)?;
             world.fill(object, Self { value }, lifetime)
         });
     }
