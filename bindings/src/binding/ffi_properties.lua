@@ -15,6 +15,7 @@ local tools, real_metatable, converter_address, callees = ...
 
 local rawget, type = rawget, type
 local enter, leave, encode, decode = tools.enter, tools.leave, tools.encode, tools.decode
+local view, view_epoch = tools.view, tools.view_epoch
 
 local converter = tools.cast("void *", converter_address)
 local read = tools.cast("double (*)(void *, int32_t)", callees.read)
@@ -25,8 +26,8 @@ local write = tools.cast("double (*)(void *, int32_t, double)", callees.write)
 ---@param property integer
 ---@return number|boolean|nil
 local function read_scalar(object, property)
-  local outer = enter(object)
-  return (decode(leave(outer, read(converter, property))))
+  enter(object)
+  return (decode(leave(read(converter, property))))
 end
 
 ---Gives the view or the event that a property has in Lua already.
@@ -34,10 +35,11 @@ end
 ---@param property integer
 ---@return userdata?
 local function find_userdata(object, property)
-  local outer = enter(object)
-  local number = leave(outer, find(converter, property))
+  local epoch = view_epoch()
+  enter(object)
+  local number = leave(find(converter, property))
   if not number then return nil end
-  if number > 0 then return tools.views[number] end
+  if number > 0 then return (view(number, epoch)) end
   return tools.events[-number]
 end
 
@@ -46,8 +48,8 @@ end
 ---@param value any
 ---@return number? is_stored
 local function write_scalar(object, property, value)
-  local outer = enter(object)
-  return (leave(outer, write(converter, property, encode(value))))
+  enter(object)
+  return (leave(write(converter, property, encode(value))))
 end
 
 -- luacheck: no unused args

@@ -23,8 +23,8 @@ end
 ---@param self any
 ---@return number?
 function tools.call_leaf(call, method, is_top, self, a, b, c, d)
-  local outer = enter(self)
-  return (leave(outer, call(binder, method, is_top, encode(a), encode(b), encode(c), encode(d))))
+  enter(self)
+  return (leave(call(binder, method, is_top, encode(a), encode(b), encode(c), encode(d))))
 end
 
 ---A trace aborts where a function with `...` returns to Rust, so one of these does that.

@@ -4,7 +4,7 @@
 //! the Lua state strongly, so no cycle keeps any of them alive.
 
 use std::any::TypeId;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::{Rc, Weak};
 
 use mlua::{Function, Table};
@@ -33,6 +33,8 @@ pub(crate) struct EventProxy {
     /// `None` for an event that Lua owns, whose value must be free to go.
     value: Option<Anchor>,
     address: usize,
+    /// See [`EventProxies::number_of`].
+    number: Cell<Option<i64>>,
     kind: EventKind,
     channel: Weak<Channel>,
     signature: Rc<FunctionInfo>,
@@ -132,7 +134,7 @@ impl EventProxies {
     /// The number that LuaJIT's FFI knows an event's value by, if it has a value and Rust owns it.
     #[inline]
     pub(crate) fn number_of(&self, channel: &Channel) -> Option<i64> {
-        Some(self.existing(channel)?.value.as_ref()?.index().into())
+        self.existing(channel)?.number.get()
     }
 
     #[inline(never)]
@@ -142,8 +144,10 @@ impl EventProxies {
         let kind = if is_event { EventKind::Event } else { EventKind::Delegate };
         let value = vm.proxy(&vm.fetch(self.metatable(kind))?)?;
         let anchor = vm.anchor(&value)?;
-        stack.converter().ffi().note_event(vm, anchor.index().into(), &value)?;
-        Ok(self.add(channel, kind, value.to_pointer().addr(), Some(anchor)))
+        let number = stack.converter().ffi().note_event(vm, &value)?;
+        let proxy = self.add(channel, kind, value.to_pointer().addr(), Some(anchor));
+        proxy.number.set(number);
+        Ok(proxy)
     }
 
     /// Lua has collected the value at this address.
@@ -165,6 +169,7 @@ impl EventProxies {
         let proxy = Rc::new(EventProxy {
             index: Rc::downgrade(&self.index),
             address,
+            number: Cell::new(None),
             value,
             kind,
             channel: Rc::downgrade(channel),

@@ -8,42 +8,64 @@
 --   would otherwise end at that trace, even those that never fall back.
 -- * A metamethod makes no tail call, at which a trace would abort.
 
----@type fun(ctype: string, value: lightuserdata): any, { [1]: any }
-local cast, receiver = ...
+---@type fun(ctype: string, value: lightuserdata): any, { [1]: any, [2]: number }
+local cast, shared = ...
 
 local next, rawset, setmetatable, type = next, rawset, setmetatable, type
 
-local WEAK_KEYS = { __mode = "k" }
+local WEAK_KEYS, WEAK_VALUES = { __mode = "k" }, { __mode = "v" }
 local INFINITY, NAN = 1 / 0, 0 / 0
 
 local tools = { cast = cast }
 
+-- A hook's error can leave a receiver behind.
+setmetatable(shared, WEAK_VALUES)
+
 ---The userdata of views, and those of events and delegates, by number. Both tables are weak.
 ---@type table<integer, userdata>, table<integer, userdata>
-tools.views, tools.events = {}, setmetatable({}, { __mode = "v" })
+tools.views, tools.events = {}, setmetatable({}, WEAK_VALUES)
 
----Shows the next callee the value that it is called on.
+---Shows the next callee the value that it is called on. A finalizer or a hook may make calls of its
+---own before that one. Each of those ends in `leave`, so the interrupted callee declines.
 ---@param value any
----@return any outer What `leave` is to put back, since a finalizer can interrupt another call.
 function tools.enter(value)
-  local outer = receiver[1]
-  receiver[1] = value
-  return outer
+  -- This frame takes more stack than all that follows until `leave`. So a stack overflow comes
+  -- before the store, and cannot leave this value to an interrupted callee.
+  -- luacheck: push ignore 211 511
+  if false then
+    local _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _
+    local _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _
+  end
+  -- luacheck: pop
+  shared[1] = value
 end
 
 ---Follows `enter` and the call, and gives the callee's result unless it has declined.
----@param outer any
 ---@param result number
 ---@return number?
-function tools.leave(outer, result)
+function tools.leave(result)
   -- The test has to come first. The compiler drops a store that the next one follows with no test
   -- between them, since it cannot see that the callee reads it.
   if result ~= result then
-    receiver[1] = outer
+    shared[1] = false
     return nil
   end
-  receiver[1] = outer
+  shared[1] = false
   return result
+end
+
+---A number that changes whenever the numbers of dead views become free for others.
+---@return number
+function tools.view_epoch() return shared[2] end
+
+---The view whose number a callee has given, unless a finalizer or a hook has freed that number.
+---@param number integer
+---@param epoch number What `view_epoch` gave before the call.
+---@return userdata?
+function tools.view(number, epoch)
+  local view = tools.views[number]
+  if shared[2] ~= epoch then return nil end
+  return view
 end
 
 ---A finite number or a boolean as Rust takes it. Any other value is NaN.

@@ -6,12 +6,12 @@
 //! then takes the general path, which makes every error.
 //!
 //! Lua never reads or writes Rust's memory, and only numbers cross, as in [`encode`]. The FFI cannot
-//! pass a table. So the caller leaves the object in a table of one item, for [`receiver`] to find.
+//! pass a table. So the caller leaves the object in a private table, for [`receiver`] to find.
 
 use std::cell::{OnceCell, RefCell};
 use std::ffi::c_void;
 
-use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, LightUserData, Table};
+use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, LightUserData, Table, Value};
 use overlua_reflect::__private::Data;
 use overlua_reflect::{Handle, Result};
 
@@ -27,17 +27,18 @@ pub(crate) const DECLINED: f64 = f64::NAN;
 pub(crate) struct Ffi {
     /// The table of `ffi.lua`, while the FFI is on.
     tools: RefCell<Option<Anchor>>,
-    /// The table whose first item is the value that a callee is called on.
-    receiver: OnceCell<Anchor>,
+    /// A table of two items: the value that a callee is called on, and the epoch of views' numbers.
+    shared: OnceCell<Anchor>,
 }
 
 impl Ffi {
     /// Comes before any script runs, and before any object crosses.
     pub(crate) fn install(&self, vm: &Vm) -> Result<()> {
         let Some(cast) = backend::ffi_cast(&vm.lua()).or_error()? else { return Ok(()) };
-        let receiver = vm.lua().create_sequence_from([false]).or_error()?;
-        _ = self.receiver.set(vm.anchor(&receiver)?);
-        let tools: Table = vm.run_own(include_str!("ffi.lua"), (cast, receiver))?;
+        let items = [Value::Boolean(false), Value::Integer(0)];
+        let shared = vm.lua().create_sequence_from(items).or_error()?;
+        _ = self.shared.set(vm.anchor(&shared)?);
+        let tools: Table = vm.run_own(include_str!("ffi.lua"), (cast, shared))?;
         self.tools.replace(Some(vm.anchor(tools)?));
         Ok(())
     }
@@ -76,10 +77,20 @@ impl Ffi {
         Ok(())
     }
 
-    /// Files the value of an event or a delegate under the number that a callee will give for it.
-    pub(super) fn note_event(&self, vm: &Vm, number: i64, value: impl IntoLua) -> Result<()> {
-        let Some(tools) = self.tools(vm)? else { return Ok(()) };
-        tools.raw_get::<Table>("events").and_then(|all| all.raw_set(number, value)).or_error()
+    /// Files the value of an event or a delegate under a number that no other will have, and gives
+    /// that number unless the FFI is off.
+    pub(super) fn note_event(&self, vm: &Vm, value: impl IntoLua) -> Result<Option<i64>> {
+        let Some(tools) = self.tools(vm)? else { return Ok(None) };
+        let number = vm.next_number() as i64;
+        tools.raw_get::<Table>("events").and_then(|all| all.raw_set(number, value)).or_error()?;
+        Ok(Some(number))
+    }
+
+    /// Comes before the numbers of dead views become free. A read that a finalizer or a hook has
+    /// interrupted then drops the number that it has got.
+    pub(super) fn begin_view_epoch(&self, vm: &Vm) -> Result<()> {
+        let Some(shared) = self.shared.get() else { return Ok(()) };
+        vm.fetch::<Table>(shared)?.raw_set(2, vm.next_number()).or_error()
     }
 }
 
@@ -97,7 +108,7 @@ pub(crate) fn callees(vm: &Vm, all: &[(&str, *const ())]) -> Result<Table> {
 #[inline(always)]
 pub(crate) fn receiver(converter: &Converter) -> Option<Handle> {
     // SAFETY: `install` has anchored a table there.
-    let address = unsafe { converter.vm().address_of_first(converter.ffi().receiver.get()?) };
+    let address = unsafe { converter.vm().address_of_first(converter.ffi().shared.get()?) };
     converter.objects().live_at(address)
 }
 

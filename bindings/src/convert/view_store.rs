@@ -335,6 +335,7 @@ impl ViewStore {
 
     /// Drops the nodes, and with them the Rust values, of the views that Lua has freed.
     pub(crate) fn sweep(&self, stack: ValueStack<'_>) -> Result<()> {
+        stack.converter().ffi().begin_view_epoch(stack.vm())?;
         let mut alive = vec![false; self.nodes.borrow().len()];
         self.each_userdata(stack, |slot| {
             alive.get_mut(slot).into_iter().for_each(|is| *is = true)

@@ -4,6 +4,7 @@ local tools, metatable, views, converter_address, callees = ...
 
 local type = type
 local cast, encode, decode = tools.cast, tools.encode, tools.decode
+local view_of, view_epoch = tools.view, tools.view_epoch
 
 -- Each `uint32_t *` is a view. No other userdata may be passed as one.
 local converter = cast("void *", converter_address)
@@ -20,8 +21,9 @@ tools.views = views
 local function read_field(view, name)
   local value = decode(read(converter, view, name, #name))
   if value ~= nil then return value end
+  local epoch = view_epoch()
   local number = find(converter, view, name, #name)
-  if number > 0 then return views[number] end
+  if number > 0 then return (view_of(number, epoch)) end
   return nil
 end
 

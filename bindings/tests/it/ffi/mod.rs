@@ -229,6 +229,112 @@ fn a_hook_may_change_or_destroy_the_object_at_any_instruction() {
     assert!((1..400).contains(&deaths), "{deaths}");
 }
 
+/// Runs `access` once for each of its instructions, with `interruption` before that one. `prepare`
+/// comes before each run.
+fn interrupt(prepare: &str, interruption: &str, access: &str) {
+    interruptible().exec(&format!(
+        "for instruction = 1, math.huge do
+          local own, other, left = Spawn(Native.Meter), Spawn(Native.Meter), instruction
+          {prepare}
+          debug.sethook(function()
+            left = left - 1
+            if left == 0 then {interruption} end
+          end, '', 1)
+          local is_done, problem = pcall(function() {access} end)
+          debug.sethook()
+          assert(is_done, problem)
+          own:Destroy()
+          other:Destroy()
+          if left > 0 then return end
+        end"
+    ));
+}
+
+#[test]
+fn a_stack_overflow_in_a_hook_does_not_redirect_the_interrupted_access() {
+    for step in ["local _ = other.whole", "other.whole = 0", "other:add(0)", "local _ = other.rang"]
+    {
+        interrupt(
+            &format!(
+                "local deepest
+                local function dive(depth, from)
+                  deepest = depth
+                  if depth > from then {step} end
+                  dive(depth + 1, from)
+                end"
+            ),
+            "pcall(dive, 1, math.huge) assert(not pcall(dive, 1, deepest - 50))",
+            "own.whole = 1 assert(own:add(1) == 2)",
+        );
+    }
+}
+
+#[test]
+fn an_interrupted_read_gives_no_view_that_has_taken_the_slot_of_its_own() {
+    // The first new view after a collection frees the slots of dead ones, and the lowest go first.
+    let renew = "for index = 1, 40 do
+          if index == 21 then collectgarbage() end
+          kept[index] = Spawn(Native.Meter).pos
+        end";
+    for path in ["own.pos", "frame.at"] {
+        interrupt(
+            &format!(
+                "collectgarbage() local frame, kept = own.frame, {{}} {path}.x = 7 collectgarbage()"
+            ),
+            renew,
+            &format!("assert({path}.x == 7, 'the view of another object')"),
+        );
+    }
+}
+
+#[test]
+fn an_interrupted_read_gives_no_event_that_was_made_after_its_own_had_gone() {
+    interrupt(
+        "local old, others = own.rang, {}",
+        "own:reset() for index = 1, 8 do others[Spawn(Native.Meter).rang] = true end",
+        "local rang = own.rang assert(not others[rang], 'the event of another object')",
+    );
+}
+
+#[test]
+fn an_access_that_a_hook_has_ended_does_not_keep_its_receiver_alive() {
+    interruptible().exec(
+        "for instruction = 1, 100 do
+          local weak, left = setmetatable({ Spawn(Native.Meter) }, { __mode = 'v' }), instruction
+          pcall(function()
+            debug.sethook(function()
+              left = left - 1
+              if left == 0 then error('stop') end
+            end, '', 1)
+            weak[1].whole = 1
+            debug.sethook()
+          end)
+          debug.sethook()
+          weak[1]:Destroy()
+          collectgarbage()
+          assert(weak[1] == nil, instruction)
+        end",
+    );
+}
+
+#[test]
+fn a_reload_passes_over_a_leaf_that_a_module_holds() {
+    let holding = |factor: i32| {
+        format!(
+            "local M, add, notes = Class(), meter.add, {{}}
+            M.held = {{ add }}
+            function M:more() notes[1] = add(self, {factor}) return notes[1] end
+            return M"
+        )
+    };
+    let mut host = compiling();
+    host.spawn::<Meter>("meter");
+    host.write("holding", &holding(1));
+    assert_eq!(host.eval::<i32>("meter:AddLayer('holding') return meter:more()"), 1);
+    host.reload("holding", &holding(10)).unwrap();
+    assert_eq!(host.eval::<i32>("return meter:more()"), 11);
+}
+
 #[test]
 fn no_access_keeps_its_receiver_alive() {
     compiling().exec(
