@@ -11,7 +11,7 @@ use overlua_reflect::{FunctionInfo, Passing, World};
 use super::Failure;
 use crate::Scripts;
 use crate::binding::Module;
-use crate::console::show_data;
+use crate::convert::show::show_data;
 
 pub(super) fn write(
     world: &World,

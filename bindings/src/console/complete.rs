@@ -5,9 +5,10 @@ use overlua_override::__private::Group;
 use overlua_reflect::__private::{Data, Parts, Reflected, Values, WorldInternals};
 use overlua_reflect::{Handle, Registry, Result, World};
 
-use super::show::{is_name, named_fields};
 use crate::Scripts;
 use crate::binding::Module;
+use crate::convert::show::named_fields;
+use crate::source::is_name;
 
 /// What [`Console::complete`](crate::Console::complete) has found.
 #[derive(Clone, Debug, PartialEq, Eq)]

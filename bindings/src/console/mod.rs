@@ -2,17 +2,15 @@
 #![forbid(unsafe_code)]
 
 mod complete;
-mod show;
 
 use mlua::Function;
 use overlua_reflect::__private::{Cause, ErrorExt};
 use overlua_reflect::{Result, World};
 
 pub use complete::Completions;
-#[cfg(feature = "cli")]
-pub(crate) use show::{is_name, show, show_data};
 
 use crate::Scripts;
+use crate::convert::show::show;
 
 /// Evaluates lines of Lua against a live world, with the globals of the host's scripts.
 ///
@@ -62,9 +60,8 @@ impl Console {
             return Ok(None);
         };
         let values = self.scripts.converter().call(world, &function, ())?;
-        let shown = values
-            .iter()
-            .map(|value| show::show(self.scripts.converter(), world, value, self.width));
+        let shown =
+            values.iter().map(|value| show(self.scripts.converter(), world, value, self.width));
         Ok(Some(shown.collect::<Result<Vec<_>>>()?.join(", ")))
     }
 

@@ -21,6 +21,7 @@ mod node;
 mod owned_events;
 mod push;
 mod read;
+pub(crate) mod show;
 mod view_store;
 
 use std::cell::OnceCell;

@@ -55,7 +55,8 @@ impl Breakpoints {
         shift: u32,
     ) -> Vec<Json> {
         self.sources.forget_origins();
-        let code_lines = sources::text(program, &origin).map(|text| backend::code_lines(&text));
+        let (lua, text) = (program.vm().lua(), sources::text(program, &origin));
+        let code_lines = text.as_ref().map(|text| backend::CodeLines::new(&lua, text));
         let origin = Rc::new(origin);
         let mut all = self.all.borrow_mut();
         all.retain(|breakpoint| breakpoint.origin != origin);
@@ -65,8 +66,7 @@ impl Breakpoints {
             let asked = wanted.line.saturating_add(shift);
             let line = match (&code_lines, &*origin) {
                 (Some(lines), _) => {
-                    let next = lines.get(lines.partition_point(|line| *line < asked));
-                    next.copied().ok_or("there is no code on this line or after it")
+                    lines.first_from(asked).ok_or("there is no code on this line or after it")
                 }
                 (None, Origin::Chunk(_)) => Ok(asked),
                 (None, Origin::File(_)) => Err("the game cannot read this file"),

@@ -12,6 +12,11 @@ function driver.get(container, key) return container[key] end
 ---@param value any
 function driver.set(container, key, value) container[key] = value end
 
+---@param describe function The value's `__tostring`.
+---@param value any
+---@return any
+function driver.text(describe, value) return describe(value) end
+
 ---The first keys and values of a container, in turn, and how many entries those are.
 ---@param container any
 ---@param iterate function Its `__pairs`.

@@ -128,7 +128,7 @@ impl Debugger {
         let text = interpolate(message, |expression| {
             match self.program.evaluate(world, Some(frame), expression).map(|mut v| v.pop_front()) {
                 Ok(Some(Value::String(text))) => text.to_string_lossy(),
-                Ok(value) => self.program.summary(world, &value.unwrap_or(Value::Nil)).text,
+                Ok(value) => self.program.whole_text(world, &value.unwrap_or(Value::Nil)),
                 Err(error) => format!("<{}>", error.message()),
             }
         });

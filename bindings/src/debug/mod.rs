@@ -195,10 +195,12 @@ impl Debugger {
         }
     }
 
-    /// Does the debugger's own work, whose time counts for no mod, and then sets the hook's events.
+    /// Does the debugger's own work, which counts for no mod and in no profile, and then sets the
+    /// hook's events.
     fn work(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let _busy = Restore::set(&self.is_busy, true);
-        self.program.scopes().with_clocks_stopped(|| work().and(self.choose_events()))
+        let work = || self.program.vm().probe().unobserved(|| work().and(self.choose_events()));
+        self.program.scopes().with_clocks_stopped(work)
     }
 
     fn choose_events(&self) -> Result<()> {

@@ -199,7 +199,7 @@ impl Debugger {
                 stop.show(program, world, only, frame.as_ref())?
             }
             _ => {
-                let texts = values.iter().map(|value| program.summary(world, value).text);
+                let texts = values.iter().map(|value| program.whole_text(world, value));
                 (Vec::from_iter(texts).join(", "), 0)
             }
         };

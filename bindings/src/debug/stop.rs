@@ -82,11 +82,11 @@ impl Stop {
     pub(super) fn show(
         &self,
         program: &Program,
-        world: &World,
+        world: &mut World,
         value: &Value,
         frame: Option<&Rc<Frame>>,
     ) -> Result<(String, u32)> {
-        let summary = program.summary(world, value);
+        let summary = program.row_summary(world, value);
         if !summary.has_parts {
             return Ok((summary.text, 0));
         }
@@ -100,7 +100,7 @@ impl Stop {
         number: u32,
     ) -> Result<Vec<Json>> {
         let node = self.node(number)?;
-        let row = |world: &World, name: &str, value: Result<Value>, frame| match value
+        let row = |world: &mut World, name: &str, value: Result<Value>, frame| match value
             .and_then(|value| self.show(program, world, &value, frame))
         {
             Ok((text, parts)) => {

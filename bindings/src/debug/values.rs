@@ -6,6 +6,7 @@ use overlua_reflect::__private::{Data, Parts, Values, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
 use super::Program;
+use crate::convert::show::show_data;
 use crate::source::{is_name, quote};
 use crate::vm::OrError;
 
@@ -56,6 +57,46 @@ impl Program {
         let (text, has_parts) =
             described.unwrap_or_else(|error| (format!("<{}>", error.message()), false));
         Summary { text, has_parts }
+    }
+
+    /// A summary in which a value such as an error or a timer describes itself.
+    pub(super) fn row_summary(&self, world: &mut World, value: &Value) -> Summary {
+        let summary = self.summary(world, value);
+        let is_foreign = |all: &dyn Values| Ok(matches!(all.get(0, world)?, Data::Foreign(_)));
+        let is_foreign = self.converter().with_value(value, |all| is_foreign(all));
+        if !is_foreign.unwrap_or(false) {
+            return summary;
+        }
+        let name = || self.vm().metatable(value).ok()??.raw_get("__name").ok();
+        Summary {
+            text: self.own_text(world, value).or_else(name).unwrap_or(summary.text),
+            ..summary
+        }
+    }
+
+    /// A value with its parts on one line, for where the client cannot open it.
+    pub(super) fn whole_text(&self, world: &mut World, value: &Value) -> String {
+        let whole = self.converter().with_value(value, |all| {
+            Ok(match all.get(0, world)? {
+                data @ (Data::Table(_) | Data::Rust(_)) => {
+                    Some(show_data(self.converter(), world, data))
+                }
+                _ => None,
+            })
+        });
+        match whole.ok().flatten() {
+            Some(whole) if value.is_table() => self.own_text(world, value).unwrap_or(whole),
+            Some(whole) => whole,
+            None => self.row_summary(world, value).text,
+        }
+    }
+
+    /// What a value's `__tostring` gives.
+    fn own_text(&self, world: &mut World, value: &Value) -> Option<String> {
+        let describe: Function = self.vm().metatable(value).ok()??.raw_get("__tostring").ok()?;
+        let text = self.drive(world, "text", (describe, value)).ok()?.pop_front()?;
+        let bytes = text.as_string()?.as_bytes();
+        Some(String::from_utf8_lossy(&bytes[..bytes.len().min(MOST_BYTES)]).into_owned())
     }
 
     /// The live object that a value stands for.

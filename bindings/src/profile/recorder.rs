@@ -15,7 +15,7 @@
 //!
 //! A detailed recorder hears of every call, return and line, and so always has the right stack.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::ops::Range;
 use std::rc::Rc;
@@ -37,6 +37,8 @@ pub(super) struct Recorder {
     binder: Rc<Binder>,
     pub(super) is_detailed: bool,
     state: RefCell<State>,
+    /// The time and the tick at which a pause has begun.
+    paused: Cell<Option<(Instant, u32)>>,
 }
 
 struct State {
@@ -170,7 +172,8 @@ impl State {
 
 impl Recorder {
     pub(super) fn new(binder: Rc<Binder>, is_detailed: bool) -> Self {
-        let recorder = Self { binder, is_detailed, state: RefCell::new(State::new()) };
+        let state = RefCell::new(State::new());
+        let recorder = Self { binder, is_detailed, state, paused: Cell::new(None) };
         recorder.with_state(|_, _| {});
         recorder
     }
@@ -188,11 +191,16 @@ impl Recorder {
         self.with_state(|state, _| {
             state.give_up_waiting();
             let State { recording, start, .. } = std::mem::replace(state, State::new());
-            (recording, start.elapsed())
+            let paused = self.paused.get();
+            self.paused.set(paused.map(|_| (state.start, state.tick)));
+            (recording, paused.map_or(state.start, |(since, _)| since) - start)
         })
     }
 
     fn look(&self, stack: Stack<'_>, moment: Option<Moment>, event: Option<HookEvent>) {
+        if self.paused.get().is_some() {
+            return;
+        }
         self.with_state(|state, scopes| {
             if !stack.vm().is_running_scripts() {
                 state.skip();
@@ -217,6 +225,18 @@ impl Recorder {
 impl Observer for Recorder {
     fn observe(&self, stack: Stack<'_>, moment: Moment) {
         self.look(stack, Some(moment), None);
+    }
+
+    /// The profile's clock stands still during a pause.
+    fn set_paused(&self, is_paused: bool) {
+        let now = (Instant::now(), ticker::latest());
+        if let Some((since, tick)) = self.paused.replace(is_paused.then_some(now)) {
+            self.with_state(|state, _| {
+                state.start += now.0 - since;
+                state.tick = state.tick.wrapping_add(now.1.wrapping_sub(tick));
+                state.heap = None;
+            });
+        }
     }
 }
 

@@ -95,7 +95,8 @@ impl Profile {
         Self { recording, duration, is_detailed }
     }
 
-    /// The real time that the profile covers, the host's own work included.
+    /// The real time that the profile covers, the host's own work included. A debugger's stops are
+    /// left out.
     pub fn duration(&self) -> Duration {
         self.duration
     }

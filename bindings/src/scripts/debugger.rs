@@ -41,7 +41,7 @@ impl ScriptsBuilder {
         self
     }
 
-    #[cfg(all(feature = "cli", feature = "save"))]
+    #[cfg(feature = "cli")]
     pub(crate) fn without_debugger(mut self) -> Self {
         self.debugger = None;
         self

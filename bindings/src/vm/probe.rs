@@ -32,6 +32,10 @@ pub(crate) enum Moment {
 
 pub(crate) trait Observer {
     fn observe(&self, stack: Stack<'_>, moment: Moment);
+
+    /// Leaves out all that happens from a call with true until one with false.
+    #[cfg_attr(not(feature = "debug"), allow(dead_code))]
+    fn set_paused(&self, is_paused: bool);
 }
 
 #[derive(Default)]
@@ -55,6 +59,21 @@ impl Probe {
     /// Has the observer hear of the first moment after tick number `tick`, which may have passed.
     pub(crate) fn wait_past(&self, tick: u32) {
         self.seen.set(tick);
+    }
+
+    /// Does work that is no part of the game, so that the observer counts none of it.
+    #[cfg(feature = "debug")]
+    pub(crate) fn unobserved<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct Resume(Weak<dyn Observer>);
+        impl Drop for Resume {
+            fn drop(&mut self) {
+                self.0.upgrade().inspect(|observer| observer.set_paused(false));
+            }
+        }
+        let observer = self.observer.borrow().clone();
+        observer.as_ref().and_then(Weak::upgrade).inspect(|observer| observer.set_paused(true));
+        let _resume = observer.map(Resume);
+        work()
     }
 
     #[inline(always)]

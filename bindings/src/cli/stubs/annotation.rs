@@ -18,7 +18,7 @@ pub(in crate::cli) enum Side {
 
 /// Whether it can follow a dot in Lua.
 pub(in crate::cli) fn is_name(text: &str) -> bool {
-    crate::console::is_name(text.as_bytes()) && !KEYWORDS.contains(&text)
+    crate::source::is_name(text.as_bytes()) && !KEYWORDS.contains(&text)
 }
 
 /// A doc comment. An `@` or a `|` at the start of a line would begin an annotation.

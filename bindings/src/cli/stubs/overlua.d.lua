@@ -185,7 +185,7 @@ function overlua.Test.Equal(actual, expected, what) end
 
 ---Fails unless `body` raises an error.
 ---@param body function
----@param text? string What the error's message must contain.
+---@param text? string What the error's message must contain, apart from the file names in it.
 ---@return any problem The error.
 function overlua.Test.Fails(body, text) end
 

@@ -14,15 +14,19 @@ use crate::calls::{builtin, define};
 use crate::cli::Host;
 use crate::cli::arguments::TestOptions;
 use crate::cli::live::FRAME;
+use crate::convert::show;
 use crate::scope::Scope;
 use crate::vm::OrError;
-use crate::{ModSet, Scripts, console, source};
+use crate::{ModSet, Scripts, source};
 
 /// How wide a value in a failure's message may be before it takes several lines.
 const WIDTH: usize = 80;
 
 /// Lua keeps at least this many bytes of the end of a file's name in its messages.
 const SHOWN_NAME: usize = 50;
+
+/// How messages name `test.lua`.
+const OWN_CHUNK: &str = "[overlua]";
 
 /// The cases that a file has declared, or `None` once it has run.
 type Cases = Rc<RefCell<Option<Vec<(Declared, Function)>>>>;
@@ -39,7 +43,10 @@ pub(super) fn run(
         let texts = [Some(error.message()), error.traceback()];
         let line = texts.into_iter().flatten().find_map(|text| line_in(text, &file));
         let place = format!("{file}:{}: ", line.unwrap_or(0));
-        Fault { message: error.message().replacen(&place, "", 1), line }
+        let message = error.message().replacen(&place, "", 1);
+        // An assertion in a tail call has taken its case off the stack, and names `test.lua`.
+        let rest = message.strip_prefix(OWN_CHUNK).and_then(|rest| rest.split_once(": "));
+        Fault { message: rest.map_or(&*message, |(_, rest)| rest).into(), line }
     })
 }
 
@@ -64,10 +71,19 @@ fn try_run(
 ) -> Result<()> {
     let module = source::module_name_of(&job.path)
         .ok_or_else(|| invalid("no module can have this file's name; leave out its other dots"))?;
+    #[cfg(feature = "debug")]
+    let host = match job.index {
+        Some(_) => host,
+        None => Host { scripts: host.scripts.without_debugger(), ..host },
+    };
     let mut world = World::new(host.registry);
     let world = &mut world;
     let scripts = (host.setup)(world, host.scripts).map_err(|e| e.context("the host's set-up"))?;
     let scopes = scripts.binder().scopes();
+    // What waits in C's buffer would come after the case's end, or never. A host may have no `io`.
+    let unbuffer = scripts
+        .compile(&format!("={OWN_CHUNK}"), b"pcall(function() io.stdout:setvbuf('no') end)")?;
+    scripts.converter().call(world, &unbuffer, ())?;
     // With `on_mod_error`, a failure would otherwise reach only the host's handler.
     let reported = Rc::new(Cell::new(None));
     let first = reported.clone();
@@ -98,7 +114,7 @@ fn try_run(
     }
     cases.retain(|(case, _)| options.filter.iter().all(|text| case.name.contains(text)));
     announce(cases.iter().map(|(case, _)| case.clone()).collect());
-    let Some((_, body)) = cases.get(job.index) else { return Ok(()) };
+    let Some((_, body)) = job.index.and_then(|index| cases.get(index)) else { return Ok(()) };
     let converter = scripts.converter();
     let Some(Value::Function(status)) = converter.call(world, &start, body)?.pop_front() else {
         return check().and(Err(invalid("the test has not started")));
@@ -162,14 +178,14 @@ fn install(
         added.ok_or_else(|| invalid("Test.Case belongs at the top of a file, not in another case"))
     })?;
     let show = builtin(converter, |call, world| {
-        let text = console::show(call.converter(), world, &call.value(0)?, WIDTH)?;
+        let text = show::show(call.converter(), world, &call.value(0)?, WIDTH)?;
         call.give(world, text)
     })?;
     let is_object = builtin(converter, |call, world| {
         call.give(world, matches!(call.get(0, world)?, Data::Object(_)))
     })?;
     scripts.loader().library().of(converter, scope)?.raw_set("Test", &test).or_error()?;
-    let file = scope.compile(scripts.vm(), "=[overlua]", include_bytes!("test.lua"))?;
+    let file = scope.compile(scripts.vm(), &format!("={OWN_CHUNK}"), include_bytes!("test.lua"))?;
     match converter.call(world, &file, (test, show, is_object))?.pop_front() {
         Some(Value::Function(start)) => Ok(start),
         _ => unreachable!("`test.lua` returns a function"),

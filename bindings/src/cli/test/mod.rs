@@ -7,6 +7,7 @@
 mod case;
 mod process;
 
+use std::cell::Cell;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::TestOptions;
 use super::check::finding::{FORMAT, Finding};
-use super::{Failure, Host, files, report};
+use super::{Failure, Host, files};
+use crate::ModFailure;
 use crate::mods::Package;
 use crate::source::{self, Source};
 
@@ -28,8 +30,8 @@ struct Job {
     owner: Option<String>,
     /// The file's path within its root.
     path: String,
-    /// The case's place among those of its file that pass the filter.
-    index: usize,
+    /// The case's place among those of its file that pass the filter. `None` only lists them.
+    index: Option<usize>,
 }
 
 /// A case's name, and the line that declares it.
@@ -66,6 +68,14 @@ struct Outcome {
     finding: Option<Finding>,
 }
 
+impl Outcome {
+    fn of_unread(failure: &ModFailure) -> Self {
+        let file = files::shown(failure.folder());
+        let finding = Some(Finding::of_test(&file, "", 0, failure.to_string()));
+        Self { file, line: 0, name: String::new(), passed: false, output: String::new(), finding }
+    }
+}
+
 /// Gives false if a case fails.
 pub(super) fn run(host: Host, options: &TestOptions, out: &mut dyn Write) -> Result<bool, Failure> {
     if let Some(job) = process::own_job()? {
@@ -77,17 +87,21 @@ pub(super) fn run(host: Host, options: &TestOptions, out: &mut dyn Write) -> Res
     if exported.any(|function| function.in_library && function.info.name() == "Test") {
         return Err("the host's export `Test` takes the place of `overlua.Test`; rename it".into());
     }
-    let (files, are_mods_read) = find(&host, &options.files)?;
+    let (files, unread) = find(&host, &options.files)?;
+    #[cfg(feature = "debug")]
+    let is_debugged = host.scripts.debugger.is_some();
+    #[cfg(not(feature = "debug"))]
+    let is_debugged = false;
     let mut outcomes = Vec::new();
-    for file in &files {
-        run_file(file, options, |outcome| {
-            if !options.json {
-                write_line(&outcome, out)?;
-            }
-            outcomes.push(outcome);
-            Ok(())
-        })?;
-    }
+    let mut give = |outcome| {
+        if !options.json {
+            write_line(&outcome, out)?;
+        }
+        outcomes.push(outcome);
+        Ok(())
+    };
+    unread.iter().map(Outcome::of_unread).try_for_each(&mut give)?;
+    files.iter().try_for_each(|file| run_file(file, options, is_debugged, &mut give))?;
     // Otherwise a misspelt name would pass.
     if outcomes.is_empty() {
         return Err(match &options.filter {
@@ -98,19 +112,23 @@ pub(super) fn run(host: Host, options: &TestOptions, out: &mut dyn Write) -> Res
     }
     let write = if options.json { write_json } else { write_summary };
     write(&outcomes, files.len(), out)?;
-    Ok(are_mods_read && outcomes.iter().all(|outcome| outcome.passed))
+    Ok(outcomes.iter().all(|outcome| outcome.passed))
 }
 
-/// The test files at or below the `named` paths, or all. Also gives whether every mod there could
-/// be read, since one that cannot may have tests.
-fn find(host: &Host, named: &[PathBuf]) -> Result<(Vec<TestFile>, bool), Failure> {
-    let named = named.iter().map(|path| {
+/// The test files at or below the `named` paths, or all. Also gives the mods there that cannot be
+/// read, since those may have tests.
+fn find(host: &Host, named: &[PathBuf]) -> Result<(Vec<TestFile>, Vec<ModFailure>), Failure> {
+    let real_names = named.iter().map(|path| {
         path.canonicalize().map_err(|error| format!("cannot read {}: {error}", path.display()))
     });
-    let named = named.collect::<Result<Vec<_>, _>>()?;
+    let real_names = real_names.collect::<Result<Vec<_>, _>>()?;
+    let has_tests = vec![Cell::new(false); named.len()];
     let is_wanted = |path: &std::path::Path| {
         let real = path.ancestors().find_map(|path| path.canonicalize().ok());
-        named.is_empty() || real.is_some_and(|real| named.iter().any(|n| real.starts_with(n)))
+        let names = real_names.iter().zip(&has_tests);
+        let above =
+            names.filter(|(name, _)| real.as_ref().is_some_and(|real| real.starts_with(name)));
+        above.inspect(|(_, has_tests)| has_tests.set(true)).count() > 0 || named.is_empty()
     };
     let mut found: Vec<TestFile> = Vec::new();
     let mut seen = std::collections::HashSet::new();
@@ -124,7 +142,7 @@ fn find(host: &Host, named: &[PathBuf]) -> Result<(Vec<TestFile>, bool), Failure
                 // The process that runs the file says what is wrong with it.
                 let bytes = source::read(source, &path).ok().flatten().unwrap_or_default();
                 let text = source::decode_text(&bytes, &path).unwrap_or_default();
-                let job = Job { owner: owner.clone(), path, index: 0 };
+                let job = Job { owner: owner.clone(), path, index: None };
                 found.push(TestFile { job, name: files::shown(&whole), text });
             }
         }
@@ -133,20 +151,36 @@ fn find(host: &Host, named: &[PathBuf]) -> Result<(Vec<TestFile>, bool), Failure
     host.scripts.roots.iter().try_for_each(|root| add(&**root, None))?;
     let mods = host.mods.as_deref().map(Package::discover).transpose()?.unwrap_or_default();
     mods.packages.iter().try_for_each(|package| add(&*package.source(), Some(package)))?;
-    let unread = mods.unread.iter().filter(|failure| is_wanted(failure.folder()));
-    let unread = unread.inspect(|failure| report(failure)).count();
-    Ok((found, unread == 0))
+    let unread = mods.unread.into_iter().filter(|failure| is_wanted(failure.folder())).collect();
+    // Otherwise the other names would hide that this one's tests do not run.
+    if let Some((name, _)) = named.iter().zip(&has_tests).find(|(_, has_tests)| !has_tests.get()) {
+        let name = name.display();
+        return Err(format!(
+            "found no tests in {name}; a test file lies among the scripts or the mods, and its name ends in `{FILE_ENDING}`"
+        )
+        .into());
+    }
+    Ok((found, unread))
 }
 
 /// The process for a file's first case also tells which cases the file has.
 fn run_file(
     file: &TestFile,
     options: &TestOptions,
+    is_debugged: bool,
     mut give: impl FnMut(Outcome) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
+    // An editor must not have to attach for a file in which the filter leaves no case.
+    if is_debugged && options.filter.is_some() {
+        let listed = process::start(&file.job, Some(options.timeout))?;
+        if listed.cases.is_empty() && listed.fault.is_none() {
+            return Ok(());
+        }
+    }
+    let timeout = (!is_debugged).then_some(options.timeout);
     let mut cases: Vec<Declared> = Vec::new();
     for index in 0.. {
-        let ended = process::start(&Job { index, ..file.job.clone() }, options.timeout)?;
+        let ended = process::start(&Job { index: Some(index), ..file.job.clone() }, timeout)?;
         let mut fault = ended.fault;
         if index == 0 {
             cases = ended.cases;

@@ -59,15 +59,18 @@ fn send(message: &Message) -> io::Result<()> {
     writeln!(io::stdout(), "{MARK}{}", serde_json::to_string(message)?)
 }
 
-/// Runs a job, and ends its process after `timeout`.
-pub(super) fn start(job: &Job, timeout: Duration) -> Result<Ended, Failure> {
+/// Runs a job, and ends its process after `timeout`. A job under the debugger has none, and tells
+/// the user on standard error when it waits for an editor.
+pub(super) fn start(job: &Job, timeout: Option<Duration>) -> Result<Ended, Failure> {
     let (reader, writer) = io::pipe()?;
+    let errors = if timeout.is_some() { writer.try_clone()?.into() } else { Stdio::inherit() };
+    let timeout = timeout.unwrap_or(Duration::MAX);
     let mut child = Command::new(env::current_exe()?)
         .args(env::args_os().skip(1))
         .env(JOB_VARIABLE, serde_json::to_string(job)?)
         .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
+        .stdout(writer)
+        .stderr(errors)
         .spawn()
         .map_err(|error| format!("cannot start a process for the test: {error}"))?;
     let lines = read_lines(reader);

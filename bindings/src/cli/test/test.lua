@@ -4,7 +4,8 @@
 local Test, show, is_object = ...
 
 local error, pairs, pcall, tostring, type = error, pairs, pcall, tostring, type
-local find, start_task, to_table = string.find, _G.Task.Start, _G.ToTable
+local getmetatable, rawget = getmetatable, rawget
+local find, gsub, start_task, to_table = string.find, string.gsub, _G.Task.Start, _G.ToTable
 
 ---The table that a value is compared by, unless it is compared as a whole.
 ---@param value any
@@ -18,33 +19,63 @@ local function contents(value)
   end
 end
 
+---@param value any
+---@return function? own The `__eq` of a table.
+local function own_equality(value)
+  local metatable = type(value) == "table" and getmetatable(value)
+  return type(metatable) == "table" and rawget(metatable, "__eq") or nil
+end
+
+---@class overlua.test.Difference
+---@field path string The keys that lead to it.
+---@field actual any
+---@field expected any
+
+---@param key any
+---@param found overlua.test.Difference
+---@return overlua.test.Difference
+local function below(key, found)
+  found.path = "[" .. show(key) .. "]" .. found.path
+  return found
+end
+
 ---@param a any
 ---@param b any
 ---@param seen table<any, table<any, boolean>> The pairs under comparison, which ends a cycle.
----@return boolean
-local function equal(a, b, seen)
-  if a == b then return true end
+---@return overlua.test.Difference?
+local function difference(a, b, seen)
+  if a == b then return nil end
   local left, right = contents(a), contents(b)
-  if not left or not right then return false end
+  if not left or not right or (own_equality(a) and own_equality(a) == own_equality(b)) then
+    return { path = "", actual = a, expected = b }
+  end
   seen[a] = seen[a] or {}
-  if seen[a][b] then return true end
+  if seen[a][b] then return nil end
   seen[a][b] = true
   for key, value in pairs(left) do
-    if not equal(value, right[key], seen) then return false end
+    local found = difference(value, right[key], seen)
+    if found then return below(key, found) end
   end
   for key, value in pairs(right) do
-    if not equal(left[key], value, seen) then return false end
+    local found = difference(left[key], value, seen)
+    if found then return below(key, found) end
   end
-  return true
 end
 
 ---@param actual any
 ---@param expected any
 ---@param what string?
 function Test.Equal(actual, expected, what)
-  if equal(actual, expected, {}) then return end
+  local found = difference(actual, expected, {})
+  if not found then return end
   local subject = what and tostring(what) .. ": " or ""
-  error(subject .. "expected " .. show(expected) .. ", got " .. show(actual), 2)
+  local wanted, got = show(expected), show(actual)
+  -- A long or deep value is shown only in part.
+  if wanted == got and found.path ~= "" then
+    subject = subject .. "at " .. found.path .. ": "
+    wanted, got = show(found.expected), show(found.actual)
+  end
+  error(subject .. "expected " .. wanted .. ", got " .. got, 2)
 end
 
 ---@param body function
@@ -52,9 +83,16 @@ end
 ---@return any problem
 function Test.Fails(body, text)
   if type(body) ~= "function" then error("Test.Fails: argument 1 must be a function", 2) end
+  if text ~= nil and type(text) ~= "string" then
+    error("Test.Fails: argument 2 must be a string", 2)
+  end
   local ok, problem = pcall(body)
   if ok then error("expected an error, and there was none", 2) end
-  if text and not find(tostring(problem), text, 1, true) then
+  if not text then return problem end
+  -- Otherwise any error in `poison_test.lua` would have the text "poison". A text may name a place.
+  local message = tostring(problem)
+  if not find(text, ".lua", 1, true) then message = gsub(message, "[^%s(]+%.lua:%d+", "") end
+  if not find(message, text, 1, true) then
     error("expected an error with " .. show(text) .. ", got: " .. tostring(problem), 2)
   end
   return problem

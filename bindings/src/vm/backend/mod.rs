@@ -27,7 +27,7 @@ use mlua::{Function, Lua, LuaOptions, StdLib, Table, Value, ffi};
 use overlua_reflect::Result;
 
 #[cfg(feature = "debug")]
-pub(crate) use code_lines::code_lines;
+pub(crate) use code_lines::CodeLines;
 pub(crate) use link_calls::{HIDDEN_PREFIX, Import, link_calls};
 pub(crate) use self_calls::keep_self_calls;
 

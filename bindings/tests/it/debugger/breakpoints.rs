@@ -222,3 +222,108 @@ end }";
     client.ask("setExceptionBreakpoints", json!({ "filters": [] }));
     game.eval("return unit:hit(1)").wait().unwrap_err();
 }
+
+#[test]
+fn every_line_that_takes_a_breakpoint_is_reached() {
+    let text = "local sum = 0
+local function add(a,
+    b)
+  sum = sum
+    + a + b
+end
+local double = function(n) -- a header
+  sum = sum + n
+end
+while true do
+  add(1, 2)
+  if sum > 0 then
+    double(sum)
+  end
+  break
+end
+repeat
+  local list = {
+    --[[ a long
+    comment ]]
+    one = 1,
+  }
+  sum =
+    sum + list.one
+until true
+for _ = 1, 2 do
+  pcall(function()
+    add(0, 0)
+  end)
+end
+return sum";
+    for text in [text.to_owned(), text.replace('\n', "\r\n") + "\r\n"] {
+        let game = Game::new(&[("lines.lua", &text)]);
+        let mut client = game.attach();
+        let all = (1..=31).map(|line| json!({ "line": line, "logMessage": line.to_string() }));
+        let set = client.set_breakpoints(json!({ "path": game.path("lines.lua") }), all.collect());
+        for (asked, moved) in [(1, 1), (8, 8), (11, 11), (14, 15), (27, 27), (28, 28), (31, 31)] {
+            // LuaJIT has an instruction for more of the lines.
+            assert!(
+                set[asked - 1]["line"] == moved || (IS_JIT && asked != moved),
+                "{asked}: {set}"
+            );
+        }
+        assert_eq!(game.eval("return (require('lines'))").wait(), Ok(7));
+        client.ask("threads", Json::Null);
+        for line in 1..=31 {
+            let is_its_own = |event: &Json| event["body"]["output"] == format!("{line}\n");
+            assert!(client.events.iter().any(is_its_own), "{line}: {}", set[line - 1]);
+        }
+    }
+}
+
+#[test]
+fn a_log_message_and_the_console_of_a_running_game_show_the_parts_of_a_value() {
+    let text = "local list = { 1, { x = 2 } }
+local named = setmetatable({}, { __tostring = function() return 'its name' end })
+local _, problem = pcall(function() unit.health = 'x' end)
+local last = 0
+return last";
+    let game = Game::new(&[("parts.lua", text)]);
+    let mut client = game.attach();
+    assert_eq!(
+        client.evaluate("unit.at, unit.bag").unwrap(),
+        r#"Point { x = 0, y = 0 }, { "rope" }"#
+    );
+    let all = json!([{ "line": 4, "logMessage": "{list}, {unit.at}, {named}" }, { "line": 5 }]);
+    client.set_breakpoints(json!({ "path": game.path("parts.lua") }), all);
+    let last = game.eval("return (require('parts'))");
+    let logged = "{ 1, { x = 2 } }, Point { x = 0, y = 0 }, its name\n";
+    assert_eq!(client.event("output")["output"], logged);
+    client.stopped("breakpoint");
+    let problem = &client.variables(&["Locals"])["problem"];
+    assert!(problem.contains("Unit.health must be"), "{problem}");
+    assert_eq!(client.evaluate("Task.Start(nil, function() end)").unwrap(), "Task");
+    client.resume();
+    assert_eq!(last.wait(), Ok(0));
+}
+
+#[test]
+fn a_profile_leaves_out_a_stop_and_its_evaluations() {
+    const PAUSE: Duration = Duration::from_secs(1);
+    for start in [overlua::Profiler::start, overlua::Profiler::start_detailed] {
+        let game = Game::new(&[UNIT]);
+        let mut client = game.break_at("unit.lua", &[5]);
+        let measured = game.start(move |scripts, world| {
+            let began = std::time::Instant::now();
+            let mut profiler = start(scripts).unwrap();
+            scripts.exec(world, "unit:hit(5)").unwrap();
+            let profile = profiler.take();
+            (profile, began.elapsed())
+        });
+        client.stopped("breakpoint");
+        assert_eq!(client.evaluate("self:armor()").unwrap(), "2");
+        thread::sleep(PAUSE);
+        client.resume();
+        let (profile, real) = measured.wait();
+        assert!(profile.duration() + PAUSE <= real, "{profile}");
+        assert!(profile.script_time() <= profile.duration(), "{profile}");
+        let armor = profile.functions().into_iter().find(|row| row.function() == Some("armor"));
+        assert_eq!(armor.and_then(|row| row.call_count()).unwrap_or(1), 1, "{profile}");
+    }
+}

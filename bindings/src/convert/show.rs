@@ -6,9 +6,8 @@ use mlua::{Function, Value};
 use overlua_reflect::__private::{Data, Parts, Reflected, Remote, Values, WorldInternals};
 use overlua_reflect::{Handle, Result, World};
 
-use crate::convert::Converter;
-pub(crate) use crate::source::is_name;
-use crate::source::quote;
+use super::Converter;
+use crate::source::{is_name, quote};
 use crate::vm::{OrError, Part};
 
 /// Deeper parts are left out, which also ends a cycle.
@@ -51,7 +50,7 @@ pub(crate) fn show(
 }
 
 /// A value on one line, and an object only by name.
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "debug"))]
 pub(crate) fn show_data(converter: &Converter, world: &World, data: Data<'_>) -> String {
     Printer { converter, world, left: Cell::new(MAX_PARTS) }.data(data, 0).lay_out(0, 0, usize::MAX)
 }
@@ -222,7 +221,7 @@ impl Shown {
 }
 
 /// The raw fields of a table whose keys are strings, sorted.
-pub(super) fn named_fields(value: &Value) -> Vec<(String, Value)> {
+pub(crate) fn named_fields(value: &Value) -> Vec<(String, Value)> {
     let pairs = value.as_table().into_iter().flat_map(|table| table.pairs::<Value, Value>());
     let named = pairs.flatten().filter_map(|(k, v)| Some((k.as_string()?.to_string_lossy(), v)));
     let mut fields: Vec<_> = named.collect();
