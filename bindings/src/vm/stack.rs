@@ -398,12 +398,8 @@ impl<'a, P: Part> Stack<'a, P> {
     /// The value at `index` is a string, and stays there while the result is in use.
     #[inline]
     pub(crate) unsafe fn bytes<'b>(self, index: c_int) -> &'b [u8] {
-        let mut length = 0;
-        // SAFETY: reading a string converts nothing.
-        unsafe {
-            let start = ffi::lua_tolstring(self.state, index, &mut length);
-            std::slice::from_raw_parts(start.cast(), length)
-        }
+        // SAFETY: the value is a string.
+        unsafe { raw::bytes(self.state, index) }
     }
 
     /// The address of the value at an index from one up, or zero if it has none.

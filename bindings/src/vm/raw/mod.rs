@@ -6,8 +6,8 @@
 //! else, and under the feature `portable`, [`portable`] does, and it is the reference that tests hold the others to.
 //!
 //! # Safety
-//! Each function takes a valid thread that is idle or is running a C function. An `index` is an
-//! acceptable index from one up. A function that pushes needs room for one value.
+//! Each function takes a valid thread that is idle or is running a C function or a hook. An `index`
+//! is an acceptable index from one up. A function that pushes needs room for one value.
 
 #[allow(dead_code, reason = "`puc` or `jit` takes the place of most of it")]
 mod portable;
@@ -34,6 +34,7 @@ cfg_select! {
         mod jit;
         mod probe;
         pub(crate) use jit::*;
+        pub(crate) use portable::{bytes, is_in_c, is_string, replace_with_item, running_lines, userdata};
     }
     _ => {
         pub(crate) use portable::*;

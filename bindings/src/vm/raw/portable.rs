@@ -1,6 +1,6 @@
 //! The raw operations through Lua's C API. See the parent module for what they require.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 
 use mlua::ffi::{self, lua_State};
 use mlua::{LightUserData, Value};
@@ -78,6 +78,73 @@ pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize
             _ => 0,
         }
     }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn is_string(state: *mut lua_State, index: c_int) -> bool {
+    // SAFETY: the index is acceptable.
+    unsafe { ffi::lua_type(state, index) == ffi::LUA_TSTRING }
+}
+
+/// The bytes of the value at `index`, which must be a string, for as long as it stays there.
+#[inline(always)]
+pub(crate) unsafe fn bytes<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] {
+    let mut length = 0;
+    // SAFETY: reading a string converts nothing.
+    unsafe {
+        let start = ffi::lua_tolstring(state, index, &mut length);
+        std::slice::from_raw_parts(start.cast(), length)
+    }
+}
+
+/// The memory of the value at `index`, which must come from `lua_newuserdata`.
+#[inline(always)]
+pub(crate) unsafe fn userdata(state: *mut lua_State, index: c_int) -> *mut c_void {
+    // SAFETY: the index is valid.
+    unsafe { ffi::lua_touserdata(state, index) }
+}
+
+/// Replaces the table on top with what it has raw under `key`, or else pops it and returns false.
+/// It needs room for one value.
+#[inline(always)]
+pub(crate) unsafe fn replace_with_item(state: *mut lua_State, key: u32) -> bool {
+    // SAFETY: there is room, and a raw read of a table cannot raise.
+    unsafe {
+        if ffi::lua_rawgeti(state, -1, key.into()) == ffi::LUA_TNIL {
+            ffi::lua_pop(state, 2);
+            return false;
+        }
+        ffi::lua_replace(state, -2);
+    }
+    true
+}
+
+/// What `options` tell of the function that a hook has interrupted.
+#[inline(always)]
+unsafe fn running(state: *mut lua_State, options: &CStr) -> ffi::lua_Debug {
+    // SAFETY: a zeroed record is valid, and the options in this file neither raise nor push.
+    unsafe {
+        let mut record = std::mem::zeroed();
+        if ffi::lua_getstack(state, 0, &mut record) != 0 {
+            ffi::lua_getinfo(state, options.as_ptr(), &mut record);
+        }
+        record
+    }
+}
+
+/// Whether the running function is written in C. Lua without debug information may count as that.
+#[inline(always)]
+pub(crate) unsafe fn is_in_c(state: *mut lua_State) -> bool {
+    // SAFETY: the state is valid.
+    unsafe { running(state, c"l") }.currentline < 0
+}
+
+/// The `linedefined` and `lastlinedefined` of the running function.
+#[inline(always)]
+pub(crate) unsafe fn running_lines(state: *mut lua_State) -> (c_int, c_int) {
+    // SAFETY: the state is valid.
+    let record = unsafe { running(state, c"S") };
+    (record.linedefined, record.lastlinedefined)
 }
 
 #[inline(always)]

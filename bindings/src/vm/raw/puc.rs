@@ -52,6 +52,28 @@ struct CClosure {
     upvalues: [Slot; 0],
 }
 
+/// The start of an `LClosure`.
+#[repr(C)]
+struct LuaClosure {
+    header: [usize; 3],
+    prototype: *const Prototype,
+}
+
+/// The start of a `Proto`.
+#[repr(C)]
+struct Prototype {
+    header: [c_int; 11],
+    first_line: c_int,
+    last_line: c_int,
+}
+
+/// A `Udata` with one user value.
+#[repr(C)]
+struct Userdata {
+    header: [usize; 7],
+    memory: [u8; 0],
+}
+
 /// The start of a `Table`.
 #[repr(C)]
 struct Table {
@@ -74,11 +96,14 @@ struct Node {
     key: Payload,
 }
 
-/// The start of a `TString`.
+/// The `TString` of a short string.
 #[repr(C)]
 struct Text {
-    header: [u8; 12],
+    header: [u8; 11],
+    length: u8,
     hash: u32,
+    next: usize,
+    bytes: [u8; 0],
 }
 
 const TYPE_BITS: u8 = 0x0f;
@@ -92,7 +117,9 @@ const POINTER: u8 = ffi::LUA_TLIGHTUSERDATA as u8;
 const INT: u8 = ffi::LUA_TNUMBER as u8;
 const FLOAT: u8 = INT | VARIANT;
 const SHORT_STRING: u8 = ffi::LUA_TSTRING as u8 | COLLECTABLE;
+const LONG_STRING: u8 = SHORT_STRING | VARIANT;
 const FUNCTION: u8 = ffi::LUA_TFUNCTION as u8;
+const LUA_FUNCTION: u8 = FUNCTION | COLLECTABLE;
 const TABLE: u8 = ffi::LUA_TTABLE as u8 | COLLECTABLE;
 const NOTHING: Payload = Payload { none: MaybeUninit::uninit() };
 
@@ -198,6 +225,93 @@ pub(crate) unsafe fn table_address(state: *mut lua_State, index: c_int) -> usize
             _ => 0,
         }
     }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn is_string(state: *mut lua_State, index: c_int) -> bool {
+    // SAFETY: the slot is in use.
+    unsafe { slot(state, index).is_some_and(|slot| matches!((*slot).tag, SHORT_STRING | LONG_STRING)) }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn bytes<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] {
+    // SAFETY: the slot is in use, and the read of its payload matches its tag.
+    unsafe {
+        let slot = call_of(state).function.add(index as usize);
+        if (*slot).tag != SHORT_STRING {
+            std::hint::cold_path();
+            return portable::bytes(state, index);
+        }
+        let text = (*slot).payload.pointer.cast::<Text>();
+        std::slice::from_raw_parts((&raw const (*text).bytes).cast(), (*text).length.into())
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn userdata(state: *mut lua_State, index: c_int) -> *mut c_void {
+    // SAFETY: the slot is in use, and `lua_newuserdata` gives its value one user value.
+    unsafe {
+        let value = (*call_of(state).function.add(index as usize)).payload.pointer;
+        (&raw mut (*value.cast::<Userdata>()).memory).cast()
+    }
+}
+
+/// The value under `key`, if that lies within the table's array.
+#[inline(always)]
+unsafe fn array_item(table: *const Table, key: u32) -> Option<Slot> {
+    let position = key.wrapping_sub(1) as usize;
+    // SAFETY: the position lies within the array.
+    unsafe {
+        let array = (position < (*table).array_limit as usize).then(|| (*table).array)?;
+        if cfg!(feature = "lua54") {
+            return Some(*array.add(position));
+        }
+        // In Lua 5.5 the payloads run down from the pointer, and the tags run up after a count.
+        Some(Slot {
+            payload: *array.cast::<Payload>().sub(position + 1),
+            tag: *array.cast::<u8>().add(size_of::<u32>() + position),
+        })
+    }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn replace_with_item(state: *mut lua_State, key: u32) -> bool {
+    // SAFETY: a table is on top, and its slot is free once it is popped.
+    unsafe {
+        let last = (*state.cast::<Thread>()).top.sub(1);
+        let Some(item) = array_item((*last).payload.pointer.cast(), key) else {
+            std::hint::cold_path();
+            return portable::replace_with_item(state, key);
+        };
+        (*state.cast::<Thread>()).top = last;
+        if item.tag & TYPE_BITS == NIL {
+            return false;
+        }
+        push(state, item.payload, item.tag);
+    }
+    true
+}
+
+#[inline(always)]
+pub(crate) unsafe fn is_in_c(state: *mut lua_State) -> bool {
+    // SAFETY: the current call has a slot for its function.
+    unsafe { (*call_of(state).function).tag != LUA_FUNCTION }
+}
+
+#[inline(always)]
+pub(crate) unsafe fn running_lines(state: *mut lua_State) -> (c_int, c_int) {
+    // SAFETY: the current call has a slot for its function.
+    unsafe { lines_of(*call_of(state).function) }
+}
+
+#[inline(always)]
+unsafe fn lines_of(function: Slot) -> (c_int, c_int) {
+    if function.tag != LUA_FUNCTION {
+        return (-1, -1);
+    }
+    // SAFETY: the function is alive, and keeps its prototype so.
+    let prototype = unsafe { &*(*function.payload.pointer.cast::<LuaClosure>()).prototype };
+    (prototype.first_line, prototype.last_line)
 }
 
 #[inline(always)]
@@ -328,15 +442,8 @@ impl RegistryTable {
     /// The value at `reference`, if that lies within the array.
     #[inline(always)]
     unsafe fn in_array(self, reference: c_int) -> Option<Payload> {
-        let position = (reference as u32).wrapping_sub(1);
-        // SAFETY: the position lies within the array.
-        unsafe {
-            (position < (*self.0).array_limit).then(|| match cfg!(feature = "lua54") {
-                true => (*(*self.0).array.add(position as usize)).payload,
-                // Lua 5.5 keeps the payloads apart from the tags, running down from the pointer.
-                false => *(*self.0).array.cast::<Payload>().sub(position as usize + 1),
-            })
-        }
+        // SAFETY: this is a live table.
+        unsafe { array_item(self.0, reference as u32) }.map(|item| item.payload)
     }
 
     #[inline(always)]
@@ -376,6 +483,30 @@ pub(crate) unsafe fn fits(state: *mut lua_State) -> bool {
             return false;
         }
         ffi::lua_call(state, 0, 1);
-        ffi::lua_toboolean(state, -1) != 0 && super::probe::run(state)
+        ffi::lua_toboolean(state, -1) != 0 && super::probe::run(state) && values_fit(state)
+    }
+}
+
+/// Checks the strings, userdata, array items and Lua functions that only this file reads in place.
+unsafe fn values_fit(state: *mut lua_State) -> bool {
+    // SAFETY: the call is protected, and the operations before these have shown to fit.
+    unsafe {
+        ffi::lua_settop(state, 0);
+        ffi::lua_pushstring(state, c"name".as_ptr());
+        ffi::lua_createtable(state, 2, 0);
+        let memory = ffi::lua_newuserdata(state, 1);
+        ffi::lua_rawseti(state, 2, 2);
+        ffi::lua_pushvalue(state, 2);
+        if replace_with_item(state, 1) || !replace_with_item(state, 2) {
+            return false;
+        }
+        if ffi::luaL_loadstring(state, c"\nreturn function()\n\nend".as_ptr()) != ffi::LUA_OK {
+            ffi::lua_error(state);
+        }
+        ffi::lua_call(state, 0, 1);
+        is_string(state, 1) && bytes(state, 1) == b"name"
+            && ffi::lua_touserdata(state, 2) == memory
+            && userdata(state, 2) == memory
+            && slot(state, 3).is_some_and(|function| lines_of(*function) == (2, 4))
     }
 }

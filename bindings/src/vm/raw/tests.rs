@@ -153,3 +153,57 @@ fn no_nan_is_pushed_as_a_value_of_another_type() {
     }
     run(nans, "for i = 1, 16 do local nan = select(i, f()) assert(nan ~= nan, i) end");
 }
+
+#[test]
+fn strings_and_items_read_as_the_c_api_reads_them() {
+    unsafe extern "C-unwind" fn compare(state: *mut lua_State) -> c_int {
+        // SAFETY: the script passes a value, a table and a key, and there is room.
+        unsafe {
+            let key = ffi::lua_tointeger(state, 3) as u32;
+            ffi::lua_pushvalue(state, 2);
+            let is_there = replace_with_item(state, key);
+            ffi::lua_pushvalue(state, 2);
+            let same = is_there == portable::replace_with_item(state, key)
+                && top(state) == if is_there { 5 } else { 3 }
+                && (!is_there || ffi::lua_rawequal(state, 4, 5) != 0)
+                && is_string(state, 1) == portable::is_string(state, 1)
+                && (!is_string(state, 1) || bytes(state, 1) == portable::bytes(state, 1));
+            push_bool(state, same);
+        }
+        1
+    }
+    let script = "
+        values[1000] = 'far'
+        for key = 0, 1001 do
+          assert(f(values[key], values, key) and f(('a\\0'):rep(40):sub(1, key), {}, key), key)
+        end";
+    run(compare, script);
+}
+
+#[test]
+fn a_hook_finds_the_function_that_the_c_api_finds() {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    /// How many calls were of Lua functions, and on how many the two have disagreed.
+    static COUNTS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+    unsafe extern "C-unwind" fn hook(state: *mut lua_State, _: *mut ffi::lua_Debug) {
+        // SAFETY: the thread is running a hook.
+        unsafe {
+            let same = is_in_c(state) == portable::is_in_c(state)
+                && running_lines(state) == portable::running_lines(state);
+            COUNTS[0].fetch_add((running_lines(state) == (3, 5)).into(), Relaxed);
+            COUNTS[1].fetch_add((!same).into(), Relaxed);
+        }
+    }
+    unsafe extern "C-unwind" fn start(state: *mut lua_State) -> c_int {
+        // SAFETY: a hook may be set at any time.
+        unsafe { ffi::lua_sethook(state, Some(hook), ffi::LUA_MASKCALL, 0) };
+        0
+    }
+    run(start, "f()\nlocal function g(...)\nreturn select('#', ...)\nend\ng(1, 2) pcall(g)");
+    assert_eq!(COUNTS.each_ref().map(|count| count.load(Relaxed)), [2, 0]);
+}
+
+#[test]
+fn the_vendored_lua_passes_the_probe() {
+    check_layout(&Lua::new()).unwrap();
+}
