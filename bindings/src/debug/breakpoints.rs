@@ -125,13 +125,11 @@ impl Breakpoints {
     /// The events that a thread needs besides calls, now that a Lua function has been called.
     #[inline]
     pub(super) fn after_call(&self, program: &Program, stack: Stack<'_>) -> Option<HookMask> {
-        stack.span_at(0, |span| {
-            if self.are_in(program, span) {
-                Some(HookMask::LINES | HookMask::RETURNS)
-            } else {
-                stack.has_line_events().then_some(HookMask::RETURNS)
-            }
-        })?
+        let may_have_one = self.on_lines(stack.running_lines(), |_| ()).is_some();
+        if may_have_one && stack.span_at(0, |span| self.are_in(program, span))? {
+            return Some(HookMask::LINES | HookMask::RETURNS);
+        }
+        stack.has_line_events().then_some(HookMask::RETURNS)
     }
 
     /// The events that a thread needs besides calls, while the function at `level` runs. It needs

@@ -1,6 +1,7 @@
 //! Reading and changing running functions, for a debugger.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
 
 use mlua::ffi::{self, lua_Debug, lua_State};
 use mlua::{FromLua, Function, Thread, Value};
@@ -8,7 +9,7 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result, World};
 
 use super::gate::take_world;
-use super::{OrError, Part, Stack, Vm, backend, error_value, from_upvalue, is_own_chunk};
+use super::{OrError, Part, Stack, Vm, backend, error_value, from_upvalue, is_own_chunk, raw};
 
 /// Where a running function is written.
 pub(crate) struct Span<'a> {
@@ -21,17 +22,22 @@ impl Span<'_> {
     }
 
     /// Its lines, with those of the functions inside it. A file has them all, and C has none.
-    pub(crate) fn lines(&self) -> std::ops::Range<u32> {
-        match u32::try_from(self.record.linedefined) {
-            Ok(0) => 0..u32::MAX,
-            Ok(first) => first..self.record.lastlinedefined.unsigned_abs() + 1,
-            Err(_) => 0..0,
-        }
+    pub(crate) fn lines(&self) -> Range<u32> {
+        line_range((self.record.linedefined, self.record.lastlinedefined))
     }
 
     pub(crate) fn chunk(&self) -> &[u8] {
         // SAFETY: the source is a C string that lives as long as its function, which is running.
         unsafe { CStr::from_ptr(self.record.source).to_bytes() }
+    }
+}
+
+#[inline]
+fn line_range((first, last): (c_int, c_int)) -> Range<u32> {
+    match u32::try_from(first) {
+        Ok(0) => 0..u32::MAX,
+        Ok(first) => first..last.unsigned_abs() + 1,
+        Err(_) => 0..0,
     }
 }
 
@@ -116,6 +122,13 @@ impl Stack<'_> {
             ffi::lua_getinfo(self.state(), c"S".as_ptr(), &mut record);
             Some(visit(&Span { record: &record }))
         }
+    }
+
+    /// The [lines](Span::lines) of the function at level zero, which are quicker to get than its span.
+    #[inline]
+    pub(crate) fn running_lines(self) -> Range<u32> {
+        // SAFETY: the thread is alive.
+        line_range(unsafe { raw::running_lines(self.state()) })
     }
 
     /// How many functions are running on this thread.

@@ -11,7 +11,7 @@ use std::rc::Weak;
 use mlua::ffi::{self, lua_Debug};
 use rustc_hash::FxHashMap;
 
-use super::{Stack, contain};
+use super::{Stack, contain, raw};
 
 /// A set of the kinds of [`HookEvent`].
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -136,6 +136,12 @@ impl Listeners {
         wanted.fold(HookMask::NONE, BitOr::bitor)
     }
 
+    /// The events that the profiler wants on a thread.
+    pub(super) fn mask_of_profiler(&self, thread: usize) -> HookMask {
+        let profiler = &self.slots[ListenerSlot::Profiler as usize];
+        profiler.everywhere.get() | profiler.added_on(thread)
+    }
+
     pub(super) fn tell_error(&self, stack: Stack<'_>) {
         for slot in &self.slots {
             let listener = slot.listener.borrow().as_ref().and_then(Weak::upgrade);
@@ -154,11 +160,10 @@ impl Listeners {
             if !slot.everywhere.get().has(kind) && !slot.added_on(thread).has(kind) {
                 continue;
             }
-            // Each access to a property is such a call, so they are most of the events.
             if index == ListenerSlot::Debugger as usize
                 && kind == HookMask::CALLS
-                // SAFETY: the record is that of the running hook.
-                && unsafe { has_no_lines(stack, record) }
+                // SAFETY: the thread is running the hook.
+                && unsafe { raw::is_in_c(stack.state()) }
             {
                 continue;
             }
@@ -177,19 +182,5 @@ impl Listeners {
             }
         }
         has_changed
-    }
-}
-
-/// The quickest test for a C function. It works on a copy, since the host's hook gets the record.
-///
-/// # Safety
-/// The stack's thread is running the hook, which has got `record`.
-#[inline]
-unsafe fn has_no_lines(stack: Stack<'_>, record: &lua_Debug) -> bool {
-    // SAFETY: a record owns nothing, and this option cannot raise.
-    unsafe {
-        let mut copy = std::ptr::read(record);
-        ffi::lua_getinfo(stack.state(), c"l".as_ptr(), &mut copy);
-        copy.currentline < 0
     }
 }

@@ -1,6 +1,7 @@
 //! The C functions through which Lua reaches the hook's owner.
 
 use std::ffi::c_int;
+use std::ptr::fn_addr_eq;
 use std::rc::Weak;
 use std::time::Instant;
 
@@ -9,14 +10,15 @@ use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind};
 
 use super::{Guest, INTERVAL, owner_key};
-use crate::vm::{HookMask, Moment, Stack, Vm, backend, contain, from_upvalue};
+use crate::vm::{HookMask, Moment, Stack, Vm, backend, contain, from_upvalue, raw};
 
-/// The address of a function is not always unique, so the one that is set is kept here.
+/// The address of a function is not always unique, so those that are set are kept here.
 pub(super) static HOOK: ffi::lua_Hook = on_event;
+pub(super) static HOOK_WITHOUT_C_CALLS: ffi::lua_Hook = on_event_but_c_calls;
 
 #[inline(always)]
 pub(super) fn is_ours(hook: Option<ffi::lua_Hook>) -> bool {
-    hook.is_some_and(|hook| std::ptr::fn_addr_eq(hook, HOOK))
+    hook.is_some_and(|hook| fn_addr_eq(hook, HOOK) || fn_addr_eq(hook, HOOK_WITHOUT_C_CALLS))
 }
 
 /// Returns whether the running code must stop. If so, each further instruction is looked at.
@@ -79,6 +81,18 @@ unsafe fn raise_stop(state: *mut lua_State) -> ! {
     }
 }
 
+/// The hook of a thread on which only the debugger wants calls. Each access to a property is a call of
+/// a C function, so those are most of the events, and finding the `Vm` would be most of their cost.
+unsafe extern "C-unwind" fn on_event_but_c_calls(state: *mut lua_State, record: *mut lua_Debug) {
+    // SAFETY: Lua calls this as a hook, and it holds nothing to drop.
+    unsafe {
+        if (*record).event != ffi::LUA_HOOKCALL || !raw::is_in_c(state) {
+            on_event(state, record);
+        }
+    }
+}
+
+#[inline(never)]
 unsafe extern "C-unwind" fn on_event(state: *mut lua_State, record: *mut lua_Debug) {
     // SAFETY: a hook has room, and this one holds nothing to drop if it or the guest raises or
     // yields. `update_threads` sets the key before any hook, to a `Vm` that the state owns.

@@ -26,7 +26,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use callbacks::GUARD_CHUNK;
 
 use self::callbacks::{
-    HOOK, charge, charge_library, cycle_ended, is_ours, is_unhooked, sample, watch_thread,
+    HOOK, HOOK_WITHOUT_C_CALLS, charge, charge_library, cycle_ended, is_ours, is_unhooked, sample,
+    watch_thread,
 };
 use super::listeners::{HookListener, HookMask, ListenerSlot, Listeners};
 use super::stack::with_c_api;
@@ -284,12 +285,16 @@ impl DebugHook {
                 ffi::lua_sethook(state, guest.map(|guest| guest.function), mask, count);
                 return;
             }
+            let others = HookMask(mask) | self.listeners.mask_of_profiler(self.guest_key(state));
             mask |= self.listeners.mask(self.guest_key(state)).0;
+            let is_for_debugger =
+                HookMask(mask).has(HookMask::CALLS) && !others.has(HookMask::CALLS);
+            let hook = if is_for_debugger { HOOK_WITHOUT_C_CALLS } else { HOOK };
             if self.sampler.get().is_some() {
                 mask |= ffi::LUA_MASKCOUNT;
             }
             let count = guest.filter(Guest::counts).map_or(count, |guest| count.min(guest.count));
-            ffi::lua_sethook(state, Some(HOOK), mask, count);
+            ffi::lua_sethook(state, Some(hook), mask, count);
         }
     }
 

@@ -201,3 +201,23 @@ fn a_hosts_hook_gets_only_its_own_events_and_outlasts_the_debugger() {
     client.event("terminated");
     assert_eq!(lines(), 3);
 }
+
+#[test]
+fn a_hosts_hook_hears_the_calls_of_c_functions_that_the_debugger_skips() {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    let game = Game::new(&[UNIT]);
+    let _client = game.break_at("unit.lua", &[12]);
+    game.start(|scripts, _| {
+        let hook = scripts.lua().set_hook(overlua::mlua::HookTriggers::ON_CALLS, |_, at| {
+            let is_marked = at.names().name.as_deref() == Some("marked");
+            CALLS.fetch_add(is_marked.into(), Relaxed);
+            Ok(overlua::mlua::VmState::Continue)
+        });
+        hook.unwrap();
+    })
+    .wait();
+    let text = "local marked = math.abs\nreturn marked(-1) + marked(-2)";
+    assert_eq!(game.eval(text).wait().unwrap(), 3);
+    assert_eq!(CALLS.load(Relaxed), 2);
+}
