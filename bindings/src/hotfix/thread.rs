@@ -34,6 +34,7 @@ impl Drop for OwnWorld {
 
 struct Started {
     world: World,
+    copies: Rc<Copies>,
     /// How many hotfixes the process had restored when the world was made.
     restores: u64,
 }
@@ -75,17 +76,28 @@ impl Threads {
     #[cold]
     fn start(&self, old: Option<Started>) -> Result<Started> {
         let restores = self.0.version.restores.load(Ordering::Relaxed);
-        let layers =
-            old.and_then(|old| Some(old.world.resource::<Rc<Copies>>().ok()?.layers.take()));
+        let layers = old.map(|old| old.copies.layers.take());
         let failed = layers.into_iter().flatten().filter(|(_, layer)| layer.is_none()).collect();
         let (mut world, _) = new_world(&self.0).inspect_err(|error| {
             self.0.report(error.clone().context("this thread can take no hotfix"));
         })?;
-        world.insert_resource(Rc::new(Copies {
-            version: Cell::new(0),
-            layers: RefCell::new(failed),
-        }));
-        Ok(Started { world, restores })
+        let copies = Rc::new(Copies { version: Cell::new(0), layers: RefCell::new(failed) });
+        world.insert_resource(copies.clone());
+        Ok(Started { world, copies, restores })
+    }
+
+    /// Out of line, since a world is large and this moves one.
+    #[cold]
+    #[inline(never)]
+    fn restart(&self, own: &mut Option<Result<Started>>) {
+        *own = Some(self.start(own.take().and_then(Result::ok)));
+    }
+
+    #[inline]
+    fn keep_up(&self, world: &mut World, copies: &Copies) {
+        if copies.version.get() != self.0.version.changes.load(Ordering::Relaxed) {
+            self.follow(world, copies);
+        }
     }
 
     #[cold]
@@ -128,11 +140,12 @@ impl Process for Threads {
         let run = |own: &OwnWorld| {
             let Ok(mut own) = own.0.try_borrow_mut() else { return false };
             let restores = self.0.version.restores.load(Ordering::Relaxed);
-            let is_outdated =
-                |own: &mut Result<Started>| matches!(own, Ok(own) if own.restores != restores);
-            let old = own.take_if(is_outdated).and_then(Result::ok);
-            if let Ok(started) = own.get_or_insert_with(|| self.start(old)) {
-                body(&mut started.world);
+            if own.as_ref().is_none_or(|own| matches!(own, Ok(own) if own.restores != restores)) {
+                self.restart(&mut own);
+            }
+            if let Some(Ok(Started { world, copies, .. })) = &mut *own {
+                self.keep_up(world, copies);
+                body(world);
             }
             true
         };
@@ -142,11 +155,8 @@ impl Process for Threads {
 
     fn refresh(&self, world: &mut World) {
         // The world in which a patch is being tried has no copies, and takes none.
-        if let Ok(copies) = world.resource::<Rc<Copies>>()
-            && copies.version.get() != self.0.version.changes.load(Ordering::Relaxed)
-        {
-            let copies = copies.clone();
-            self.follow(world, &copies);
+        if let Ok(copies) = world.resource::<Rc<Copies>>().cloned() {
+            self.keep_up(world, &copies);
         }
     }
 }

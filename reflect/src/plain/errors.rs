@@ -7,6 +7,7 @@ use std::any::{Any, TypeId, type_name};
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use crate::error::{Error, ErrorExt, ErrorFault, ErrorKind, Result};
@@ -143,9 +144,27 @@ pub(super) fn is_same(one: &Error, other: &Error) -> bool {
 
 /// The error values of one running call.
 #[derive(Default)]
-pub(super) struct KeptErrors(RefCell<Vec<(Token, Box<dyn Any>)>>);
+pub(super) struct KeptErrors(ManuallyDrop<RefCell<Vec<Kept>>>);
+
+type Kept = (Token, Box<dyn Any>);
+
+impl Drop for KeptErrors {
+    /// Few calls have an error, and the others need only this test.
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.get_mut().capacity() != 0 {
+            self.clear();
+        }
+    }
+}
 
 impl KeptErrors {
+    #[cold]
+    #[inline(never)]
+    fn clear(&self) {
+        self.0.take();
+    }
+
     fn keep(&self, token: &Token, value: Box<dyn Any>) {
         let mut kept = self.0.borrow_mut();
         let mut forgotten = Vec::new();

@@ -12,8 +12,8 @@ use crate::world::World;
 
 /// The hotfixes of the process, for calls that no entered world takes.
 pub trait Process: Send + Sync {
-    /// Runs `body` with this thread's world, which it makes on first need. Returns false if that world
-    /// is borrowed.
+    /// Runs `body` with this thread's world, which it makes on first need and keeps
+    /// [refreshed](Self::refresh). Returns false if that world is borrowed.
     fn with_world(&self, body: &mut dyn FnMut(&mut World)) -> bool;
 
     /// Gives such a world the hotfixes that are in force now.
@@ -106,13 +106,12 @@ pub(super) fn with_layer(
         let Some(process) = PROCESS.get().filter(|_| function.layers.any_hotfix()) else {
             return false;
         };
-        let mut refreshed = |world: &mut World| {
-            process.refresh(world);
-            offer(world);
-        };
         match innermost(entries, true) {
-            Some(running) => !running.lend(&mut refreshed),
-            None => !process.with_world(&mut refreshed),
+            Some(running) => !running.lend(&mut |world| {
+                process.refresh(world);
+                offer(world);
+            }),
+            None => !process.with_world(&mut offer),
         }
     });
     if is_skipped && function.layers.first_warning() {
