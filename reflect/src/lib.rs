@@ -64,8 +64,8 @@ pub mod __private {
     };
     pub use crate::world::{
         Catalog, Change, Declarations, DeclaredProperty, DeclaredValue, ErrorCollector,
-        FIRST_DECLARED, FileIds, Header, Hooks, Marks, Object, OwnWorld, Reach, SavedId, WorldId,
-        WorldInternals, WorldSaving,
+        FIRST_DECLARED, FileIds, Header, Hooks, Marks, Object, ObjectField, OwnWorld, Reach,
+        SavedId, WorldId, WorldInternals, WorldSaving,
     };
     pub use inventory;
 }

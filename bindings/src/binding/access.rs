@@ -60,13 +60,7 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
     unsafe {
         match raw::look_up(state, 1, 2) {
             Found::Function => 1,
-            Found::Marker(marker) => {
-                let stack = stack_of(state, 2);
-                if read_scalar(stack, marker, stack.recent_handle_at(1)) {
-                    return 1;
-                }
-                read_marked(state, marker)
-            }
+            Found::Marker(marker) => read_marked(state, marker),
             Found::Nothing => 0,
             Found::Other => read_other(state),
         }
@@ -74,32 +68,54 @@ unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
 }
 
 #[inline(always)]
-unsafe fn read_scalar(stack: ValueStack<'_>, property: usize, object: Option<Handle>) -> bool {
-    // SAFETY: there is room. Reading a scalar runs no other code, and cannot panic.
+unsafe fn read_marked(state: *mut lua_State, marker: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, and at most one value has been pushed.
     unsafe {
-        let value =
-            object.and_then(|object| stack.vm().world_unchecked()?.scalar(object, property));
-        value.is_some_and(|value| stack.push_scalar(&value))
+        if marker < CONSTANT { read_scalar(state, marker) } else { read_special(state, marker) }
     }
 }
 
 #[inline(never)]
-unsafe extern "C-unwind" fn read_marked(state: *mut lua_State, marker: usize) -> c_int {
+unsafe extern "C-unwind" fn read_special(state: *mut lua_State, marker: usize) -> c_int {
     // SAFETY: the second upvalue is the binder, and at most one value has been pushed.
     unsafe {
-        if let SUPER | OVERRIDDEN = marker {
-            return push_callers_link(state, from_upvalue(state, 2), marker == SUPER);
+        match marker {
+            CONSTANT => read_constant(state),
+            _ => push_callers_link(state, from_upvalue(state, 2), marker == SUPER),
         }
-        if marker == CONSTANT {
-            return read_constant(state);
-        }
+    }
+}
+
+/// A property is tried as a scalar, then as a view that exists, and then in a crossing.
+#[inline(never)]
+unsafe extern "C-unwind" fn read_scalar(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, and there is room. Reading a scalar runs no other
+    // code, and cannot panic.
+    unsafe {
         let stack = stack_of(state, 2);
-        if stack.recent_handle_at(1).is_none()
-            && read_scalar(stack, marker, stack.live_handle_at(1))
+        let (Some(object), Some(world)) = (stack.live_receiver(), stack.vm().world_unchecked())
+        else {
+            return read_property(state, property);
+        };
+        if world.scalar(object, property).is_some_and(|value| stack.push_scalar(&value)) {
+            return 1;
+        }
+        read_view(state, property)
+    }
+}
+
+/// Follows `read_scalar`, which has found the world lent and the receiver alive.
+#[inline(never)]
+unsafe extern "C-unwind" fn read_view(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, and there is room.
+    unsafe {
+        let stack = stack_of(state, 2);
+        if let Some(object) = stack.recent_handle_at(1)
+            && stack.converter().views().push_known_property(stack, object, property)
         {
             return 1;
         }
-        read_property(state, marker)
+        read_property(state, property)
     }
 }
 

@@ -48,16 +48,23 @@ pub(super) fn assign_function(
 
 /// Its table has a marker for each property, and for each script field that has been checked.
 unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
-    // SAFETY: the upvalues are a table and the binder, and a C function has room. The indexes of missing
-    // arguments are acceptable. Setting a scalar runs no other code, and cannot panic.
+    // SAFETY: the upvalues are a table and the binder, and each call is the last step.
     unsafe {
-        let property = match raw::look_up(state, 1, 2) {
-            Found::Marker(FIELD) => return assign_field(state),
-            Found::Marker(property) => property,
-            _ => return assign_other(state),
-        };
+        match raw::look_up(state, 1, 2) {
+            Found::Marker(FIELD) => assign_field(state),
+            Found::Marker(property) => assign_scalar(state, property),
+            _ => assign_other(state),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn assign_scalar(state: *mut lua_State, property: usize) -> c_int {
+    // SAFETY: the second upvalue is the binder, and the indexes of missing arguments are acceptable.
+    // Setting a scalar runs no other code, and cannot panic.
+    unsafe {
         let stack = stack_of(state, 2);
-        if let Some(object) = stack.live_handle_at(1)
+        if let Some(object) = stack.live_receiver()
             && let Some(world) = stack.vm().world_unchecked()
             && match raw::peek(state, 3) {
                 Peek::Int(value) => world.set_scalar(object, property, Data::Int(value)),

@@ -68,6 +68,11 @@ impl PrivateData {
     /// Drops one module's data for an object.
     #[inline]
     pub(super) fn remove_module(&self, vm: &Vm, object: Handle, module: u64) -> Result<()> {
+        if self.0.borrow().is_empty() { Ok(()) } else { self.remove_entry(vm, object, module) }
+    }
+
+    #[inline(never)]
+    fn remove_entry(&self, vm: &Vm, object: Handle, module: u64) -> Result<()> {
         let Some(all) = self.of_object(vm, object)? else { return Ok(()) };
         all.raw_set(module, Value::Nil).or_error()
     }

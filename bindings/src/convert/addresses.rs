@@ -22,6 +22,13 @@ impl Addresses {
         self.recent.get().1
     }
 
+    /// Like [`get`](Self::get), with the search inline.
+    #[inline(always)]
+    pub(super) fn get_inline(&self, address: usize) -> Option<Handle> {
+        let (latest, object) = self.recent.get();
+        if latest == address { object } else { self.search(address) }
+    }
+
     /// The object, if it was the latest to be asked for. Unlike `get`, this makes no call.
     #[inline(always)]
     pub(super) fn recent(&self, address: usize) -> Option<Handle> {
@@ -32,8 +39,16 @@ impl Addresses {
     #[cold]
     #[inline(never)]
     fn fetch(&self, address: usize) {
-        let found = self.all.try_borrow().ok().and_then(|all| all.get(&address).copied());
+        self.search(address);
+    }
+
+    #[inline(always)]
+    fn search(&self, address: usize) -> Option<Handle> {
+        // SAFETY: the reference ends with the search, which runs no code that could change the map.
+        let all = unsafe { self.all.try_borrow_unguarded() };
+        let found = all.ok().and_then(|all| all.get(&address).copied());
         self.recent.set((address, found));
+        found
     }
 
     /// Readies for a look-up of an entry that the caller knows.

@@ -56,6 +56,11 @@ impl ObjectValues {
     }
 
     #[inline(always)]
+    pub(super) fn live_at_inline(&self, address: usize) -> Option<Handle> {
+        self.live.get_inline(address)
+    }
+
+    #[inline(always)]
     pub(super) fn recent_at(&self, address: usize) -> Option<Handle> {
         self.live.recent(address)
     }
@@ -207,22 +212,27 @@ impl ObjectValues {
         }
     }
 
-    /// Lets go of a place in the registry. This neither raises nor allocates.
+    /// Keeps a place in the registry for another table. Lua's own list of free places would cost
+    /// several more reads and writes. This neither raises nor allocates Lua memory.
     ///
     /// # Safety
-    /// `state` is a thread of this Lua state with room for two more values, and the place is the
+    /// `state` is a thread of this Lua state with room for one more value, and the place is the
     /// caller's.
     #[inline]
     unsafe fn vacate(&self, state: *mut ffi::lua_State, anchor: c_int) {
-        let mut vacant = self.vacant.borrow_mut();
-        // SAFETY: there is room, and each write is to an entry that exists.
+        // SAFETY: there is room, and the write is to an entry that exists.
         unsafe {
-            if vacant.len() == BATCH {
-                return ffi::luaL_unref(state, REGISTRY, anchor);
-            }
             raw::push_bool(state, false);
             ffi::lua_rawseti(state, REGISTRY, anchor.into());
         }
-        vacant.push(anchor);
+        self.vacant.borrow_mut().push(anchor);
+    }
+
+    /// Gives the vacant places back to a Lua state that may outlive its world.
+    pub(super) fn release_vacant(&self, vm: &Vm) {
+        for anchor in self.vacant.take() {
+            // SAFETY: the place is no object's, and releasing it writes only to entries that exist.
+            unsafe { vm.infallibly(|state| ffi::luaL_unref(state, REGISTRY, anchor)) };
+        }
     }
 }

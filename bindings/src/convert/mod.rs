@@ -150,6 +150,7 @@ impl Converter {
     /// Lets go of the world, and drops every Rust value that Lua owns. No script runs.
     pub(crate) fn close(&self) {
         self.scopes.close();
+        self.objects.release_vacant(self.vm());
         self.views.clear();
         self.opaque.clear();
         self.events.owned.clear();

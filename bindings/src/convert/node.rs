@@ -11,13 +11,12 @@ use std::fmt::Display;
 use std::rc::{Rc, Weak};
 
 use overlua_reflect::__private::{
-    Change, ErrorExt, MAX_NESTING, Parts, Reflected, WorldId, WorldInternals,
+    Change, ErrorExt, MAX_NESTING, ObjectField, Parts, Reflected, Type, WorldId, WorldInternals,
 };
 use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 
 use super::Key;
 use super::gap::Gap;
-use crate::vm::backend::IS_JIT;
 
 use self::computed::Computed;
 #[cfg(feature = "save")]
@@ -43,8 +42,10 @@ pub(crate) struct Node {
     readonly: bool,
     /// Whether it began as a `notify` or a computed property, or as a part of one.
     notifies: bool,
-    /// Whether it began as a property that is a Rust field, which no accessor has to find.
-    is_field: bool,
+    /// The quickest way to the value, while `place` is a property that is a Rust field.
+    field: Cell<Option<ObjectField>>,
+    /// Whether it began as such a field, of a type whose every value has a view.
+    is_always_viewed: bool,
     /// The slot of its latest userdata.
     pub(super) slot: Cell<Option<u32>>,
 }
@@ -61,6 +62,14 @@ fn another_world() -> Error {
     Error::new(ErrorKind::WrongWorld, "this value belongs to another world")
 }
 
+/// Whether all values of a type have parts if one has, unlike those of an `Option` or an enum.
+fn keeps_parts(ty: &Type) -> bool {
+    match ty {
+        Type::Named(named) => !named.is_enum,
+        _ => matches!(ty, Type::List(..) | Type::Array(..) | Type::Map(..) | Type::Set(..)),
+    }
+}
+
 impl Node {
     pub(crate) fn new(world: &World, place: Place, readonly: bool) -> Rc<Self> {
         let notifies = match &place {
@@ -71,12 +80,16 @@ impl Node {
             Place::Computed(_) => true,
             Place::Part(parent, _) => parent.notifies,
         };
-        let is_field = IS_JIT
-            && matches!(place, Place::Property(object, index)
-                if world.rust_property(object, index).is_some_and(|it| it.is_field()));
+        let (field, property) = match place {
+            Place::Property(object, index) => {
+                (world.field(object, index), world.rust_property(object, index))
+            }
+            _ => (None, None),
+        };
         Rc::new(Self {
             notifies,
-            is_field,
+            field: Cell::new(field),
+            is_always_viewed: field.and(property).is_some_and(|it| keeps_parts(it.value_type())),
             place: UnsafeCell::new(place),
             world: world.id(),
             children: RefCell::default(),
@@ -112,7 +125,7 @@ impl Node {
         let mut node = self;
         loop {
             match node.place(world) {
-                Ok(Place::Property(..)) => return node.is_field,
+                Ok(Place::Property(..)) => return node.field.get().is_some(),
                 Ok(Place::Part(parent, Key::Field(..))) => node = parent,
                 _ => return false,
             }
@@ -130,8 +143,45 @@ impl Node {
         self.notifies
     }
 
+    /// Whether each read of its property gives a view, whatever the value is.
+    #[inline(always)]
+    pub(super) fn is_always_viewed(&self) -> bool {
+        self.is_always_viewed
+    }
+
+    /// The value, if it is a field of a live object or a copy. This runs none of the host's code, and
+    /// never panics.
+    #[inline(always)]
+    pub(crate) fn at_hand<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
+        if let Some(field) = self.field.get() {
+            return field.get(world);
+        }
+        // SAFETY: see the invariant of `Node`. This is the node's own world.
+        match (world.id() == self.world).then(|| unsafe { &*self.place.get() })? {
+            Place::Owned(value) => Some(&**value),
+            _ => None,
+        }
+    }
+
+    /// Like [`at_hand`](Self::at_hand), for a value that scripts may change with nobody being told.
+    #[inline(always)]
+    pub(crate) fn at_hand_mut<'a>(&'a self, world: &'a mut World) -> Option<&'a mut dyn Reflected> {
+        if self.readonly || self.notifies {
+            return None;
+        }
+        if let Some(field) = self.field.get() {
+            return field.get_mut(world);
+        }
+        // SAFETY: see the invariant of `Node`. This is the node's own world.
+        match (world.id() == self.world).then(|| unsafe { &mut *self.place.get() })? {
+            Place::Owned(value) => Some(&mut **value),
+            _ => None,
+        }
+    }
+
     fn move_to(&self, world: &mut World, place: Place) {
         if world.id() == self.world {
+            self.field.set(None);
             // SAFETY: see the invariant of `Node`. The old place drops after the write is complete.
             drop(unsafe { self.place.get().replace(place) });
         }
@@ -139,6 +189,9 @@ impl Node {
 
     #[inline]
     pub(crate) fn get<'a>(&'a self, world: &'a World) -> Result<&'a dyn Reflected> {
+        if let Some(value) = self.field.get().and_then(|field| field.get(world)) {
+            return Ok(value);
+        }
         match self.place(world)? {
             Place::Property(object, property) => world.property(*object, *property),
             Place::Owned(value) => Ok(&**value),

@@ -36,6 +36,14 @@ impl ValueStack<'_> {
         self.converter().objects.live_at(unsafe { raw::table_address(self.state(), index) })
     }
 
+    /// The live object that is the first argument. Unlike [`live_handle_at`](Self::live_handle_at), this
+    /// has the whole search inline, which pays in a function that makes no other call.
+    #[inline(always)]
+    pub(crate) fn live_receiver(self) -> Option<Handle> {
+        // SAFETY: the first index is always acceptable.
+        self.converter().objects.live_at_inline(unsafe { raw::table_address(self.state(), 1) })
+    }
+
     /// The object at `index`, if it is the one that has crossed last, which is the quickest to find.
     ///
     /// # Safety

@@ -15,7 +15,7 @@ use overlua_reflect::{Error, ErrorKind, Handle, Result, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Node, Place, StackValues, ValueStack, is_viewed};
-use crate::vm::{Anchor, Vm, backend};
+use crate::vm::{Anchor, Vm, backend, raw};
 
 /// The key in `by_slot` of a table that vanishes in each collection.
 const CANARY: ffi::lua_Integer = 0;
@@ -84,7 +84,8 @@ impl ViewStore {
             nodes[slot as usize] = Some(node);
             return Ok(slot);
         }
-        let slot = u32::try_from(nodes.len());
+        // Its key in `by_slot` is one more.
+        let slot = u32::try_from(nodes.len() + 1).map(|key| key - 1);
         let slot = slot.map_err(|_| Error::new(ErrorKind::Limit, "there are too many views"))?;
         nodes.push(Some(node));
         Ok(slot)
@@ -151,9 +152,26 @@ impl ViewStore {
         stack: ValueStack<'_>,
         index: c_int,
     ) -> Option<Rc<Node>> {
-        // SAFETY: such a userdata holds a slot.
-        let slot = unsafe { *ffi::lua_touserdata(stack.state(), index).cast::<u32>() };
-        self.nodes.borrow().get(slot as usize)?.clone()
+        // SAFETY: the value is a view, and the reference ends at once.
+        unsafe { self.borrow_node(stack, index) }.cloned()
+    }
+
+    /// Like [`node_unchecked`](Self::node_unchecked), without a count. It never panics.
+    ///
+    /// # Safety
+    /// The value at `index` is a userdata with this store's metatable of views. Until the reference
+    /// ends, no view is made or swept.
+    #[inline(always)]
+    pub(crate) unsafe fn borrow_node(
+        &self,
+        stack: ValueStack<'_>,
+        index: c_int,
+    ) -> Option<&Rc<Node>> {
+        // SAFETY: such a userdata holds a slot, and nothing changes the list meanwhile.
+        unsafe {
+            let slot = *raw::userdata(stack.state(), index).cast::<u32>();
+            self.nodes.try_borrow_unguarded().ok()?.get(slot as usize)?.as_ref()
+        }
     }
 
     /// The node of the view whose userdata holds this slot. It never panics.
@@ -244,29 +262,48 @@ impl ViewStore {
         world.assign(object, property, &Single(new.as_data()))
     }
 
+    /// Pushes the view that a live object's property has already, if a read gives that whatever the
+    /// value is. It never panics.
+    ///
+    /// # Safety
+    /// The stack has room for two more values.
+    #[inline(always)]
+    pub(crate) unsafe fn push_known_property(
+        &self,
+        stack: ValueStack<'_>,
+        object: Handle,
+        property: usize,
+    ) -> bool {
+        // SAFETY: the reference ends with the search, which runs no code that could change the map.
+        let Ok(roots) = (unsafe { self.roots.try_borrow_unguarded() }) else { return false };
+        let node = roots.get(&(object, property)).and_then(Weak::upgrade);
+        // SAFETY: there is room.
+        node.is_some_and(|node| node.is_always_viewed() && unsafe { self.push_known(stack, &node) })
+    }
+
     /// Pushes the userdata that a node has already, if Lua has not collected it.
-    #[inline]
-    fn push_known(&self, stack: ValueStack<'_>, node: &Node) -> Result<bool> {
-        let Some(slot) = node.slot.get() else { return Ok(false) };
-        stack.reserve(2)?;
-        let state = stack.state();
-        // SAFETY: there is room, the anchor is a table, and raw reads do not raise.
+    ///
+    /// # Safety
+    /// The stack has room for two more values.
+    #[inline(always)]
+    unsafe fn push_known(&self, stack: ValueStack<'_>, node: &Node) -> bool {
+        let Some((slot, tables)) = node.slot.get().zip(self.tables.get()) else { return false };
+        // SAFETY: there is room, and the anchor is a table.
         unsafe {
-            self.tables().by_slot.push_on(state);
-            let found = ffi::lua_rawgeti(state, -1, ffi::lua_Integer::from(slot) + 1);
-            if found == ffi::LUA_TNIL {
-                ffi::lua_pop(state, 2);
-                return Ok(false);
-            }
-            ffi::lua_replace(state, -2);
+            tables.by_slot.push_on(stack.state());
+            raw::replace_with_item(stack.state(), slot + 1)
         }
-        Ok(true)
     }
 
     /// Pushes a view of a node that can be reached again, so that the next read reuses it.
     #[inline]
     pub(crate) fn push_node(&self, stack: ValueStack<'_>, node: Rc<Node>) -> Result<()> {
-        if self.push_known(stack, &node)? { Ok(()) } else { self.push_new(stack, node, true, 0) }
+        stack.reserve(2)?;
+        // SAFETY: there is room.
+        if unsafe { self.push_known(stack, &node) } {
+            return Ok(());
+        }
+        self.push_new(stack, node, true, 0)
     }
 
     /// Pushes a new userdata. `bytes` is about how much the node owns.

@@ -14,8 +14,9 @@ use overlua_reflect::{Result, World};
 
 use super::access::{self, no_parts, no_view, normal, read_list_method, read_member, sought};
 use super::{Views, edit};
-use crate::convert::{Converter, Key, Node, StackValues, is_viewed};
-use crate::vm::{self, OrError};
+use crate::convert::{Converter, Key, Node, StackValues, ValueStack, is_viewed};
+use crate::vm::raw::{self, Peek};
+use crate::vm::{self, OrError, Part, Stack};
 
 /// `metatable` must be the one that `converter` gets for views.
 pub(super) fn install(views: &Rc<Views>, converter: &Converter, metatable: &Table) -> Result<()> {
@@ -50,17 +51,74 @@ unsafe fn metamethod(
     }
 }
 
+/// Gives `body` the node of the view, the name after it and the lent world, without a crossing.
+/// Returns false if one of them is missing, or if `body` declines.
+///
+/// # Safety
+/// Lua has called a closure from [`install`] on `state`. `body` does not panic, and runs neither Lua
+/// nor the host's code.
+#[inline(always)]
+unsafe fn with_named_field(
+    state: *mut lua_State,
+    body: impl FnOnce(ValueStack<'_>, &Node, &[u8], &mut World) -> bool,
+) -> bool {
+    // SAFETY: the first upvalue is the `Converter`, and the first argument has its metatable of
+    // views. Nothing runs that could take the world or change the views.
+    unsafe {
+        let converter = vm::from_upvalue::<Converter>(state, 1);
+        let stack = Stack::new(converter, state).into();
+        if raw::is_string(state, 2)
+            && let name = raw::bytes(state, 2)
+            && let Some(node) = converter.views().borrow_node(stack, 1)
+            && let Some(world) = converter.vm().world_unchecked()
+        {
+            return body(stack, node, name, world);
+        }
+    }
+    false
+}
+
 unsafe extern "C-unwind" fn index(state: *mut lua_State) -> c_int {
-    // SAFETY: only `install` makes a closure of this function, which has pushed nothing and holds
-    // nothing to drop.
+    // SAFETY: only `install` makes a closure of this function, which has room. Reading a scalar field
+    // runs no other code, and cannot panic.
+    unsafe {
+        let is_pushed = with_named_field(state, |stack, node, name, world| {
+            let field = node.at_hand(world).and_then(|value| value.load_scalar_field(name));
+            field.is_some_and(|field| stack.push_scalar(&field))
+        });
+        if is_pushed { 1 } else { index_any(state) }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn index_any(state: *mut lua_State) -> c_int {
+    // SAFETY: this is the last step of `index`, which has pushed nothing and holds nothing to drop.
     unsafe { metamethod(state, |node, key, world| read(node, key, world).map(|()| 1)) }
 }
 
 unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
+    // SAFETY: only `install` makes a closure of this function, so the third index is acceptable.
+    // Setting a scalar field runs no other code, and cannot panic.
+    unsafe {
+        let is_stored = with_named_field(state, |_, node, name, world| {
+            let data = match raw::peek(state, 3) {
+                Peek::Int(value) => Data::Int(value),
+                Peek::Float(value) => Data::Float(value),
+                Peek::Bool(value) => Data::Bool(value),
+                _ => return false,
+            };
+            node.at_hand_mut(world).is_some_and(|value| value.store_scalar_field(name, data))
+        });
+        if is_stored { 0 } else { assign_any(state) }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C-unwind" fn assign_any(state: *mut lua_State) -> c_int {
     let body = |node: &Rc<Node>, entry: StackValues<'_>, world: &mut World| {
         node.editing(world, |world| edit::write(node, entry, world)).map(|()| 0)
     };
-    // SAFETY: only `install` makes a closure of this function, which holds nothing to drop.
+    // SAFETY: this is the last step of `assign`, which holds nothing to drop.
     unsafe { metamethod(state, body) }
 }
 

@@ -38,6 +38,7 @@ pub use function::{Declared, DynamicBody, FunctionInfo, ParamInfo, Passing};
 pub use interface::{Interface, InterfaceInfo, InterfaceRef, call_interface, implements};
 pub use leaf::{NoDeref, TypeProbe, pointer_to};
 pub use operator::OperatorInfo;
+pub(crate) use property::Cast;
 pub use property::{ConstantInfo, PropertyInfo};
 pub use spec::ClassSpec;
 pub use type_info::{FieldInfo, Subject, TypeInfo, VariantInfo};

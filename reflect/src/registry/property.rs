@@ -47,12 +47,15 @@ pub(crate) struct Notifier {
 type Assign = fn(&mut World, Handle, usize, &dyn Values) -> Result<()>;
 type Place = NonNull<dyn Reflected>;
 
+/// Gives the address of a field its type.
+pub(crate) type Cast = fn(NonNull<u8>) -> Place;
+
 #[derive(Clone)]
 enum Access {
     Field {
         offset: usize,
         scalar: Option<ScalarKind>,
-        cast: fn(NonNull<u8>) -> Place,
+        cast: Cast,
     },
     /// Takes the class's part of an object, and whether it may be changed.
     Accessors(Arc<dyn Fn(NonNull<u8>, bool) -> Place + Send + Sync>),
@@ -171,6 +174,12 @@ impl PropertyInfo {
             Access::Accessors(access) => Some(access(part, exclusive)),
             Access::Computed(..) | Access::Hosted(_) => None,
         }
+    }
+
+    /// If it is a field, its offset in the declaring class's part and its type.
+    pub(crate) fn as_field(&self) -> Option<(usize, Cast)> {
+        let Access::Field { offset, cast, .. } = self.access else { return None };
+        Some((offset, cast))
     }
 
     /// `part` is the offset of the declaring class's part from an object's header.

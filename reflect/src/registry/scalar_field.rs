@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::ptr::NonNull;
 
-use crate::types::{Data, Reader, Reflect};
+use crate::types::{Data, Reflect};
 
 /// Where such a property lies in the objects of one class.
 #[derive(Clone, Copy)]
@@ -48,19 +48,17 @@ macro_rules! kinds {
                 }
             }
 
-            /// Stores `data` and returns true, if that is allowed and it converts.
+            /// Stores `data` and returns true, if that is allowed and it needs no further check.
             ///
             /// # Safety
             /// `header` is that of an object of this field's class, whose value may be written.
             #[inline(always)]
-            pub(crate) unsafe fn set(self, header: NonNull<u8>, data: Data<'_>, reader: &Reader<'_>) -> bool {
-                // SAFETY: as in `get`.
+            pub(crate) unsafe fn set(self, header: NonNull<u8>, data: Data<'_>) -> bool {
+                // SAFETY: the offset leads to a field of the kind's type.
                 self.writable && unsafe {
                     let place = header.add(self.offset);
                     match self.kind {
-                        $(ScalarKind::$kind => {
-                            $ty::read(data, reader).map(|value| place.cast().write(value)).is_ok()
-                        })*
+                        $(ScalarKind::$kind => place.cast::<$ty>().as_mut().set_scalar(data),)*
                     }
                 }
             }

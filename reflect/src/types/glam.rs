@@ -177,6 +177,19 @@ macro_rules! records {
                 fn parts_mut(&mut self) -> PartsMut<'_> {
                     PartsMut::Record(self)
                 }
+
+                #[inline]
+                fn scalar_field(&self, name: &[u8]) -> Option<Data<'_>> {
+                    $(if name == stringify!($field).as_bytes() {
+                        return Some(self.$field.data());
+                    })*
+                    None
+                }
+
+                #[inline]
+                fn set_scalar_field(&mut self, name: &[u8], data: Data<'_>) -> bool {
+                    $(name == stringify!($field).as_bytes() && self.$field.set_scalar(data))||*
+                }
             }
 
             impl Record for $ty {

@@ -82,6 +82,21 @@ pub trait Reflect: Sized + 'static {
         false
     }
 
+    /// The field with this name, if this is a struct and the field's type is [`SCALAR`](Self::SCALAR).
+    /// It may decline any field, runs none of the host's code, and never panics.
+    #[doc(hidden)]
+    #[inline]
+    fn scalar_field(&self, _name: &[u8]) -> Option<Data<'_>> {
+        None
+    }
+
+    /// [`set_scalar`](Self::set_scalar) on a field that [`scalar_field`](Self::scalar_field) gives.
+    #[doc(hidden)]
+    #[inline]
+    fn set_scalar_field(&mut self, _name: &[u8], _data: Data<'_>) -> bool {
+        false
+    }
+
     /// One of the `WIDTH` values.
     #[doc(hidden)]
     #[inline]
@@ -157,6 +172,14 @@ pub trait Reflected: Any {
     fn as_parts_mut(&mut self) -> PartsMut<'_>;
     /// See [`Reflect::set_scalar`].
     fn store_scalar(&mut self, data: Data<'_>) -> bool;
+    /// See [`Reflect::scalar_field`].
+    fn load_scalar_field(&self, _name: &[u8]) -> Option<Data<'_>> {
+        None
+    }
+    /// See [`Reflect::set_scalar_field`].
+    fn store_scalar_field(&mut self, _name: &[u8], _data: Data<'_>) -> bool {
+        false
+    }
     /// Converts into the type of this value.
     fn converter(&self) -> Convert;
     /// Trades places with a value of the same type.
@@ -194,6 +217,14 @@ impl<T: Reflect> Reflected for T {
 
     fn store_scalar(&mut self, data: Data<'_>) -> bool {
         self.set_scalar(data)
+    }
+
+    fn load_scalar_field(&self, name: &[u8]) -> Option<Data<'_>> {
+        self.scalar_field(name)
+    }
+
+    fn store_scalar_field(&mut self, name: &[u8], data: Data<'_>) -> bool {
+        self.set_scalar_field(name, data)
     }
 
     fn converter(&self) -> Convert {

@@ -58,7 +58,11 @@ macro_rules! integers {
 
             #[inline]
             fn set_scalar(&mut self, data: Data<'_>) -> bool {
-                let Data::Int(value) = data else { return false };
+                let value = match data {
+                    Data::Int(value) => value,
+                    Data::Float(value) if f64::from(value as i32) == value => (value as i32).into(),
+                    _ => return false,
+                };
                 Self::try_from(value).map(|value| *self = value).is_ok()
             }
 

@@ -6,10 +6,47 @@
 use super::members::Reach;
 use super::{Handle, World};
 use crate::dispatch::{Answer, Entry, Give};
-use crate::registry::FunctionInfo;
-use crate::types::{Data, Reader};
+use crate::registry::{Cast, FunctionInfo};
+use crate::types::{Data, Reflected};
+
+/// A property of one object that is a Rust field, so that no code of the host's has to find it.
+///
+/// Invariant: `offset` leads from the header of an object in the handle's slot to a value of the type
+/// that `cast` gives. A slot serves one class for good.
+#[derive(Clone, Copy)]
+pub struct ObjectField {
+    object: Handle,
+    offset: usize,
+    cast: Cast,
+}
+
+impl ObjectField {
+    /// The value, if the object is alive in this world. It never panics.
+    #[inline(always)]
+    pub fn get(self, world: &World) -> Option<&dyn Reflected> {
+        let header = world.find(self.object)?.as_ptr();
+        // SAFETY: the invariant of `ObjectField` covers the place, and writing takes the world mutably.
+        Some(unsafe { (self.cast)(header.byte_add(self.offset).cast()).as_ref() })
+    }
+
+    /// The value, to change. This ignores `readonly` and `notify`.
+    #[inline(always)]
+    pub fn get_mut(self, world: &mut World) -> Option<&mut dyn Reflected> {
+        let header = world.find(self.object)?.as_ptr();
+        // SAFETY: the invariant of `ObjectField` covers the place, and every way to it borrows the world.
+        Some(unsafe { (self.cast)(header.byte_add(self.offset).cast()).as_mut() })
+    }
+}
 
 impl World {
+    /// A property of a live object, if it is a Rust field.
+    pub(crate) fn field(&self, object: Handle, index: usize) -> Option<ObjectField> {
+        let class = self.find(object)?.class();
+        let property = self.rust_property(object, index)?;
+        let (offset, cast) = property.as_field()?;
+        Some(ObjectField { object, offset: class.offset(property.depth) + offset, cast })
+    }
+
     /// The value of a property that is a plain number or a truth value. It never panics.
     #[inline(always)]
     pub(crate) fn scalar(&self, handle: Handle, index: usize) -> Option<Data<'_>> {
@@ -29,7 +66,7 @@ impl World {
             return self.declared.set_scalar(handle.slot(), index, data);
         };
         // SAFETY: the field is of the object's class, and every way to it borrows the world.
-        unsafe { field.set(object.as_ptr().cast(), data, &Reader::new(self)) }
+        unsafe { field.set(object.as_ptr().cast(), data) }
     }
 
     /// Whether the native body that an object has for a method is a leaf.

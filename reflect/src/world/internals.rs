@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use super::{
-    Catalog, Change, DeclaredProperty, DeclaredValue, Handle, Hooks, Object, Prepare, Reach, Spawn,
-    World,
+    Catalog, Change, DeclaredProperty, DeclaredValue, Handle, Hooks, Object, ObjectField, Prepare,
+    Reach, Spawn, World,
 };
 use crate::dispatch::{Answer, Depth, Frame, Give, Table};
 use crate::error::{Error, Result};
@@ -59,6 +59,7 @@ expose! {
     fn property_path(self: &Self, handle: Handle, index: usize) -> String;
     fn invoke(self: &mut Self, handle: Handle, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
     fn invoke_static(self: &mut Self, class: usize, index: usize, reach: Reach, frame: &mut dyn Frame) -> Result<()>;
+    fn field(self: &Self, object: Handle, index: usize) -> Option<ObjectField>;
     fn scalar(self: &Self, handle: Handle, index: usize) -> Option<Data<'_>>;
     fn set_scalar(self: &mut Self, handle: Handle, index: usize, data: Data<'_>) -> bool;
     fn has_leaf(self: &Self, handle: Handle, named: &FunctionInfo) -> bool;

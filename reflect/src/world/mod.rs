@@ -30,6 +30,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustc_hash::FxHashMap;
 
 pub use declared::{Declarations, DeclaredProperty, DeclaredValue, FIRST_DECLARED};
+pub use direct::ObjectField;
 pub use error_collector::ErrorCollector;
 pub use handle::{Handle, WorldId};
 pub use hooks::Hooks;

@@ -36,7 +36,7 @@ use crate::types::{IntoValue, Reflected};
 #[derive(Default)]
 #[must_use]
 pub struct Spawn {
-    /// Its name, which mostly needs no allocation.
+    /// Its name, which mostly needs no allocation. Invariant: the bytes are those of a `str`.
     module: Option<SmallVec<[u8; 32]>>,
     args: Vec<(String, Box<dyn Reflected>)>,
     payload: Option<Rc<dyn Any>>,
@@ -99,7 +99,8 @@ impl Spawn {
 impl Spawn {
     #[inline]
     pub fn module_name(&self) -> Option<&str> {
-        str::from_utf8(self.module.as_deref()?).ok()
+        // SAFETY: see the invariant of the field.
+        Some(unsafe { str::from_utf8_unchecked(self.module.as_deref()?) })
     }
 
     pub fn args(&self) -> &[(String, Box<dyn Reflected>)] {

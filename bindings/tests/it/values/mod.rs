@@ -5,6 +5,7 @@ mod callbacks;
 mod calls;
 mod computed;
 mod containers;
+mod fields;
 mod foreign;
 mod limits;
 mod metatables;

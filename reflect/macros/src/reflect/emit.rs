@@ -1,6 +1,6 @@
 //! The impls that let a struct or an enum cross to scripts.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Ident, Member};
@@ -115,6 +115,7 @@ fn record(model: &TypeModel) -> TokenStream {
     });
     let duplicates = variants.iter().map(duplicate);
     let (read, describe) = (read(model), describe(model));
+    let scalar_fields = (!is_enum).then(|| scalar_fields(&variants[0]));
     quote! {
         static __OUTLINES: [__rt::Outline; #count] = [#(#outlines),*];
 
@@ -165,6 +166,8 @@ fn record(model: &TypeModel) -> TokenStream {
                     _ => __rt::PartsMut::Record(self),
                 }
             }
+
+            #scalar_fields
         }
 
         #[automatically_derived]
@@ -180,6 +183,31 @@ fn record(model: &TypeModel) -> TokenStream {
             fn field_mut(&mut self, __index: usize) -> __Option<&mut dyn __rt::Reflected> {
                 match (self, __index) { #(#fields)* _ => __None }
             }
+        }
+    }
+}
+
+/// The shortcut to a struct's numbers and booleans by name.
+fn scalar_fields(variant: &Variant) -> TokenStream {
+    let named = variant.fields.iter().filter_map(|field| Some((field.name()?, field)));
+    let arms = named.map(|(name, field)| {
+        let (name, member, ty) =
+            (Literal::byte_string(name.as_bytes()), &field.member, field.reflect());
+        (
+            quote!(#name if #ty::SCALAR => __Some(#ty::data(&self.#member)),),
+            quote!(#name if #ty::SCALAR => #ty::set_scalar(&mut self.#member, __data),),
+        )
+    });
+    let (reads, writes): (Vec<_>, Vec<_>) = arms.unzip();
+    quote! {
+        #[inline]
+        fn scalar_field(&self, __name: &[u8]) -> __Option<__rt::Data<'_>> {
+            match __name { #(#reads)* _ => __None }
+        }
+
+        #[inline]
+        fn set_scalar_field(&mut self, __name: &[u8], __data: __rt::Data<'_>) -> bool {
+            match __name { #(#writes)* _ => false }
         }
     }
 }
