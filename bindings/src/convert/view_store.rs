@@ -327,7 +327,7 @@ impl ViewStore {
                 if debt > 0 {
                     backend::add_debt(state, debt.min(1 << 20));
                 }
-                ffi::lua_newuserdata(state, size_of::<u32>()).cast::<u32>().write(slot);
+                raw::new_userdata(state, size_of::<u32>()).cast::<u32>().write(slot);
                 self.tables().metatable.push_on(state);
                 ffi::lua_setmetatable(state, 1);
                 self.tables().alive.push_on(state);

@@ -14,9 +14,9 @@ mod portable;
 #[cfg(test)]
 mod tests;
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 
-use mlua::ffi::lua_State;
+use mlua::ffi::{self, lua_State};
 use mlua::{LightUserData, Lua, Value};
 use overlua_reflect::__private::ErrorExt;
 use overlua_reflect::{Error, ErrorKind, Result};
@@ -69,6 +69,19 @@ pub(crate) fn number(number: usize) -> Value {
 pub(crate) unsafe fn number_upvalue(state: *mut lua_State, upvalue: c_int) -> usize {
     // SAFETY: the closure has this upvalue.
     unsafe { pointer_upvalue(state, upvalue) }.addr()
+}
+
+/// Pushes a userdata whose memory [`userdata`] can find, and gives that memory. Unlike the other
+/// operations this allocates, and may raise.
+#[inline]
+pub(crate) unsafe fn new_userdata(state: *mut lua_State, size: usize) -> *mut c_void {
+    // SAFETY: there is room, and the caller is ready for an error.
+    unsafe {
+        cfg_select! {
+            feature = "luajit" => ffi::lua_newuserdata(state, size),
+            _ => ffi::lua_newuserdatauv(state, size, 0),
+        }
+    }
 }
 
 /// What a look at a value on the stack shows.

@@ -97,7 +97,7 @@ pub(crate) unsafe fn bytes<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] 
     }
 }
 
-/// The memory of the value at `index`, which must come from `lua_newuserdata`.
+/// The memory of the value at `index`, which must come from [`new_userdata`](super::new_userdata).
 #[inline(always)]
 pub(crate) unsafe fn userdata(state: *mut lua_State, index: c_int) -> *mut c_void {
     // SAFETY: the index is valid.

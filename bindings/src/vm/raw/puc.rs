@@ -67,10 +67,10 @@ struct Prototype {
     last_line: c_int,
 }
 
-/// A `Udata` with one user value.
+/// A `Udata` with no user values.
 #[repr(C)]
 struct Userdata {
-    header: [usize; 7],
+    header: [usize; 4],
     memory: [u8; 0],
 }
 
@@ -249,7 +249,7 @@ pub(crate) unsafe fn bytes<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] 
 
 #[inline(always)]
 pub(crate) unsafe fn userdata(state: *mut lua_State, index: c_int) -> *mut c_void {
-    // SAFETY: the slot is in use, and `lua_newuserdata` gives its value one user value.
+    // SAFETY: the slot is in use, and `new_userdata` gives its value no user values.
     unsafe {
         let value = (*call_of(state).function.add(index as usize)).payload.pointer;
         (&raw mut (*value.cast::<Userdata>()).memory).cast()
@@ -494,7 +494,7 @@ unsafe fn values_fit(state: *mut lua_State) -> bool {
         ffi::lua_settop(state, 0);
         ffi::lua_pushstring(state, c"name".as_ptr());
         ffi::lua_createtable(state, 2, 0);
-        let memory = ffi::lua_newuserdata(state, 1);
+        let memory = super::new_userdata(state, 1);
         ffi::lua_rawseti(state, 2, 2);
         ffi::lua_pushvalue(state, 2);
         if replace_with_item(state, 1) || !replace_with_item(state, 2) {
