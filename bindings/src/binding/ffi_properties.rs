@@ -2,7 +2,7 @@
 
 use mlua::{Function, Table, Value};
 use overlua_reflect::__private::{Data, Table as DispatchTable, Type, WorldInternals};
-use overlua_reflect::{PropertyInfo, Result};
+use overlua_reflect::{Handle, PropertyInfo, Result, World};
 
 use super::Binder;
 use crate::convert::Converter;
@@ -105,23 +105,26 @@ extern "C" fn read(converter: &Converter, property: i32) -> f64 {
 }
 
 /// Gives the number of the view that a read of a property would give, or the negated number of the
-/// event or the delegate. The property is a field, so no accessor has to find it.
+/// event or the delegate.
 extern "C" fn find(converter: &Converter, property: i32) -> f64 {
     // SAFETY: looking at a field runs only Overlua's code, and cannot panic.
     let Some(world) = (unsafe { converter.vm().world_unchecked() }) else { return DECLINED };
-    let number = || {
-        let (object, property) = (receiver(converter)?, property as usize);
-        world.rust_property(object, property).filter(|it| it.is_field())?;
-        match world.property(object, property).ok()?.as_data() {
-            Data::Rust(value) => converter.views().number_of_property((object, property), value),
-            Data::Foreign(remote) => {
-                let channel = remote.source.shared(remote.index)?;
-                Some(-converter.events().number_of(channel.downcast_ref()?)?)
-            }
-            _ => None,
+    let Some(object) = receiver(converter) else { return DECLINED };
+    match converter.views().number_of_property(world, object, property as usize) {
+        Some(number) => number as f64,
+        None => {
+            event_in(converter, world, object, property as usize).map_or(DECLINED, |it| -it as f64)
         }
+    }
+}
+
+/// The number of the event or the delegate that a field holds.
+#[inline(never)]
+fn event_in(converter: &Converter, world: &World, object: Handle, property: usize) -> Option<i64> {
+    let Data::Foreign(remote) = world.field(object, property)?.get(world)?.as_data() else {
+        return None;
     };
-    number().map_or(DECLINED, |number| number as f64)
+    converter.events().number_of(remote.source.shared(remote.index)?.downcast_ref()?)
 }
 
 /// Gives zero if it has stored the value.

@@ -109,7 +109,7 @@ pub(crate) fn callees(vm: &Vm, all: &[(&str, *const ())]) -> Result<Table> {
 pub(crate) fn receiver(converter: &Converter) -> Option<Handle> {
     // SAFETY: `install` has anchored a table there.
     let address = unsafe { converter.vm().address_of_first(converter.ffi().shared.get()?) };
-    converter.objects().live_at(address)
+    converter.objects().live_at_inline(address)
 }
 
 /// A finite number as itself, and a boolean as an infinity. Any other value is declined, so no NaN of

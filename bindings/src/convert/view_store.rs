@@ -168,16 +168,17 @@ impl ViewStore {
         index: c_int,
     ) -> Option<&Rc<Node>> {
         // SAFETY: such a userdata holds a slot, and nothing changes the list meanwhile.
-        unsafe {
-            let slot = *raw::userdata(stack.state(), index).cast::<u32>();
-            self.nodes.try_borrow_unguarded().ok()?.get(slot as usize)?.as_ref()
-        }
+        unsafe { self.node_in(*raw::userdata(stack.state(), index).cast::<u32>()) }
     }
 
     /// The node of the view whose userdata holds this slot. It never panics.
-    #[inline]
-    pub(crate) fn node_in(&self, slot: u32) -> Option<Rc<Node>> {
-        self.nodes.try_borrow().ok()?.get(slot as usize)?.clone()
+    ///
+    /// # Safety
+    /// Until the reference ends, no view is made or swept.
+    #[inline(always)]
+    pub(crate) unsafe fn node_in(&self, slot: u32) -> Option<&Rc<Node>> {
+        // SAFETY: nothing changes the list meanwhile.
+        unsafe { self.nodes.try_borrow_unguarded() }.ok()?.get(slot as usize)?.as_ref()
     }
 
     /// The table that holds the userdata of views weakly, by their [numbers](Node::number).
@@ -187,14 +188,23 @@ impl ViewStore {
 
     /// The number of the view that [`push_property`](Self::push_property) would push, unless Lua has
     /// collected that. It never panics.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn number_of_property(
         &self,
-        property: (Handle, usize),
-        value: &dyn Reflected,
+        world: &World,
+        object: Handle,
+        property: usize,
     ) -> Option<i64> {
-        let node = self.roots.try_borrow().ok()?.get(&property)?.upgrade()?;
-        node.number().filter(|_| is_viewed(value))
+        let node = self.existing_root(object, property)?;
+        let is_view = node.is_always_viewed() || node.at_hand(world).is_some_and(is_viewed);
+        node.number().filter(|_| is_view)
+    }
+
+    /// The node that a property has already. It never panics.
+    #[inline(always)]
+    fn existing_root(&self, object: Handle, property: usize) -> Option<Rc<Node>> {
+        // SAFETY: the reference ends with the search, which runs no code that could change the map.
+        unsafe { self.roots.try_borrow_unguarded() }.ok()?.get(&(object, property))?.upgrade()
     }
 
     /// The value at an index from one up, for a collection, if it is a view.
@@ -215,8 +225,7 @@ impl ViewStore {
         if !is_viewed(value) {
             return stack.push(world, Data::Rust(value));
         }
-        let known = self.roots.borrow().get(&(object, property)).and_then(Weak::upgrade);
-        if let Some(node) = known {
+        if let Some(node) = self.existing_root(object, property) {
             return self.push_node(stack, node);
         }
         let readonly = world.rust_property(object, property).is_some_and(|it| it.is_readonly());
@@ -236,7 +245,7 @@ impl ViewStore {
         values: &StackValues<'_>,
     ) -> Result<()> {
         values.converter().charge_assignment(world, object, property, values)?;
-        let node = self.roots.borrow().get(&(object, property)).and_then(Weak::upgrade);
+        let node = self.existing_root(object, property);
         let Some(node) = node.filter(|node| !node.is_readonly()) else {
             return world.assign(object, property, values);
         };
@@ -274,9 +283,7 @@ impl ViewStore {
         object: Handle,
         property: usize,
     ) -> bool {
-        // SAFETY: the reference ends with the search, which runs no code that could change the map.
-        let Ok(roots) = (unsafe { self.roots.try_borrow_unguarded() }) else { return false };
-        let node = roots.get(&(object, property)).and_then(Weak::upgrade);
+        let node = self.existing_root(object, property);
         // SAFETY: there is room.
         node.is_some_and(|node| node.is_always_viewed() && unsafe { self.push_known(stack, &node) })
     }

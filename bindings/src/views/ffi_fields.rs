@@ -1,15 +1,16 @@
 //! The fields of structs within LuaJIT's compiled code. `convert/ffi.rs` has the rules.
 //!
-//! The callees serve only views that [lie in an object](Node::lies_in_object), so that finding a value
-//! runs none of the host's code. Those that return an integer give zero if they decline.
+//! The callees serve only views that are [at hand](Node::at_hand) or [lie in an object](Node::lies_in_object),
+//! so that finding a value runs none of the host's code.
+//! Those that return an integer give zero if they decline.
 //!
 //! # Safety
 //! Each name is the bytes of a Lua string with its length, and each slot is that of a view's userdata.
 
-use std::rc::Rc;
+use std::slice::from_raw_parts;
 
 use mlua::Table;
-use overlua_reflect::__private::{Data, Parts, PartsMut, Reflected};
+use overlua_reflect::__private::{Data, Parts, Reflected};
 use overlua_reflect::{Result, World};
 
 use crate::convert::ffi::{DECLINED, address, callees, decode, encode};
@@ -26,38 +27,40 @@ pub(super) fn install(converter: &Converter, metatable: &Table) -> Result<()> {
     vm.run_own(include_str!("ffi_fields.lua"), arguments)
 }
 
-/// Gives `body` the lent world, and the node of a view that lies in an object.
+/// The node of a view, and the lent world.
 ///
 /// # Safety
-/// `body` does not panic, and runs neither Lua nor the host's code.
+/// Until both references end, nothing panics, and neither Lua nor the host's code runs.
 #[inline(always)]
-unsafe fn with_node<R>(
-    converter: &Converter,
-    slot: u32,
-    body: impl FnOnce(&Rc<Node>, &mut World) -> Option<R>,
-) -> Option<R> {
-    // SAFETY: the caller's promise is the one that `world_unchecked` asks for.
-    let world = unsafe { converter.vm().world_unchecked() }?;
-    // The store keeps the node, so this count is not the last.
-    let node = converter.views().node_in(slot).filter(|node| node.lies_in_object(world))?;
-    body(&node, world)
+unsafe fn node_and_world(converter: &Converter, slot: u32) -> Option<(&Node, &mut World)> {
+    // SAFETY: nothing runs that could take the world, or make or sweep a view.
+    unsafe { Some((converter.views().node_in(slot)?, converter.vm().world_unchecked()?)) }
 }
 
-#[inline(always)]
+/// A field of any record that lies in an object.
+#[inline(never)]
 fn field<'a>(node: &'a Node, name: &[u8], world: &'a World) -> Option<(Key, &'a dyn Reflected)> {
-    let Ok(Parts::Record(record)) = node.parts(world) else { return None };
+    let parts = node.lies_in_object(world).then(|| node.parts(world))?;
+    let Ok(Parts::Record(record)) = parts else { return None };
     let index = record.outline().find(Data::Bytes(name))?;
     Some((Key::Field(index, record.outline()), record.field(index)?))
 }
 
+/// Sets a scalar field of any record that lies in an object.
+#[inline(never)]
+fn set_field(node: &Node, name: &[u8], value: Data<'_>, world: &mut World) -> Option<bool> {
+    let (key, _) = field(node, name, world).filter(|_| !node.is_readonly() && !node.notifies())?;
+    Some(key.find_mut(node.get_mut(world).ok()?.as_parts_mut())?.store_scalar(value))
+}
+
 unsafe extern "C" fn read(converter: &Converter, slot: &u32, name: *const u8, length: i32) -> f64 {
     // SAFETY: the string is an argument of the caller. Reading a field runs only Overlua's code.
-    unsafe {
-        let name = std::slice::from_raw_parts(name, length as usize);
-        let value = with_node(converter, *slot, |node, world| {
-            Some(encode(field(node, name, world)?.1.as_data()))
-        });
-        value.unwrap_or(DECLINED)
+    let (name, found) =
+        unsafe { (from_raw_parts(name, length as usize), node_and_world(converter, *slot)) };
+    let Some((node, world)) = found else { return DECLINED };
+    match node.at_hand(world).and_then(|value| value.load_scalar_field(name)) {
+        Some(value) => encode(value),
+        None => field(node, name, world).map_or(DECLINED, |(_, value)| encode(value.as_data())),
     }
 }
 
@@ -69,32 +72,23 @@ unsafe extern "C" fn write(
     value: f64,
 ) -> i32 {
     // SAFETY: the string is an argument of the caller. Storing a scalar runs only Overlua's code.
-    unsafe {
-        let name = Data::Bytes(std::slice::from_raw_parts(name, length as usize));
-        let stored = with_node(converter, *slot, |node, world| {
-            let value = decode(value).filter(|_| !node.is_readonly() && !node.notifies())?;
-            if !node.is_whole(world) {
-                node.parts(world).ok()?;
-            }
-            let PartsMut::Record(record) = node.get_mut(world).ok()?.as_parts_mut() else {
-                return None;
-            };
-            Some(record.field_mut(record.outline().find(name)?)?.store_scalar(value))
-        });
-        (stored == Some(true)).into()
-    }
+    let (name, found) =
+        unsafe { (from_raw_parts(name, length as usize), node_and_world(converter, *slot)) };
+    let Some(((node, world), value)) = found.zip(decode(value)) else { return 0 };
+    let is_stored = node.at_hand_mut(world).is_some_and(|it| it.store_scalar_field(name, value))
+        || set_field(node, name, value, world) == Some(true);
+    is_stored.into()
 }
 
 /// Gives the number of the view that a read of a field would give.
 unsafe extern "C" fn find(converter: &Converter, slot: &u32, name: *const u8, length: i32) -> i32 {
     // SAFETY: the string is an argument of the caller. Reading a field runs only Overlua's code.
-    unsafe {
-        let name = std::slice::from_raw_parts(name, length as usize);
-        let number = with_node(converter, *slot, |node, world| {
-            let (key, part) = field(node, name, world)?;
-            let is_view = matches!(part.as_data(), Data::Rust(value) if is_viewed(value));
-            node.existing_child(&key).filter(|_| is_view)?.number()?.try_into().ok()
-        });
-        number.unwrap_or(0)
-    }
+    let (name, found) =
+        unsafe { (from_raw_parts(name, length as usize), node_and_world(converter, *slot)) };
+    let number = found.and_then(|(node, world)| {
+        let (key, part) = field(node, name, world)?;
+        let is_view = matches!(part.as_data(), Data::Rust(value) if is_viewed(value));
+        node.existing_child(&key).filter(|_| is_view)?.number()?.try_into().ok()
+    });
+    number.unwrap_or(0)
 }
