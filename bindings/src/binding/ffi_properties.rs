@@ -121,9 +121,8 @@ extern "C" fn find(converter: &Converter, property: i32) -> f64 {
 /// The number of the event or the delegate that a field holds.
 #[inline(never)]
 fn event_in(converter: &Converter, world: &World, object: Handle, property: usize) -> Option<i64> {
-    let Data::Foreign(remote) = world.field(object, property)?.get(world)?.as_data() else {
-        return None;
-    };
+    let value = world.field(object, property)?.get(world).filter(|value| !value.is_hosted())?;
+    let Data::Foreign(remote) = value.as_data() else { return None };
     converter.events().number_of(remote.source.shared(remote.index)?.downcast_ref()?)
 }
 

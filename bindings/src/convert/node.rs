@@ -119,17 +119,18 @@ impl Node {
         matches!(self.place(world), Ok(Place::Property(..) | Place::Owned(_)))
     }
 
-    /// Whether it is a field of an object, or a field of that, and so on.
-    #[inline]
-    pub(crate) fn lies_in_object(&self, world: &World) -> bool {
-        let mut node = self;
-        loop {
-            match node.place(world) {
-                Ok(Place::Property(..)) => return node.field.get().is_some(),
-                Ok(Place::Part(parent, Key::Field(..))) => node = parent,
-                _ => return false,
+    /// The value, if it is a field of a live object, or a field of that, and so on. Neither finding it
+    /// nor looking at its parts runs any of the host's code.
+    pub(crate) fn in_object<'a>(&'a self, world: &'a World) -> Option<&'a dyn Reflected> {
+        let value = match self.place(world).ok()? {
+            Place::Property(..) => self.field.get()?.get(world)?,
+            Place::Part(parent, key @ Key::Field(..)) => {
+                let parts = parent.parts_of(parent.in_object(world)?);
+                key.find(parts).filter(|_| self.lost.get().is_none())?
             }
-        }
+            _ => return None,
+        };
+        (!value.is_hosted()).then_some(value)
     }
 
     /// The number of the userdata that a read gives, which is one more than its slot.
@@ -220,7 +221,13 @@ impl Node {
     /// The value's parts. If Rust has rearranged them, the views of the old ones are lost.
     #[inline]
     pub(crate) fn parts<'a>(&'a self, world: &'a World) -> Result<Parts<'a>> {
-        let parts = self.get(world)?.as_parts();
+        Ok(self.parts_of(self.get(world)?))
+    }
+
+    /// Like [`parts`](Self::parts), for the value that the caller has just found.
+    #[inline]
+    pub(crate) fn parts_of<'a>(&self, value: &'a dyn Reflected) -> Parts<'a> {
+        let parts = value.as_parts();
         let shape = match parts {
             Parts::Record(record) => record.outline().variant.map_or(0, |(index, _)| index),
             Parts::List(list) => list.len(),
@@ -230,7 +237,7 @@ impl Node {
         if self.shape.replace(shape) != shape {
             self.lose_children();
         }
-        Ok(parts)
+        parts
     }
 
     #[cold]

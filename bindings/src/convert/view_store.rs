@@ -196,7 +196,7 @@ impl ViewStore {
         property: usize,
     ) -> Option<i64> {
         let node = self.existing_root(object, property)?;
-        let is_view = node.is_always_viewed() || node.at_hand(world).is_some_and(is_viewed);
+        let is_view = node.is_always_viewed() || node.in_object(world).is_some_and(is_viewed);
         node.number().filter(|_| is_view)
     }
 

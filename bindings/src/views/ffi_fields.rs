@@ -1,6 +1,6 @@
 //! The fields of structs within LuaJIT's compiled code. `convert/ffi.rs` has the rules.
 //!
-//! The callees serve only views that are [at hand](Node::at_hand) or [lie in an object](Node::lies_in_object),
+//! The callees serve only views that are [at hand](Node::at_hand) or [lie in an object](Node::in_object),
 //! so that finding a value runs none of the host's code.
 //! Those that return an integer give zero if they decline.
 //!
@@ -40,10 +40,10 @@ unsafe fn node_and_world(converter: &Converter, slot: u32) -> Option<(&Node, &mu
 /// A field of any record that lies in an object.
 #[inline(never)]
 fn field<'a>(node: &'a Node, name: &[u8], world: &'a World) -> Option<(Key, &'a dyn Reflected)> {
-    let parts = node.lies_in_object(world).then(|| node.parts(world))?;
-    let Ok(Parts::Record(record)) = parts else { return None };
+    let Parts::Record(record) = node.parts_of(node.in_object(world)?) else { return None };
     let index = record.outline().find(Data::Bytes(name))?;
-    Some((Key::Field(index, record.outline()), record.field(index)?))
+    let value = record.field(index).filter(|value| !value.is_hosted())?;
+    Some((Key::Field(index, record.outline()), value))
 }
 
 /// Sets a scalar field of any record that lies in an object.

@@ -31,6 +31,11 @@ pub trait Reflect: Sized + 'static {
     #[doc(hidden)]
     const SCALAR: bool = false;
 
+    /// Whether [`data`](Self::data) and [`parts`](Self::parts) may run a host's own reflection. A type
+    /// that passes those on to another must pass this on too.
+    #[doc(hidden)]
+    const HOSTED: bool = false;
+
     #[doc(hidden)]
     fn type_of() -> Type;
 
@@ -172,6 +177,10 @@ pub trait Reflected: Any {
     fn as_parts_mut(&mut self) -> PartsMut<'_>;
     /// See [`Reflect::set_scalar`].
     fn store_scalar(&mut self, data: Data<'_>) -> bool;
+    /// See [`Reflect::HOSTED`]. A value whose type is known only at run time counts as hosted.
+    fn is_hosted(&self) -> bool {
+        true
+    }
     /// See [`Reflect::scalar_field`].
     fn load_scalar_field(&self, _name: &[u8]) -> Option<Data<'_>> {
         None
@@ -217,6 +226,10 @@ impl<T: Reflect> Reflected for T {
 
     fn store_scalar(&mut self, data: Data<'_>) -> bool {
         self.set_scalar(data)
+    }
+
+    fn is_hosted(&self) -> bool {
+        T::HOSTED
     }
 
     fn load_scalar_field(&self, name: &[u8]) -> Option<Data<'_>> {

@@ -185,6 +185,8 @@ impl Reflect for String {
 }
 
 impl<T: Reflect> Reflect for Option<T> {
+    const HOSTED: bool = T::HOSTED;
+
     fn type_of() -> Type {
         Type::Option(Box::new(T::type_of()))
     }

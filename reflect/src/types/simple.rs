@@ -175,6 +175,7 @@ impl Reflect for Duration {
 
 impl<T: Reflect> Reflect for Box<T> {
     const WIDTH: usize = T::WIDTH;
+    const HOSTED: bool = T::HOSTED;
 
     fn type_of() -> Type {
         T::type_of()

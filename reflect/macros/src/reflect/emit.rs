@@ -33,6 +33,7 @@ fn transparent(model: &TypeModel) -> TokenStream {
         impl __Reflect for #ident {
             const WIDTH: usize = #inner::WIDTH;
             const SCALAR: bool = #inner::SCALAR;
+            const HOSTED: bool = #inner::HOSTED;
             fn type_of() -> __rt::Type { #inner::type_of() }
             fn read(__data: __rt::Data<'_>, __reader: &__rt::Reader<'_>) -> __Result<Self> {
                 __Ok(Self { #member: #inner::read(__data, __reader)? })

@@ -40,6 +40,8 @@ impl<T: HostedType> Hosted<T> {
 
 // The `Rc` is reflected too, as an opaque value, so these name `Proxy`.
 impl<T: HostedType> Reflect for Hosted<T> {
+    const HOSTED: bool = true;
+
     fn type_of() -> Type {
         Layout::<T::Reflection>::of(T::get()).type_of()
     }
