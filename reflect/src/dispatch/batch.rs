@@ -173,13 +173,6 @@ impl Turns<'_> {
         world.find(*self.objects.get(self.next.get())?)
     }
 
-    /// The live ones among so many upcoming objects.
-    #[inline(always)]
-    pub fn ahead<'w>(&self, world: &'w World, count: usize) -> impl Iterator<Item = &'w Object> {
-        let upcoming = self.objects.get(self.next.get()..).unwrap_or_default();
-        upcoming.iter().take(count).filter_map(|object| world.find(*object))
-    }
-
     /// Ends the wait of the upcoming object. The next reply is for it.
     #[inline(always)]
     pub fn advance(&self) {
