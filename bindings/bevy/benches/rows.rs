@@ -1,7 +1,9 @@
 //! Nanoseconds for each of 1,000 entities, beside hand-written `mlua`.
 //!
 //! `cargo bench -p overlua-bevy --bench rows` measures. Under `cargo test`, each row runs once and only
-//! its result is checked.
+//! its result is checked. With `--count` in place of `--bench`, each contender runs a row 60 times
+//! within `overlua_counted`, for callgrind's `--toggle-collect` and `--dump-after`. A further argument
+//! picks the rows whose names contain it.
 
 use std::cell::RefCell;
 use std::error::Error;
@@ -76,6 +78,10 @@ fn measure<S>(
 ) -> Result<([f32; 4], [f64; 2])> {
     run(state)?;
     let first = look(state);
+    if has_flag("--count") {
+        (0..10).try_for_each(|_| run(state))?;
+        overlua_counted(&mut || (0..60).try_for_each(|_| run(state)))?;
+    }
     let mut times = Vec::new();
     let start = Instant::now();
     while is_measuring() && start.elapsed() < Duration::from_secs(2) {
@@ -87,8 +93,18 @@ fn measure<S>(
     Ok((first, [best, times.iter().sum::<f64>() / times.len() as f64]))
 }
 
+#[unsafe(no_mangle)]
+#[inline(never)]
+fn overlua_counted(work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    std::hint::black_box(work())
+}
+
+fn has_flag(flag: &str) -> bool {
+    std::env::args().any(|argument| argument == flag)
+}
+
 fn is_measuring() -> bool {
-    std::env::args().any(|argument| argument == "--bench")
+    has_flag("--bench")
 }
 
 fn ours(body: &str) -> Result<([f32; 4], [f64; 2])> {
@@ -212,7 +228,9 @@ fn main() -> Result<()> {
             "| Row | Overlua, best | Mean | Hand-written, best | Mean |\n|---|--:|--:|--:|--:|"
         );
     }
-    for (name, body) in ROWS {
+    let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let is_picked = |name: &str| word.as_ref().is_none_or(|word| name.contains(word));
+    for (name, body) in ROWS.into_iter().filter(|(name, _)| is_picked(name)) {
         let (done, [best, mean]) = ours(body)?;
         let (expected, [peer_best, peer_mean]) = hand_written(body)?;
         assert_eq!(done, expected, "{name}");
