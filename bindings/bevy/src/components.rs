@@ -4,17 +4,17 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use bevy_ecs::change_detection::{DetectChanges, Ref, Tick};
-use bevy_ecs::component::{Component, ComponentMutability};
+use bevy_ecs::component::{Component, ComponentId, ComponentMutability};
 use bevy_ecs::entity::Entity;
 use bevy_ecs::entity_disabling::Disabled;
-use bevy_ecs::query::{Allow, With};
+use bevy_ecs::query::Allow;
 use bevy_ecs::resource::Resource;
 use bevy_reflect::{GetTypeRegistration, Reflect, Typed};
-use overlua::hosted::Storage;
+use overlua::hosted::{Storage, WriteAccess};
 use overlua::{Class, ClassBuilder, Error, Handle, Result, World};
 
-use crate::ecs::{self, Ecs, ecs, ecs_mut};
-use crate::entities::{self, EntityObject, Links, Referrer, known_entity, spawned_entity};
+use crate::ecs::{self, Ecs, ecs, ecs_to_write};
+use crate::entities::{self, EntityObject, Links, Object, Referrer, known_entity, spawned_entity};
 use crate::reflection::{self, Value, find_entities, has_entities, name_of};
 
 /// The resources that the game has named.
@@ -30,8 +30,7 @@ pub(crate) struct Named<C> {
     pub(crate) type_name: &'static str,
     pub(crate) declare: fn(&mut ClassBuilder<C>, &'static str),
     pub(crate) referrer: Option<Referrer>,
-    /// Lists the entities that have the component.
-    pub(crate) holders: fn(&mut Ecs) -> Vec<Entity>,
+    pub(crate) component_id: fn(&mut Ecs) -> ComponentId,
 }
 
 impl<C: Class> Named<C> {
@@ -57,7 +56,7 @@ impl<C: Class> Named<C> {
             type_name,
             declare,
             referrer: has_entities(T::type_info()).then_some(Referrer { in_changed, in_entity }),
-            holders: |ecs| ecs.query_filtered::<Entity, With<T>>().iter(ecs).collect(),
+            component_id: Ecs::register_component::<T>,
         }
     }
 }
@@ -86,7 +85,7 @@ pub(crate) fn resource<T: Resource + Reflect + Typed + GetTypeRegistration>() ->
 fn declare<C: Class, T: Component + Typed>(
     class: &mut ClassBuilder<C>,
     name: &'static str,
-    storage: impl Storage<Links>,
+    storage: impl Storage<Reflection = Links, Class = C>,
 ) {
     class.hosted(name, Some(T::type_info()), storage);
     if !T::Mutability::MUTABLE {
@@ -116,21 +115,30 @@ pub(crate) fn concrete<T: Reflect + Typed>(value: Box<Value>) -> Result<T> {
 
 struct OfEntity<T>(PhantomData<fn() -> T>);
 
-impl<T: Component + Reflect + Typed> Storage<Links> for OfEntity<T> {
-    fn get<'w>(&self, world: &'w World, object: Handle) -> Result<Option<&'w Value>> {
-        let entity = known_entity(world, world.downcast(object)?)?;
+impl<T: Component + Reflect + Typed> Storage for OfEntity<T> {
+    type Reflection = Links;
+    type Class = EntityObject;
+
+    #[inline]
+    fn get<'w>(&self, world: &'w World, object: Object) -> Result<Option<&'w Value>> {
+        let entity = known_entity(world, object)?;
         let ecs = ecs(world)?;
         Ok(entity.and_then(|entity| Some(ecs.get::<T>(entity)? as &Value)))
     }
 
-    fn get_mut<'w>(&self, world: &'w mut World, object: Handle) -> Result<Option<&'w mut Value>> {
-        let entity = known_entity(world, world.downcast(object)?)?;
-        Ok(change::<T>(ecs_mut(world)?, entity))
+    #[inline]
+    fn get_mut<'w>(
+        &self,
+        access: WriteAccess<'w>,
+        object: Object,
+    ) -> Result<Option<&'w mut Value>> {
+        let entity = known_entity(access.world(), object)?;
+        Ok(change::<T>(ecs_to_write(access)?, entity))
     }
 
-    fn set(&self, world: &mut World, object: Handle, value: Option<Box<Value>>) -> Result<()> {
+    fn set(&self, world: &mut World, object: Object, value: Option<Box<Value>>) -> Result<()> {
         let value = value.map(concrete::<T>).transpose()?;
-        let entity = spawned_entity(world, world.downcast(object)?)?;
+        let entity = spawned_entity(world, object)?;
         ecs::run(world, |ecs| {
             let mut entity = ecs.get_entity_mut(entity).map_err(Error::custom)?;
             match value {
@@ -145,20 +153,32 @@ impl<T: Component + Reflect + Typed> Storage<Links> for OfEntity<T> {
 
 struct OfWorld<T>(PhantomData<fn() -> T>);
 
-impl<T: Resource + Reflect + Typed> Storage<Links> for OfWorld<T> {
-    fn get<'w>(&self, world: &'w World, _: Handle) -> Result<Option<&'w Value>> {
+impl<T: Resource + Reflect + Typed> Storage for OfWorld<T> {
+    type Reflection = Links;
+    type Class = Resources;
+
+    fn get<'w>(&self, world: &'w World, _: Handle<Resources>) -> Result<Option<&'w Value>> {
         entities::link_loaded(world);
         Ok(ecs(world)?.get_resource::<T>().map(|value| value as &Value))
     }
 
-    fn get_mut<'w>(&self, world: &'w mut World, _: Handle) -> Result<Option<&'w mut Value>> {
-        let ecs = ecs_mut(world)?;
+    fn get_mut<'w>(
+        &self,
+        access: WriteAccess<'w>,
+        _: Handle<Resources>,
+    ) -> Result<Option<&'w mut Value>> {
+        let ecs = ecs_to_write(access)?;
         let entity = ecs.component_id::<T>().and_then(|id| ecs.resource_entities().get(id));
         Ok(change::<T>(ecs, entity))
     }
 
     // A system that lacks its resource would stop the app.
-    fn set(&self, world: &mut World, _: Handle, value: Option<Box<Value>>) -> Result<()> {
+    fn set(
+        &self,
+        world: &mut World,
+        _: Handle<Resources>,
+        value: Option<Box<Value>>,
+    ) -> Result<()> {
         let refusal = || format!("scripts cannot remove the resource {}", name_of(T::type_info()));
         let value = concrete::<T>(value.ok_or_else(|| Error::custom(refusal()))?)?;
         ecs::run(world, |ecs| ecs.insert_resource(value))

@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 
+use overlua::hosted::WriteAccess;
 use overlua::{Error, Result, World};
 
 /// Bevy's world.
@@ -47,6 +48,13 @@ pub(crate) fn ecs_mut(world: &mut World) -> Result<&mut Ecs> {
         .ok()
         .and_then(|lent| lent.0.as_deref_mut())
         .ok_or_else(out_of_reach)
+}
+
+/// Like [`ecs_mut`], for a write through a view.
+#[inline]
+pub(crate) fn ecs_to_write(access: WriteAccess<'_>) -> Result<&mut Ecs> {
+    let lent = access.into_resource::<Lent>().ok();
+    lent.and_then(|lent| lent.0.as_deref_mut()).ok_or_else(out_of_reach)
 }
 
 /// Runs systems, hooks or observers. The overridable functions that they call reach their layers.

@@ -12,16 +12,18 @@ use bevy_ecs::hierarchy::Children;
 use overlua::{Class, Error, Handle, Result, World, functions};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::despawned::Despawned;
 use crate::ecs::{self, Ecs, ecs, ecs_mut, report};
 
-/// An entity, as scripts see it. Its properties are the components that the game has named.
+/// The class that scripts know as `Entity`. Its properties are the components that the game has named.
+///
+/// A function that the game exports takes and gives an entity as a `Handle<EntityObject>`.
+/// [`entity_of`] and [`object_of`] convert between that and Bevy's id.
 #[derive(Class, Default, Debug)]
 #[class(name = "Entity")]
 pub struct EntityObject {
     /// `None` until it is first needed, in an object that a script or a load has made.
     entity: Cell<Option<Entity>>,
-    /// Whether the entity is only an id so far, which this object has yet to spawn.
-    is_reserved: Cell<bool>,
 }
 
 #[functions]
@@ -51,6 +53,11 @@ pub(crate) struct Links {
     live: RefCell<Vec<(Entity, Object)>>,
     /// Stands for the despawned entities that have no object of their own.
     dead: Object,
+    despawned: RefCell<Despawned<EntityObject>>,
+    /// The ids that the plugin has allocated for objects, and has yet to spawn.
+    reserved: RefCell<FxHashSet<Entity>>,
+    /// The objects that were made while Bevy's world was out of reach, and may lack an entity.
+    waiting: RefCell<Vec<Object>>,
     /// The entities whose objects are in their `Initialize`.
     starting: RefCell<Vec<Entity>>,
     loading: RefCell<Option<Loading>>,
@@ -117,17 +124,25 @@ impl Links {
     pub(crate) fn install(world: &mut World, referrers: Vec<Referrer>) -> Result<()> {
         let dead = world.spawn(EntityObject::default())?;
         world.destroy(dead)?;
+        let placeholder = (Entity::PLACEHOLDER.index_u32(), (Entity::PLACEHOLDER, dead));
         world.insert_resource(Rc::new(Self {
-            objects: RefCell::default(),
+            objects: RefCell::new(FxHashMap::from_iter([placeholder])),
             live: RefCell::default(),
             dead,
+            despawned: RefCell::default(),
+            reserved: RefCell::default(),
+            waiting: RefCell::default(),
             starting: RefCell::default(),
             loading: RefCell::default(),
             referrers,
             scanned: Cell::new(None),
         }));
-        // Where Bevy's world is out of reach, these wait for the object's first use or the next sync.
-        world.observe_spawn(|world, object: Object| _ = spawned_entity(world, object));
+        // Where Bevy's world is out of reach, these wait for the next sync.
+        world.observe_spawn(|world, object: Object| {
+            if spawned_entity(world, object).is_err() {
+                _ = Links::of(world).map(|links| links.waiting.borrow_mut().push(object));
+            }
+        });
         world.observe_destroy(|world, object: Object| _ = despawn(world, object));
         Ok(())
     }
@@ -137,11 +152,14 @@ impl Links {
     }
 
     /// The entity's object, if that is known.
+    #[inline]
     pub(crate) fn find(&self, entity: Entity) -> Option<Object> {
         let (known, object) = *self.objects.borrow().get(&entity.index_u32())?;
         match known.generation().cmp_approx(&entity.generation()) {
             std::cmp::Ordering::Equal => Some(object),
-            std::cmp::Ordering::Greater => Some(self.dead),
+            std::cmp::Ordering::Greater => {
+                Some(self.despawned.borrow().object_of(entity).unwrap_or(self.dead))
+            }
             std::cmp::Ordering::Less => None,
         }
     }
@@ -153,12 +171,15 @@ impl Links {
         }
     }
 
-    /// The entities that have objects, oldest first. Some may have ended since the latest [`sync`].
-    pub(crate) fn live(&self) -> Vec<(Entity, Object)> {
-        self.live.borrow().clone()
+    /// The live objects with their entities, oldest first.
+    pub(crate) fn live(&self, world: &World) -> Vec<(Entity, Object)> {
+        let mut live = self.live.borrow().clone();
+        live.retain(|(_, object)| world.is_alive(*object));
+        live
     }
 }
 
+/// Whether the entity is spawned, or is an id that may yet be.
 fn exists(ecs: &Ecs, entity: Entity) -> bool {
     entity != Entity::PLACEHOLDER && ecs.entities().contains(entity)
 }
@@ -173,7 +194,7 @@ pub(crate) fn known_entity(world: &World, object: Object) -> Result<Option<Entit
     Ok(entity.get())
 }
 
-/// The entity that an object stands for.
+/// The Bevy entity that a script's object stands for.
 ///
 /// # Errors
 /// The object is dead, or it is new and Bevy's world is out of reach.
@@ -182,24 +203,37 @@ pub fn entity_of(world: &World, object: Handle<EntityObject>) -> Result<Entity> 
         return Ok(entity);
     }
     let entity = ecs(world)?.entity_allocator().alloc();
-    let own = world.get(object)?;
-    own.entity.set(Some(entity));
-    own.is_reserved.set(true);
-    Links::of(world)?.link(entity, object);
+    world.get(object)?.entity.set(Some(entity));
+    let links = Links::of(world)?;
+    links.reserved.borrow_mut().insert(entity);
+    links.link(entity, object);
     Ok(entity)
+}
+
+/// Like [`entity_of`], and a dead object gives the id that its entity had, as long as that is known.
+pub(crate) fn entity_to_store(world: &World, object: Object) -> Result<Entity> {
+    entity_of(world, object).or_else(|error| {
+        Links::of(world).ok().and_then(|it| it.despawned.borrow().entity_of(object)).ok_or(error)
+    })
 }
 
 /// Like [`entity_of`], and spawns the entity if the object has only reserved it.
 pub(crate) fn spawned_entity(world: &mut World, object: Object) -> Result<Entity> {
     let entity = entity_of(world, object)?;
-    if world.get(object)?.is_reserved.get() {
-        ecs_mut(world)?.spawn_empty_at(entity).map_err(Error::custom)?;
-        world.get(object)?.is_reserved.set(false);
-    }
-    Ok(entity)
+    spawn_if_reserved(world, entity).map(|()| entity)
 }
 
-/// The object that stands for an entity, which is made on first need. A despawned entity has a dead one.
+fn spawn_if_reserved(world: &mut World, entity: Entity) -> Result<()> {
+    if Links::of(world)?.reserved.borrow().contains(&entity) {
+        let spawned = ecs_mut(world)?.spawn_empty_at(entity).map(drop);
+        Links::of(world)?.reserved.borrow_mut().remove(&entity);
+        spawned.map_err(Error::custom)?;
+    }
+    Ok(())
+}
+
+/// The object by which scripts know a Bevy entity. It is made on first need. A despawned entity has a
+/// dead one.
 ///
 /// # Errors
 /// Bevy's world is out of reach, or the `Initialize` of one of the host's scripts fails.
@@ -226,8 +260,7 @@ pub fn object_of(world: &mut World, entity: Entity) -> Result<Handle<EntityObjec
         return Ok(world.objects().into_iter().find(is_its).unwrap_or(links.dead));
     }
     links.starting.borrow_mut().push(entity);
-    let object =
-        world.spawn(EntityObject { entity: Some(entity).into(), is_reserved: false.into() });
+    let object = world.spawn(EntityObject { entity: Some(entity).into() });
     links.starting.borrow_mut().retain(|other| *other != entity);
     object.inspect(|object| links.link(entity, *object))
 }
@@ -248,6 +281,7 @@ fn despawn(world: &mut World, object: Object) -> Result<()> {
     if links.find(entity) != Some(object) {
         return Ok(());
     }
+    links.despawned.borrow_mut().add(entity, object);
     let mut family = vec![entity];
     let mut next = 0;
     let mut seen = FxHashSet::default();
@@ -285,23 +319,33 @@ pub(crate) fn sync_entity(world: &mut World, entity: Entity) -> Result<()> {
 /// changed values refer to.
 pub(crate) fn sync(world: &mut World) -> Result<()> {
     let links = Links::of(world)?.clone();
+    for object in links.waiting.take() {
+        if world.is_alive(object) {
+            let spawned = spawned_entity(world, object);
+            report(world, spawned);
+        }
+    }
     let lent = ecs(world)?;
     let has_ended = |(entity, object): &mut (Entity, Object)| {
         !world.is_alive(*object) || !exists(lent, *entity)
     };
     let ended: Vec<_> = links.live.borrow_mut().extract_if(.., has_ended).collect();
     for (entity, object) in ended {
-        if exists(ecs(world)?, entity) {
-            ecs::run(world, |ecs| {
-                // The id may only be reserved.
-                _ = ecs.spawn_empty_at(entity);
-                _ = ecs.try_despawn(entity);
-            })?;
+        let spawned = spawn_if_reserved(world, entity);
+        report(world, spawned);
+        if exists(ecs(world)?, entity) && ecs::run(world, |ecs| ecs.try_despawn(entity))?.is_err() {
+            // One of the game's commands has yet to spawn it, and would fail if the id were gone.
+            links.live.borrow_mut().push((entity, object));
         }
         if world.is_alive(object) {
             let outcome = world.destroy(object);
             report(world, outcome);
         }
+    }
+    if links.despawned.borrow().is_crowded() {
+        let (ecs, mut found) = (ecs_mut(world)?, Vec::new());
+        links.referrers.iter().for_each(|referrer| (referrer.in_changed)(ecs, None, &mut found));
+        links.despawned.borrow_mut().forget_all_but(&found, links.live.borrow().len());
     }
     if !links.referrers.is_empty() && link_loaded(world) {
         let ecs = ecs_mut(world)?;
@@ -314,9 +358,11 @@ pub(crate) fn sync(world: &mut World) -> Result<()> {
     Ok(())
 }
 
-/// Lends Bevy's world to a function that the game has exported to scripts.
+/// Lends Bevy's world to a function that the game has exported to scripts. `world` is the one that
+/// the function is given.
 ///
-/// Afterwards the plugin looks at every entity that has an object, to follow despawns.
+/// Afterwards the plugin looks at every entity that has an object, to follow despawns. So one call that
+/// does much is cheaper than many that do little.
 ///
 /// # Errors
 /// Bevy's world is out of reach, because Rust code further up the stack is using it.

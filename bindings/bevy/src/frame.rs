@@ -2,15 +2,19 @@
 
 use std::time::Duration;
 
+use bevy_ecs::entity_disabling::{DefaultQueryFilters, Disabled};
+use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
+use bevy_ecs::query::Allow;
 use bevy_ecs::schedule::ScheduleLabel;
+use bevy_ecs::world::DeferredWorld;
 use bevy_reflect::Reflect;
 use bevy_time::{Real, Time, Virtual};
 use overlua::{Layer, Scripts};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ecs::report;
-use crate::entities::{EntityObjectFunctions, Links, object_of};
+use crate::entities::{EntityObjectFunctions, Links, Object, object_of};
 use crate::messages::Bridges;
 use crate::runtime::with_scripts;
 
@@ -21,7 +25,10 @@ pub struct ScriptUpdate;
 
 /// Binds a module to its entity, from the next [`ScriptUpdate`] on. Replacing or removing the
 /// component does the same to the module. The entity keeps its script fields.
+///
+/// A disabled entity gets its module too, but `update` does not run until it is enabled.
 #[derive(Component, Reflect, Clone, Debug, PartialEq, Eq)]
+#[component(on_insert = note_insert)]
 #[reflect(Component, Clone, Debug, PartialEq)]
 pub struct Script {
     module: String,
@@ -47,8 +54,15 @@ pub(crate) struct ChangedScripts(pub(crate) Vec<Entity>);
 #[derive(Default)]
 struct Bound(FxHashMap<Entity, Layer>);
 
+/// Covers the entities that a game's own disabling components hide from [`note_scripts`].
+fn note_insert(mut ecs: DeferredWorld, context: HookContext) {
+    if let Some(mut pending) = ecs.get_resource_mut::<ChangedScripts>() {
+        pending.0.push(context.entity);
+    }
+}
+
 pub(crate) fn note_scripts(
-    changed: Query<Entity, Changed<Script>>,
+    changed: Query<Entity, (Changed<Script>, Allow<Disabled>)>,
     mut removed: RemovedComponents<Script>,
     mut pending: ResMut<ChangedScripts>,
 ) {
@@ -56,7 +70,9 @@ pub(crate) fn note_scripts(
 }
 
 pub(crate) fn run_frame(ecs: &mut World) {
-    let changed = std::mem::take(&mut ecs.resource_mut::<ChangedScripts>().0);
+    let mut changed = std::mem::take(&mut ecs.resource_mut::<ChangedScripts>().0);
+    let mut seen = FxHashSet::default();
+    changed.retain(|entity| seen.insert(*entity));
     let real = ecs.get_resource::<Time<Real>>().map_or(Duration::ZERO, Time::delta);
     let time = ecs.get_resource::<Time<Virtual>>();
     let game = time.map_or(Duration::ZERO, Time::delta);
@@ -82,7 +98,7 @@ pub(crate) fn run_frame(ecs: &mut World) {
             let outcome = bridge.deliver(world);
             report(world, outcome);
         }
-        for (_, object) in Links::of(world)?.live() {
+        for (_, object) in enabled(world)? {
             if world.is_alive(object) {
                 let outcome = world.get_mut(object)?.update(game.as_secs_f64());
                 report(world, outcome);
@@ -92,6 +108,17 @@ pub(crate) fn run_frame(ecs: &mut World) {
         report(world, outcome);
         Ok(())
     });
+}
+
+/// The entities that have objects, without those that Bevy's queries leave out as disabled.
+fn enabled(world: &overlua::World) -> overlua::Result<Vec<(Entity, Object)>> {
+    let ecs = crate::ecs::ecs(world)?;
+    let filters = ecs.get_resource::<DefaultQueryFilters>();
+    let disabling: Vec<_> = filters.into_iter().flat_map(|it| it.disabling_ids()).collect();
+    let is_disabled = |entity: EntityRef| disabling.iter().any(|id| entity.contains_id(*id));
+    let mut live = Links::of(world)?.live(world);
+    live.retain(|(entity, _)| !ecs.get_entity(*entity).is_ok_and(is_disabled));
+    Ok(live)
 }
 
 /// Makes the entity's module the one that its [`Script`] names, or none.

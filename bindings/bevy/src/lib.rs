@@ -33,6 +33,7 @@
 //! | `watch` | `OverluaPlugin::watch`, which reloads files as they are saved. |
 
 mod components;
+mod despawned;
 mod ecs;
 mod entities;
 mod frame;

@@ -34,12 +34,14 @@ pub(crate) struct NamedMessage {
     pub(crate) open: fn(&mut MessageEvents) -> Rc<dyn Bridge>,
 }
 
-pub(crate) fn message<M: Message + Reflect + Typed + GetTypeRegistration>() -> NamedMessage {
+pub(crate) fn message<M: Message + Reflect + Typed + GetTypeRegistration>(
+    name: &'static str,
+) -> NamedMessage {
     const MISSING: &str = "the object is made with an event for each property";
     reflection::register::<M>();
     NamedMessage {
         type_id: TypeId::of::<M>(),
-        name: name_of(M::type_info()),
+        name,
         declare: |class, name| {
             class.property::<EventOf<M>>(
                 name,
@@ -130,7 +132,7 @@ impl<M: Message + Reflect + Typed> Bridge for Channel<M> {
         let copies: Vec<_> = new.map(|(message, _)| duplicate(message)).collect();
         drop(cursor);
         for copy in copies {
-            let copy = copy.ok_or_else(no_copy::<M>)?;
+            let Some(copy) = report(world, copy.ok_or_else(no_copy::<M>)) else { continue };
             let mut entities = Vec::new();
             find_entities(&*copy, &mut entities);
             give_objects(world, entities);

@@ -10,6 +10,7 @@ use bevy_reflect::{GetTypeRegistration, Reflect, Typed};
 use overlua::{Registry, Scripts, ScriptsBuilder};
 
 use crate::frame::{self, ChangedScripts, ScriptUpdate};
+use crate::reflection::name_of;
 use crate::runtime::ScriptError;
 use crate::setup::{Options, Setup};
 use crate::{components, messages};
@@ -110,17 +111,20 @@ mod sealed {
 
 /// Names the types that an app's scripts see. Naming one again does nothing. It is sealed.
 ///
+/// A type's name in Lua is its short name, and `Time<Virtual>` is `Time_Virtual`. Every object has some
+/// names already, such as `State`, `Data`, `Cast` and `Destroy`. A type with such a name needs the
+/// method that ends in `_as`.
+///
 /// # Panics
 /// The methods that name a type panic once the scripts have started. The start panics if two types
 /// that scripts see have one name.
 pub trait ScriptApp: sealed::Sealed {
-    /// Makes a component the property of entities that has its type's name.
+    /// Makes a component a property of entities, as in `entity.Health`.
     fn script_component<T: Component + Reflect + Typed + GetTypeRegistration>(
         &mut self,
     ) -> &mut Self;
 
-    /// Like [`script_component`](Self::script_component), with another name for the property. A
-    /// component needs that if every object has its name already, as with `State` or `Data`.
+    /// Like [`script_component`](Self::script_component), with another name for the property.
     fn script_component_as<T: Component + Reflect + Typed + GetTypeRegistration>(
         &mut self,
         property: &'static str,
@@ -130,8 +134,20 @@ pub trait ScriptApp: sealed::Sealed {
     fn script_resource<T: Resource + Reflect + Typed + GetTypeRegistration>(&mut self)
     -> &mut Self;
 
+    /// Like [`script_resource`](Self::script_resource), with another name for the property.
+    fn script_resource_as<T: Resource + Reflect + Typed + GetTypeRegistration>(
+        &mut self,
+        property: &'static str,
+    ) -> &mut Self;
+
     /// Adds a message to the app, and makes it an event of `overlua.GetMessages()`.
     fn script_message<M: Message + Reflect + Typed + GetTypeRegistration>(&mut self) -> &mut Self;
+
+    /// Like [`script_message`](Self::script_message), with another name for the event.
+    fn script_message_as<M: Message + Reflect + Typed + GetTypeRegistration>(
+        &mut self,
+        event: &'static str,
+    ) -> &mut Self;
 
     /// All that scripts see of the app so far, for `overlua::cli`. It starts no script.
     ///
@@ -144,7 +160,7 @@ impl ScriptApp for App {
     fn script_component<T: Component + Reflect + Typed + GetTypeRegistration>(
         &mut self,
     ) -> &mut Self {
-        self.script_component_as::<T>(crate::reflection::name_of(T::type_info()))
+        self.script_component_as::<T>(name_of(T::type_info()))
     }
 
     fn script_component_as<T: Component + Reflect + Typed + GetTypeRegistration>(
@@ -159,12 +175,27 @@ impl ScriptApp for App {
     fn script_resource<T: Resource + Reflect + Typed + GetTypeRegistration>(
         &mut self,
     ) -> &mut Self {
-        components::resource::<T>().add_to(&mut setup(self).resources);
+        self.script_resource_as::<T>(name_of(T::type_info()))
+    }
+
+    fn script_resource_as<T: Resource + Reflect + Typed + GetTypeRegistration>(
+        &mut self,
+        property: &'static str,
+    ) -> &mut Self {
+        components::Named { property, ..components::resource::<T>() }
+            .add_to(&mut setup(self).resources);
         self
     }
 
     fn script_message<M: Message + Reflect + Typed + GetTypeRegistration>(&mut self) -> &mut Self {
-        let new = messages::message::<M>();
+        self.script_message_as::<M>(name_of(M::type_info()))
+    }
+
+    fn script_message_as<M: Message + Reflect + Typed + GetTypeRegistration>(
+        &mut self,
+        event: &'static str,
+    ) -> &mut Self {
+        let new = messages::message::<M>(event);
         let all = &mut setup(self).messages;
         if all.iter().all(|other| other.type_id != new.type_id) {
             all.push(new);

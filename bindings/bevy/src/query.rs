@@ -1,12 +1,14 @@
 //! `overlua.Query`.
 
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::entity::Entity;
+use bevy_ecs::query::QueryBuilder;
 use overlua::mlua::{self, Function, Lua, Value, Variadic};
 use overlua::{Error, Result, Scripts, World};
 
 use crate::components::Named;
 use crate::ecs::{Ecs, ecs_mut};
-use crate::entities::{EntityObject, Object, object_of};
+use crate::entities::{EntityObject, Links, Object, object_of};
 
 const MOST_COMPONENTS: usize = 16;
 const ITERATOR: &str = "overlua-bevy query";
@@ -17,15 +19,15 @@ pub(crate) struct Queries(Vec<Column>);
 struct Column {
     type_name: &'static str,
     property: &'static str,
-    holders: fn(&mut Ecs) -> Vec<Entity>,
+    component_id: fn(&mut Ecs) -> ComponentId,
 }
 
 impl Queries {
     pub(crate) fn new(components: &[Named<EntityObject>]) -> Self {
-        let column = |&Named { type_name, property, holders, .. }: &Named<EntityObject>| Column {
-            type_name,
-            property,
-            holders,
+        let column = |named: &Named<EntityObject>| Column {
+            type_name: named.type_name,
+            property: named.property,
+            component_id: named.component_id,
         };
         Self(components.iter().map(column).collect())
     }
@@ -48,7 +50,7 @@ impl Queries {
 
     fn column(&self, of: &Value, place: usize) -> mlua::Result<&Column> {
         // A type under `Native` prints as its name.
-        let name = of.to_string()?;
+        let name = if of.is_string() { "a string".into() } else { of.to_string()? };
         self.0.iter().find(|column| column.type_name == name).ok_or_else(|| {
             let shown: String = name.chars().take(60).collect();
             let message = format!(
@@ -60,11 +62,21 @@ impl Queries {
     }
 }
 
-/// The objects of the entities that have the rarest of the columns. The iterator checks the others.
+/// The objects of the entities that have all the columns now, as a query of Bevy's finds them.
 fn objects(world: &mut World, columns: &[&Column]) -> Result<Vec<Object>> {
     let ecs = ecs_mut(world)?;
-    let rarest = columns.iter().map(|column| (column.holders)(ecs)).min_by_key(Vec::len);
-    rarest.into_iter().flatten().map(|entity| object_of(world, entity)).collect()
+    let mut builder = QueryBuilder::<Entity>::new(ecs);
+    for column in columns {
+        let id = (column.component_id)(builder.world_mut());
+        builder.with_id(id);
+    }
+    let entities: Vec<_> = builder.build().iter(ecs).collect();
+    let links = Links::of(world)?.clone();
+    let mut objects = Vec::with_capacity(entities.len());
+    for entity in entities {
+        objects.push(links.find(entity).map_or_else(|| object_of(world, entity), Ok)?);
+    }
+    Ok(objects)
 }
 
 fn iterator(lua: &Lua) -> mlua::Result<Function> {

@@ -12,7 +12,8 @@ use crate::messages::Bridges;
 use crate::setup::{self, Options, Setup};
 use crate::systems::Running;
 
-/// A failure of a script or a mod. It is also logged. The app carries on.
+/// The message that the plugin writes for each failure of a script or a mod. The failure is also logged.
+/// The app carries on.
 #[derive(Message, Clone, Debug)]
 #[non_exhaustive]
 pub struct ScriptError {

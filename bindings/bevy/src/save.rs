@@ -20,7 +20,7 @@ const ENTITIES: &str = "overlua-bevy entities";
 pub fn save_scripts(ecs: &mut bevy_ecs::world::World) -> Result<Save> {
     with_scripts(ecs, |scripts, world| {
         let mut save = scripts.save(world)?;
-        let live = Links::of(world)?.live();
+        let live = Links::of(world)?.live(world);
         let ids: Vec<_> =
             live.iter().map(|(entity, object)| (object.id(), entity.to_bits())).collect();
         save.insert(ENTITIES, &ids)?;
@@ -71,7 +71,7 @@ pub fn load_scripts(
         links.end_set_up();
         let loaded = scripts.load(world, save)?;
         links.end_load(world)?;
-        for entity in scripted(ecs::ecs_mut(world)?) {
+        for entity in scripted(ecs::ecs(world)?) {
             let outcome = frame::bind(&scripts, world, entity);
             report(world, outcome);
         }
@@ -81,6 +81,9 @@ pub fn load_scripts(
     Ok(report)
 }
 
-fn scripted(ecs: &mut Ecs) -> Vec<Entity> {
-    ecs.query_filtered::<Entity, bevy_ecs::query::With<Script>>().iter(ecs).collect()
+/// The entities that have a [`Script`], also those that queries leave out as disabled.
+fn scripted(ecs: &Ecs) -> Vec<Entity> {
+    let id = ecs.component_id::<Script>();
+    let archetypes = ecs.archetypes().iter().filter(|it| id.is_some_and(|id| it.contains(id)));
+    archetypes.flat_map(|it| it.entities()).map(|it| it.id()).collect()
 }

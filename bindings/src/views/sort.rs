@@ -33,6 +33,9 @@ fn rearrange(node: &Rc<Node>, order: &[usize], world: &mut World) -> Result<()> 
     let Some(mut targets) = targets_of(order).filter(|_| fits) else {
         return Err(node.refuse(world, "has changed its length while it was being sorted"));
     };
+    if matches!(node.parts(world)?, Parts::List(list) if !list.can_swap_items()) {
+        return Err(node.refuse(world, "cannot be sorted, as its items cannot be copied"));
+    }
     let list = list_mut(node, world)?;
     let moves = targets.clone();
     for index in 0..targets.len() {

@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 
-use overlua::hosted::{Fields, Reflection, Shape, Storage};
+use overlua::hosted::{Fields, Reflection, Shape, Storage, WriteAccess};
 use overlua::prelude::*;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,9 @@ struct Plant;
 
 struct Trees;
 
+/// The weight of a branch that cannot be copied.
+const UNIQUE: i32 = -1;
+
 fn parts(tree: &mut Tree) -> &mut Vec<Tree> {
     let Tree::Parts(parts) = tree else { panic!("a number has no parts") };
     parts
@@ -33,18 +36,17 @@ fn parts(tree: &mut Tree) -> &mut Vec<Tree> {
 impl Reflection for Trees {
     type Value = Tree;
     type Type = Of;
-    type Object = Plant;
 
     fn type_id(of: Of) -> TypeId {
         [TypeId::of::<i32>(), TypeId::of::<Tree>(), TypeId::of::<Vec<Tree>>()][of as usize]
     }
 
     fn shape(of: Of) -> Shape<Self> {
-        let fields = Fields::Named(vec![("weight", Of::Number), ("twigs", Of::Twigs)]);
+        let fields = Fields::named([("weight", Of::Number), ("twigs", Of::Twigs)]);
         match of {
             Of::Number => Shape::native(|number| Box::new(Tree::Number(number))),
-            Of::Branch => Shape::Struct("Branch", fields, false),
-            Of::Twigs => Shape::List(Of::Branch),
+            Of::Branch => Shape::structure("Branch", fields),
+            Of::Twigs => Shape::list(Of::Branch),
         }
     }
 
@@ -54,10 +56,6 @@ impl Reflection for Trees {
 
     fn as_any_mut(value: &mut Tree) -> Option<&mut dyn Any> {
         if let Tree::Number(number) = value { Some(number) } else { None }
-    }
-
-    fn variant(_: &Tree) -> usize {
-        0
     }
 
     fn len(value: &Tree) -> usize {
@@ -72,34 +70,17 @@ impl Reflection for Trees {
         parts(value).get_mut(index)
     }
 
-    fn insert(list: &mut Tree, index: usize, item: Box<Tree>) {
+    fn insert_item(list: &mut Tree, index: usize, item: Box<Tree>) {
         parts(list).insert(index, *item);
     }
 
-    fn remove(list: &mut Tree, index: usize) -> Option<Box<Tree>> {
+    fn remove_item(list: &mut Tree, index: usize) -> Option<Box<Tree>> {
         Some(Box::new(parts(list).remove(index)))
     }
 
-    fn entry<'a>(_: &'a Tree, _: &Tree) -> Option<&'a Tree> {
-        None
-    }
-
-    fn entry_mut<'a>(_: &'a mut Tree, _: &Tree) -> Option<&'a mut Tree> {
-        None
-    }
-
-    fn entries(_: &Tree) -> Box<dyn Iterator<Item = [&Tree; 2]> + '_> {
-        Box::new(std::iter::empty())
-    }
-
-    fn insert_entry(_: &mut Tree, _: Box<Tree>, _: Option<Box<Tree>>) {}
-
-    fn remove_entry(_: &mut Tree, _: &Tree) -> Option<Box<Tree>> {
-        None
-    }
-
     fn duplicate(value: &Tree) -> Option<Box<Tree>> {
-        Some(Box::new(value.clone()))
+        let is_unique = Self::part(value, 0) == Some(&Tree::Number(UNIQUE));
+        (!is_unique).then(|| Box::new(value.clone()))
     }
 
     fn swap(first: &mut Tree, second: &mut Tree) {
@@ -109,28 +90,32 @@ impl Reflection for Trees {
     fn build(_: Of, _: usize, parts: Vec<Option<Box<Tree>>>) -> Option<Box<Tree>> {
         Some(Box::new(Tree::Parts(parts.into_iter().flatten().map(|part| *part).collect())))
     }
-
-    fn object(&self, _: &Tree) -> Option<Handle> {
-        None
-    }
-
-    fn reference(_: &World, _: Handle<Plant>) -> Result<Box<Tree>> {
-        Err(Error::custom("a tree refers to no object"))
-    }
 }
 
-type Forest = HashMap<Handle, Box<Tree>>;
+type Forest = HashMap<Handle<Plant>, Box<Tree>>;
 
-impl Storage<Trees> for Trees {
-    fn get<'w>(&self, world: &'w World, object: Handle) -> Result<Option<&'w Tree>> {
+impl Storage for Trees {
+    type Reflection = Self;
+    type Class = Plant;
+
+    fn get<'w>(&self, world: &'w World, object: Handle<Plant>) -> Result<Option<&'w Tree>> {
         Ok(world.resource::<Forest>()?.get(&object).map(|tree| &**tree))
     }
 
-    fn get_mut<'w>(&self, world: &'w mut World, object: Handle) -> Result<Option<&'w mut Tree>> {
-        Ok(world.resource_mut::<Forest>()?.get_mut(&object).map(|tree| &mut **tree))
+    fn get_mut<'w>(
+        &self,
+        access: WriteAccess<'w>,
+        object: Handle<Plant>,
+    ) -> Result<Option<&'w mut Tree>> {
+        Ok(access.into_resource::<Forest>()?.get_mut(&object).map(|tree| &mut **tree))
     }
 
-    fn set(&self, world: &mut World, object: Handle, value: Option<Box<Tree>>) -> Result<()> {
+    fn set(
+        &self,
+        world: &mut World,
+        object: Handle<Plant>,
+        value: Option<Box<Tree>>,
+    ) -> Result<()> {
         let forest = world.resource_mut::<Forest>()?;
         forest.remove(&object);
         forest.extend(value.map(|value| (object, value)));
@@ -142,15 +127,41 @@ fn branch(weight: i32, twigs: Vec<Tree>) -> Tree {
     Tree::Parts(vec![Tree::Number(weight), Tree::Parts(twigs)])
 }
 
-#[test]
-fn views_follow_a_hosted_value_as_it_moves_and_fail_once_it_is_gone() -> Result<()> {
+/// A world whose global `plant` has no crown yet.
+fn garden() -> Result<(World, Scripts, Handle<Plant>)> {
     let mut registry = Registry::new();
     registry.register_with::<Plant>(|class| _ = class.hosted("crown", Of::Branch, Trees))?;
     let mut world = World::new(registry);
     world.insert_resource(Forest::new());
     let scripts = Scripts::builder().attach(&mut world)?;
-    let plant = world.spawn(Plant)?.erase();
+    let plant = world.spawn(Plant)?;
     scripts.set_global(&mut world, "plant", plant)?;
+    Ok((world, scripts, plant))
+}
+
+#[test]
+fn a_list_whose_items_cannot_be_copied_is_sorted_or_refused() -> Result<()> {
+    let (mut world, scripts, plant) = garden()?;
+    let sort = "table.sort(plant.crown.twigs, function(a, b) return #a.twigs < #b.twigs end)";
+    let unique = branch(UNIQUE, vec![branch(0, vec![])]);
+    for (weight, is_sorted) in [(5, true), (UNIQUE, false)] {
+        let mut twigs = vec![unique.clone(), branch(weight, vec![])];
+        world.resource_mut::<Forest>()?.insert(plant, Box::new(branch(0, twigs.clone())));
+        let outcome = scripts.exec(&mut world, sort);
+        if is_sorted {
+            outcome?;
+            twigs.reverse();
+        } else {
+            assert!(outcome.unwrap_err().message().contains("cannot be sorted"));
+        }
+        assert_eq!(*world.resource::<Forest>()?[&plant], branch(0, twigs));
+    }
+    Ok(())
+}
+
+#[test]
+fn views_follow_a_hosted_value_as_it_moves_and_fail_once_it_is_gone() -> Result<()> {
+    let (mut world, scripts, plant) = garden()?;
     assert_eq!(world.get_property::<overlua::Value>(plant, "crown")?, overlua::Value::Nil);
     let grow = "
         plant.crown = Native.Branch(1, { { weight = 0, twigs = {} } })

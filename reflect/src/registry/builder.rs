@@ -158,7 +158,7 @@ impl<T: Class> ClassBuilder<T> {
         &mut self,
         name: &'static str,
         of: R::Type,
-        storage: impl Storage<R>,
+        storage: impl Storage<Reflection = R, Class = T>,
     ) -> &mut Self {
         self.last = Last::Property(self.spec.properties.len());
         self.spec.properties.push(PropertyInfo::in_storage(name, hosted_property(of, storage)));

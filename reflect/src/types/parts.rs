@@ -104,6 +104,10 @@ pub trait List: Reflected {
     fn item(&self, index: usize) -> Option<&dyn Reflected>;
     /// One item, to change.
     fn item_mut(&mut self, index: usize) -> Option<&mut dyn Reflected>;
+    /// Whether [`swap_items`](Self::swap_items) works. If not, it does nothing.
+    fn can_swap_items(&self) -> bool {
+        true
+    }
     /// Has two items trade places. Both indices are less than the length.
     fn swap_items(&mut self, first: usize, second: usize);
     /// Fills `batch` with the items from this index on, as far as there are any.

@@ -14,7 +14,7 @@ use overlua::{Handle, Result, World};
 pub(crate) use shape::{has_entities, name_of};
 pub(crate) use values::{duplicate, find_entities, register};
 
-use crate::entities::{EntityObject, Links, entity_of};
+use crate::entities::{Links, entity_to_store};
 
 pub(crate) type Value = dyn PartialReflect;
 
@@ -24,7 +24,7 @@ pub(crate) struct TypeOf<T>(PhantomData<T>);
 impl<T: Typed> HostedType for TypeOf<T> {
     type Reflection = Links;
 
-    fn get() -> Option<&'static TypeInfo> {
+    fn hosted_type() -> Option<&'static TypeInfo> {
         Some(T::type_info())
     }
 }
@@ -34,20 +34,21 @@ impl Reflection for Links {
     type Value = Value;
     /// A field that holds a dynamic value has no type.
     type Type = Option<&'static TypeInfo>;
-    type Object = EntityObject;
 
     fn type_id(of: Self::Type) -> TypeId {
         of.map_or(TypeId::of::<Value>(), TypeInfo::type_id)
     }
 
     fn shape(of: Self::Type) -> Shape<Self> {
-        of.map_or(Shape::Opaque("PartialReflect"), shape::shape)
+        of.map_or(Shape::opaque("PartialReflect"), shape::shape)
     }
 
+    #[inline]
     fn as_any(value: &Value) -> Option<&dyn Any> {
         Some(value.try_as_reflect()?.as_any())
     }
 
+    #[inline]
     fn as_any_mut(value: &mut Value) -> Option<&mut dyn Any> {
         Some(value.try_as_reflect_mut()?.as_any_mut())
     }
@@ -66,6 +67,7 @@ impl Reflection for Links {
         }
     }
 
+    #[inline]
     fn part(value: &Value, index: usize) -> Option<&Value> {
         match value.reflect_ref() {
             ReflectRef::Struct(value) => value.field_at(index),
@@ -78,6 +80,7 @@ impl Reflection for Links {
         }
     }
 
+    #[inline]
     fn part_mut(value: &mut Value, index: usize) -> Option<&mut Value> {
         match value.reflect_mut() {
             ReflectMut::Struct(value) => value.field_at_mut(index),
@@ -90,13 +93,13 @@ impl Reflection for Links {
         }
     }
 
-    fn insert(list: &mut Value, index: usize, item: Box<Value>) {
+    fn insert_item(list: &mut Value, index: usize, item: Box<Value>) {
         if let ReflectMut::List(list) = list.reflect_mut() {
             list.insert(index, item);
         }
     }
 
-    fn remove(list: &mut Value, index: usize) -> Option<Box<Value>> {
+    fn remove_item(list: &mut Value, index: usize) -> Option<Box<Value>> {
         Some(list.reflect_mut().as_list().ok()?.remove(index))
     }
 
@@ -115,10 +118,10 @@ impl Reflection for Links {
         map.reflect_mut().as_map().ok()?.get_mut(concrete.as_deref().unwrap_or(key))
     }
 
-    fn entries(map: &Value) -> Box<dyn Iterator<Item = [&Value; 2]> + '_> {
+    fn entries(map: &Value) -> Box<dyn Iterator<Item = (&Value, &Value)> + '_> {
         match map.reflect_ref() {
-            ReflectRef::Map(map) => Box::new(map.iter().map(<[_; 2]>::from)),
-            ReflectRef::Set(set) => Box::new(set.iter().map(|member| [member; 2])),
+            ReflectRef::Map(map) => map.iter(),
+            ReflectRef::Set(set) => Box::new(set.iter().map(|member| (member, member))),
             _ => Box::new(std::iter::empty()),
         }
     }
@@ -154,11 +157,11 @@ impl Reflection for Links {
         values::build(of?, variant, parts)
     }
 
-    fn object(&self, value: &Value) -> Option<Handle> {
+    fn object_of(&self, value: &Value) -> Option<Handle> {
         self.find(*value.try_downcast_ref::<Entity>()?).map(Handle::erase)
     }
 
-    fn reference(world: &World, object: Handle<EntityObject>) -> Result<Box<Value>> {
-        Ok(Box::new(entity_of(world, object)?))
+    fn reference_to(world: &World, _: Self::Type, object: Handle) -> Result<Box<Value>> {
+        Ok(Box::new(entity_to_store(world, world.downcast(object)?)?))
     }
 }

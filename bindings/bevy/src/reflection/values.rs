@@ -103,9 +103,15 @@ pub(crate) fn duplicate(value: &Value) -> Option<Box<Value>> {
         return Some(copy.into_partial_reflect());
     }
     let info = value.get_represented_type_info()?;
+    // An opaque type without `#[reflect(Clone)]` has no parts, and its `FromReflect` clones it.
+    let converted = || data_of::<ReflectFromReflect>(info)?.from_reflect(value);
+    duplicate_parts(value, info).or_else(|| Some(converted()?.into_partial_reflect()))
+}
+
+fn duplicate_parts(value: &Value, info: &'static TypeInfo) -> Option<Box<Value>> {
     let copies = parts(value).map(|part| duplicate(part).map(Some)).collect::<Option<_>>()?;
     let mut copy = build(info, Links::variant(value), copies)?;
-    for [key, value] in Links::entries(value) {
+    for (key, value) in Links::entries(value) {
         Links::insert_entry(&mut *copy, duplicate(key)?, Some(duplicate(value)?));
     }
     Some(copy)
@@ -135,14 +141,15 @@ pub(super) fn concrete_key(map: &Value, key: &Value) -> Option<Box<Value>> {
     if !key.is_dynamic() {
         return None;
     }
-    let [_, any_value] = Links::entries(map).next()?;
+    let (_, any_value) = Links::entries(map).next()?;
     let mut spare = build(map.get_represented_type_info()?, 0, Vec::new())?;
     Links::insert_entry(&mut *spare, duplicate(key)?, Some(duplicate(any_value)?));
-    Links::entries(&*spare).next().and_then(|[key, _]| duplicate(key))
+    Links::entries(&*spare).next().and_then(|(key, _)| duplicate(key))
 }
 
 /// Adds each `Entity` within the value to `found`.
 pub(crate) fn find_entities(value: &Value, found: &mut Vec<Entity>) {
     found.extend(value.try_downcast_ref::<Entity>());
-    parts(value).chain(Links::entries(value).flatten()).for_each(|part| find_entities(part, found));
+    let entries = Links::entries(value).flat_map(<[_; 2]>::from);
+    parts(value).chain(entries).for_each(|part| find_entities(part, found));
 }

@@ -182,6 +182,49 @@ fn bad_writes_are_errors_that_change_nothing() {
 }
 
 #[test]
+fn values_with_an_opaque_field_are_sorted_copied_and_replaced() {
+    #[derive(Reflect, Clone, Debug, PartialEq, Default)]
+    #[reflect(opaque)]
+    struct Art(u8);
+    #[derive(Reflect, Debug, PartialEq)]
+    struct Card(i32, Art);
+    #[derive(Component, Reflect, Default)]
+    #[reflect(Default)]
+    struct Hand {
+        cards: Vec<Card>,
+        back: Art,
+    }
+    let mut app = game(&[]);
+    app.script_component::<Hand>();
+    let e = app.named("e", Hand { cards: vec![Card(2, Art(20)), Card(1, Art(10))], back: Art(5) });
+    app.lua("table.sort(e.Hand.cards, function(a, b) return a[1] < b[1] end)");
+    let sorted = [Card(1, Art(10)), Card(2, Art(20))];
+    assert_eq!(app.of::<Hand>(e).cards, sorted);
+    app.lua("local hand = e.Hand e.Hand = {} assert(#e.Hand.cards == 0) e.Hand = hand");
+    assert_eq!(app.of::<Hand>(e).cards, sorted);
+    assert_eq!(app.of::<Hand>(e).back, Art(5));
+}
+
+#[test]
+fn a_resource_and_a_message_with_reserved_names_get_others() {
+    #[derive(Resource, Reflect)]
+    struct Data(i32);
+    #[derive(Message, Reflect)]
+    struct Cast(i32);
+    let mut app = game(&[]);
+    app.insert_resource(Data(1));
+    app.script_resource_as::<Data>("Facts").script_message_as::<Cast>("Spell");
+    app.lua(
+        "overlua.GetMessages().Spell:Add(nil, function(_, cast)
+          overlua.GetResources().Facts[1] = cast[1]
+        end)",
+    );
+    app.world_mut().write_message(Cast(7));
+    app.frames(1);
+    assert_eq!(app.world().resource::<Data>().0, 7);
+}
+
+#[test]
 #[should_panic(expected = "the scripts have started")]
 fn a_type_cannot_be_named_late() {
     let mut app = game(&[]);

@@ -1,5 +1,9 @@
 //! Entities as objects: scripts on them, queries, spawning and despawning.
 
+use std::collections::HashMap;
+
+use bevy_ecs::entity_disabling::Disabled;
+use bevy_ecs::world::CommandQueue;
 use overlua::{Exports, Handle};
 use overlua_bevy::{EntityObject, entity_of, with_ecs};
 
@@ -101,8 +105,86 @@ fn entity_fields_are_objects_that_die_with_their_entities() {
     app.lua("assert(friends[4].Marker and overlua.GetResources().Weather.eye.note == 'kept')");
     app.world_mut().despawn(friend);
     app.lua("assert(not IsValid(friends[1]))");
-    assert_eq!(app.fails("friends[4] = friends[1]", "").kind(), ErrorKind::Disposed);
+    assert_eq!(app.fails("friends[4] = friends[2]", "").kind(), ErrorKind::Disposed);
     assert_eq!(app.of::<Bag>(e).friends[3], late);
+    app.lua("friends[4] = friends[1]");
+    assert_eq!(app.of::<Bag>(e).friends[3], friend);
+}
+
+#[test]
+fn a_despawned_entity_is_still_found_in_maps_and_lists() {
+    #[derive(Component, Reflect)]
+    struct Grudges(HashMap<Entity, i32>);
+    let mut app = game(&[]);
+    app.script_component::<Grudges>();
+    let [a, b] = ["a", "b"].map(|name| app.named(name, ()));
+    let forgotten = app.named("forgotten", ());
+    let bag = Bag { friends: vec![a, b], ..Bag::default() };
+    let e = app.named("e", (Grudges([(a, 1), (b, 2)].into()), bag));
+    [a, b, forgotten].into_iter().for_each(|entity| _ = app.world_mut().despawn(entity));
+    // Their indices get new entities, and the plugin forgets the despawns that nothing refers to.
+    for _ in 0..10 {
+        app.lua(
+            "local all = {}
+            for i = 1, 500 do all[i] = Spawn(Native.Entity) end
+            for i = 1, 500 do all[i]:Destroy() end",
+        );
+    }
+    app.lua(
+        "local grudges, sum = e.Grudges[1], 0
+        for enemy, grudge in pairs(grudges) do sum = sum + grudge assert(not IsValid(enemy)) end
+        assert(sum == 3 and grudges[b] == 2 and e.Bag.friends:Find(b) == 2 and e.Bag.friends[1] == a)
+        assert(grudges[forgotten] == nil)
+        grudges[a] = nil",
+    );
+    assert_eq!(app.of::<Grudges>(e).0, [(b, 2)].into());
+    assert_eq!(app.fails("e.Bag.friends[1] = forgotten", "").kind(), ErrorKind::Disposed);
+}
+
+#[test]
+fn an_entity_that_a_command_has_yet_to_spawn_is_despawned_after_that() {
+    let mut app = game(&[]);
+    let mut queue = CommandQueue::default();
+    let promised = Commands::new(&mut queue, app.world()).spawn(Marker).id();
+    app.world_mut().resource_mut::<Weather>().eye = Some(promised);
+    app.lua("overlua.GetResources().Weather.eye:Destroy()");
+    app.frames(1);
+    queue.apply(app.world_mut());
+    assert_eq!(count::<Marker>(&mut app), 1);
+    app.frames(1);
+    assert_eq!(count::<Marker>(&mut app), 0);
+    app.assert_no_errors();
+}
+
+#[test]
+fn a_disabled_entity_gets_its_script_and_is_updated_only_once_enabled() {
+    #[derive(Component)]
+    struct Asleep;
+    let mut app = game(FILES);
+    let ecs = app.world_mut();
+    ecs.register_disabling_component::<Asleep>();
+    let healer = || (Health { hp: 0 }, Script::new("healer"));
+    let both = [ecs.spawn((healer(), Disabled)).id(), ecs.spawn((healer(), Asleep)).id()];
+    app.frames(2);
+    app.lua("assert(log == '++', log) assert(overlua.Query(Native.Health)() == nil)");
+    for entity in both {
+        app.world_mut().entity_mut(entity).remove::<(Disabled, Asleep)>();
+    }
+    app.frames(1);
+    assert_eq!(both.map(|entity| app.of::<Health>(entity).hp), [1, 1]);
+    app.assert_no_errors();
+}
+
+#[test]
+fn a_query_gives_objects_only_to_the_entities_that_match() {
+    let mut app = game(&[]);
+    app.world_mut().spawn(Health { hp: 1 });
+    app.world_mut().spawn(Marker);
+    app.world_mut().spawn((Health { hp: 2 }, Marker));
+    app.lua(
+        "for _ in overlua.Query(Native.Health, Native.Marker) do end
+        assert(#Native.Entity.GetObjects() == 1)",
+    );
 }
 
 #[test]
@@ -128,6 +210,7 @@ fn a_query_gives_entities_with_their_components_and_survives_changes() {
         assert(seen == '25', seen)",
     );
     app.fails("overlua.Query()", "takes 1 to 16 components");
+    app.fails("overlua.Query('Health')", "got a string");
     app.fails("overlua.Query(Native.Health, Native.Item)", "argument 2 must be a component");
 }
 

@@ -30,6 +30,19 @@ fn an_endless_mod_is_stopped_and_named_and_the_system_runs() {
 }
 
 #[test]
+fn the_entities_that_a_mod_has_met_first_outlast_it() {
+    let mut app = game(&[]);
+    let e = app.world_mut().spawn(Health { hp: 5 }).id();
+    let text =
+        "for _, health in require('overlua').Query(Native.Health) do health.hp = 6 end return {}";
+    app.load(vec![MANIFEST, ("systems.lua", text)].leak());
+    with_scripts(app.world_mut(), |scripts, world| scripts.unload_mod(world, "m")).unwrap();
+    app.frames(1);
+    assert_eq!(app.of::<Health>(e).hp, 6);
+    app.assert_no_errors();
+}
+
+#[test]
 fn what_a_mod_puts_in_components_counts_as_its_memory() {
     const HOARDS: [Files; 2] = [
         &[

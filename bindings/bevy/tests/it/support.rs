@@ -6,7 +6,7 @@ use std::time::Instant;
 pub use bevy_app::prelude::*;
 pub use bevy_ecs::prelude::*;
 pub use bevy_reflect::Reflect;
-use bevy_reflect::std_traits::ReflectDefault;
+pub use bevy_reflect::std_traits::ReflectDefault;
 pub use bevy_transform::components::Transform;
 pub use overlua::{Error, ErrorKind};
 use overlua::{MemorySource, ModSet};

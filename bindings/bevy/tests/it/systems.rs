@@ -122,6 +122,19 @@ fn plain_functions_reach_their_layers_but_not_the_ecs() {
 }
 
 #[test]
+fn an_entity_that_a_plain_function_spawns_joins_the_ecs_afterwards() {
+    const FILES: Files =
+        &[("hand.lua", "return { update = function(self) self.Health = { hp = 3 } end }")];
+    let mut app = game_with(OverluaPlugin::new().group("rules"), FILES);
+    app.init_resource::<Log>().add_systems(Update, work.overridable("work"));
+    let hire = "function M.wage() Spawn(Native.Entity, { module = 'hand' }) return 1 end";
+    patch(&mut app, "rules", hire);
+    app.frames(1);
+    assert_eq!(app.world_mut().query::<&Health>().single(app.world()).unwrap().hp, 3);
+    app.assert_no_errors();
+}
+
+#[test]
 fn a_system_in_a_nested_schedule_is_overridden_too() {
     #[derive(ScheduleLabel, Clone, Debug, PartialEq, Eq, Hash)]
     struct Inner;

@@ -7,18 +7,18 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::proxy::Proxy;
-use super::{Fields, Reflection, Shape};
+use super::shape::Form;
+use super::{Fields, Reflection};
 use crate::error::Result;
 use crate::registry::{FieldInfo, TypeInfo, VariantInfo};
 use crate::types::{
-    ClassRef, Convert, Data, DescribeType, Outline, Reader, Reflected, StaticConversion, Type,
-    TypeRef,
+    Convert, Data, DescribeType, Outline, Reader, Reflected, StaticConversion, Type, TypeRef,
 };
 
 /// A type's shape, with the outlines and functions that views need as `'static`.
 pub(super) struct Layout<R: Reflection> {
     pub(super) of: R::Type,
-    pub(super) shape: Shape<R>,
+    pub(super) form: Form<R>,
     /// One for a struct or a tuple, and one for each variant of an enum.
     pub(super) outlines: Vec<Outline>,
     /// For each outline, the types of its fields. A container has one row: its keys, then its items.
@@ -47,21 +47,21 @@ impl<R: Reflection> Layout<R> {
     }
 
     fn new(of: R::Type) -> Self {
-        let shape = R::shape(of);
-        let records = match &shape {
-            Shape::Struct(name, fields, _) => vec![record(name, None, fields)],
-            Shape::Tuple(items) => vec![record("", None, &Fields::Numbered(items.clone()))],
-            Shape::Enum(name, variants) => (variants.iter().enumerate())
+        let form = R::shape(of).0;
+        let records = match &form {
+            Form::Struct(name, fields) => vec![record(name, None, fields)],
+            Form::Tuple(items) => vec![record("", None, items)],
+            Form::Enum(name, variants) => (variants.iter().enumerate())
                 .map(|(index, (variant, fields))| record(name, Some((index, variant)), fields))
                 .collect(),
             _ => Vec::new(),
         };
         let (outlines, mut rows): (Vec<_>, Vec<_>) = records.into_iter().unzip();
-        match shape {
-            Shape::Option(item) | Shape::List(item) | Shape::Array(item, _) | Shape::Set(item) => {
+        match form {
+            Form::Option(item) | Form::List(item) | Form::Array(item, _) | Form::Set(item) => {
                 rows.push(vec![item]);
             }
-            Shape::Map(key, value) => rows.push(vec![key, value]),
+            Form::Map(key, value) => rows.push(vec![key, value]),
             _ => {}
         }
         let lazy = |row: Vec<R::Type>| row.into_iter().map(|of| (of, OnceLock::new())).collect();
@@ -69,7 +69,7 @@ impl<R: Reflection> Layout<R> {
         let info = OnceLock::new();
         Self {
             of,
-            shape,
+            form,
             outlines,
             rows: rows.into_iter().map(lazy).collect(),
             convert: Box::new(move |data, reader| {
@@ -92,9 +92,18 @@ impl<R: Reflection> Layout<R> {
         self.field(0, 0).expect("only a container is asked for its items")
     }
 
+    /// Whether a script may leave out fields of the struct or variant `row`.
+    pub(super) fn has_defaults(&self, row: usize) -> bool {
+        match &self.form {
+            Form::Struct(_, fields) => fields.has_defaults,
+            Form::Enum(_, variants) => variants.get(row).is_some_and(|it| it.1.has_defaults),
+            _ => false,
+        }
+    }
+
     pub(super) fn converter(&'static self) -> Convert {
-        match &self.shape {
-            Shape::Native(native) => Convert::Rust(native.convert),
+        match &self.form {
+            Form::Native(native) => Convert::Rust(native.convert),
             _ => Convert::Static(&*self.convert),
         }
     }
@@ -118,8 +127,8 @@ impl<R: Reflection> Layout<R> {
 
     /// The opposite of [`wrap`](Self::wrap).
     pub(super) fn unwrap(&self, value: Box<dyn Reflected>) -> Option<Box<R::Value>> {
-        match &self.shape {
-            Shape::Native(native) => (native.unbox)(value),
+        match &self.form {
+            Form::Native(native) => (native.unbox)(value),
             _ => value.downcast::<Proxy<R>>()?.into_value(),
         }
     }
@@ -127,35 +136,34 @@ impl<R: Reflection> Layout<R> {
     /// A value of a native type, which needs no proxy.
     #[inline]
     pub(super) fn native<'a>(&self, value: &'a R::Value) -> Option<&'a dyn Reflected> {
-        let Shape::Native(native) = &self.shape else { return None };
+        let Form::Native(native) = &self.form else { return None };
         (native.cast)(R::as_any(value)?)
     }
 
     pub(super) fn type_of(&'static self) -> Type {
         let part = |index| self.field(0, index).map_or(Type::Any, Self::type_of);
         let boxed = |index| Box::new(part(index));
-        match &self.shape {
-            Shape::Native(native) => (native.type_of)(),
-            Shape::Object => Type::Object(Some(ClassRef::of::<R::Object>())),
-            Shape::Struct(name, ..) | Shape::Enum(name, _) => Type::Named(TypeRef {
+        match &self.form {
+            Form::Native(native) => (native.type_of)(),
+            Form::Object(class) => (class.type_of)(),
+            Form::Struct(name, ..) | Form::Enum(name, _) => Type::Named(TypeRef {
                 name,
                 type_id: R::type_id(self.of),
-                is_enum: matches!(self.shape, Shape::Enum(..)),
+                is_enum: matches!(self.form, Form::Enum(..)),
                 describe: &*self.describe,
             }),
-            Shape::Tuple(items) => Type::Tuple((0..items.len()).map(part).collect()),
-            Shape::Option(_) => Type::Option(boxed(0)),
-            Shape::List(_) => Type::List("Vec", boxed(0)),
-            Shape::Array(_, length) => Type::Array(boxed(0), *length),
-            Shape::Map(..) => Type::Map("Map", boxed(0), boxed(1)),
-            Shape::Set(_) => Type::Set("Set", boxed(0)),
-            Shape::Opaque(name) => Type::Opaque(R::type_id(self.of), name),
+            Form::Tuple(items) => Type::Tuple((0..items.types.len()).map(part).collect()),
+            Form::Option(_) => Type::Option(boxed(0)),
+            Form::List(_) => Type::List("Vec", boxed(0)),
+            Form::Array(_, length) => Type::Array(boxed(0), *length),
+            Form::Map(..) => Type::Map("Map", boxed(0), boxed(1)),
+            Form::Set(_) => Type::Set("Set", boxed(0)),
+            Form::Opaque(name) => Type::Opaque(R::type_id(self.of), name),
         }
     }
 
     /// The description of a struct or an enum.
     fn type_info(&'static self) -> TypeInfo {
-        let has_default = matches!(self.shape, Shape::Struct(_, _, true));
         let mut info = TypeInfo::hosted(
             self.type_of().to_string().leak(),
             R::type_id(self.of),
@@ -165,7 +173,8 @@ impl<R: Reflection> Layout<R> {
             let field = |index: usize| {
                 let name = outline.names.get(index).copied();
                 let name = name.unwrap_or_else(|| (index + 1).to_string().leak());
-                Some(FieldInfo::of_type(name, self.field(row, index)?.type_of(), has_default))
+                let of = self.field(row, index)?.type_of();
+                Some(FieldInfo::of_type(name, of, self.has_defaults(row)))
             };
             let fields = (0..outline.len).filter_map(field).collect();
             match outline.variant {
@@ -182,9 +191,6 @@ fn record<T: Copy>(
     variant: Option<(usize, &'static str)>,
     fields: &Fields<T>,
 ) -> (Outline, Vec<T>) {
-    let (names, types): (Vec<_>, Vec<_>) = match fields {
-        Fields::Named(fields) => fields.iter().copied().unzip(),
-        Fields::Numbered(types) => (Vec::new(), types.clone()),
-    };
+    let Fields { names, types, .. } = fields.clone();
     (Outline { name, variant, names: names.leak(), len: types.len() }, types)
 }

@@ -2,9 +2,10 @@
 
 use std::any::Any;
 
+use super::Reflection;
 use super::layout::Layout;
 use super::proxy::Proxy;
-use super::{Reflection, Shape};
+use super::shape::Form;
 use crate::error::{Error, ErrorExt, Result};
 use crate::types::{
     Convert, Data, List, Map, Outline, Parts, PartsMut, Record, Reflected, Remote, RemoteSource,
@@ -51,7 +52,7 @@ impl<R: Reflection> Proxy<R> {
     /// Which of the layout's outlines the value has.
     #[inline]
     fn row(&self) -> usize {
-        if let Shape::Enum(..) = self.layout().shape { R::variant(self.value()) } else { 0 }
+        if let Form::Enum(..) = self.layout().form { R::variant(self.value()) } else { 0 }
     }
 
     /// An item of a list, or what an option holds.
@@ -63,6 +64,11 @@ impl<R: Reflection> Proxy<R> {
     #[inline]
     fn item_at_mut(&mut self, index: usize) -> Option<&mut dyn Reflected> {
         self.part_mut(self.layout().item(), |value| R::part_mut(value, index))
+    }
+
+    /// A copy of any item of a list that can be copied.
+    fn spare_item(&self) -> Option<Box<R::Value>> {
+        (0..).map_while(|index| R::part(self.value(), index)).find_map(R::duplicate)
     }
 
     /// The layout of a map's values. A set has none.
@@ -82,19 +88,19 @@ impl<R: Reflection> Reflected for Proxy<R> {
 
     #[inline]
     fn as_data(&self) -> Data<'_> {
-        match self.layout().shape {
-            Shape::Native(_) => data_of(self.layout().native(self.value())),
-            Shape::Object => {
-                let object = self.host.as_ref().and_then(|host| host.object(self.value()));
+        match self.layout().form {
+            Form::Native(_) => data_of(self.layout().native(self.value())),
+            Form::Object(_) => {
+                let object = self.host.as_ref().and_then(|host| host.object_of(self.value()));
                 object.map_or(NO_OBJECT.as_data(), Data::Object)
             }
-            Shape::Option(_) => data_of(self.item_at(0)),
-            Shape::Enum(..)
+            Form::Option(_) => data_of(self.item_at(0)),
+            Form::Enum(..)
                 if let Outline { len: 0, variant: Some((_, name)), .. } = self.outline() =>
             {
                 Data::Bytes(name.as_bytes())
             }
-            Shape::Opaque(_) => OPAQUE.as_data(),
+            Form::Opaque(_) => OPAQUE.as_data(),
             _ => Data::Rust(self),
         }
     }
@@ -111,25 +117,25 @@ impl<R: Reflection> Reflected for Proxy<R> {
 
     #[inline]
     fn as_parts(&self) -> Parts<'_> {
-        match self.layout().shape {
-            Shape::Struct(..) | Shape::Tuple(_) => Parts::Record(self),
-            Shape::Enum(..) if self.outline().len > 0 => Parts::Record(self),
-            Shape::Option(_) => self.item_at(0).map_or(Parts::None, Reflected::as_parts),
-            Shape::List(_) | Shape::Array(..) => Parts::List(self),
-            Shape::Map(..) | Shape::Set(_) => Parts::Map(self),
-            Shape::Native(_) | Shape::Object | Shape::Enum(..) | Shape::Opaque(_) => Parts::None,
+        match self.layout().form {
+            Form::Struct(..) | Form::Tuple(_) => Parts::Record(self),
+            Form::Enum(..) if self.outline().len > 0 => Parts::Record(self),
+            Form::Option(_) => self.item_at(0).map_or(Parts::None, Reflected::as_parts),
+            Form::List(_) | Form::Array(..) => Parts::List(self),
+            Form::Map(..) | Form::Set(_) => Parts::Map(self),
+            Form::Native(_) | Form::Object(_) | Form::Enum(..) | Form::Opaque(_) => Parts::None,
         }
     }
 
     #[inline]
     fn as_parts_mut(&mut self) -> PartsMut<'_> {
-        match self.layout().shape {
-            Shape::Struct(..) | Shape::Tuple(_) => PartsMut::Record(self),
-            Shape::Enum(..) if self.outline().len > 0 => PartsMut::Record(self),
-            Shape::Option(_) => self.item_at_mut(0).map_or(PartsMut::None, Reflected::as_parts_mut),
-            Shape::List(_) | Shape::Array(..) => PartsMut::List(self),
-            Shape::Map(..) | Shape::Set(_) => PartsMut::Map(self),
-            Shape::Native(_) | Shape::Object | Shape::Enum(..) | Shape::Opaque(_) => PartsMut::None,
+        match self.layout().form {
+            Form::Struct(..) | Form::Tuple(_) => PartsMut::Record(self),
+            Form::Enum(..) if self.outline().len > 0 => PartsMut::Record(self),
+            Form::Option(_) => self.item_at_mut(0).map_or(PartsMut::None, Reflected::as_parts_mut),
+            Form::List(_) | Form::Array(..) => PartsMut::List(self),
+            Form::Map(..) | Form::Set(_) => PartsMut::Map(self),
+            Form::Native(_) | Form::Object(_) | Form::Enum(..) | Form::Opaque(_) => PartsMut::None,
         }
     }
 
@@ -180,10 +186,14 @@ impl<R: Reflection> List for Proxy<R> {
         self.item_at_mut(index)
     }
 
+    fn can_swap_items(&self) -> bool {
+        List::len(self) < 2 || self.spare_item().is_some()
+    }
+
     // Only one item can be borrowed at a time, so they pass through a spare value.
     fn swap_items(&mut self, first: usize, second: usize) {
+        let Some(mut spare) = self.spare_item() else { return };
         let list = self.value_mut();
-        let Some(mut spare) = R::part(list, first).and_then(R::duplicate) else { return };
         for index in [first, second, first].into_iter().filter(|_| first != second) {
             R::part_mut(list, index).into_iter().for_each(|item| R::swap(item, &mut spare));
         }
@@ -195,7 +205,7 @@ impl<R: Reflection> List for Proxy<R> {
     }
 
     fn holds_scalars(&self) -> bool {
-        matches!(&self.layout().item().shape, Shape::Native(native) if native.is_scalar)
+        matches!(&self.layout().item().form, Form::Native(native) if native.is_scalar)
     }
 
     fn item_converter(&self) -> Convert {
@@ -203,18 +213,18 @@ impl<R: Reflection> List for Proxy<R> {
     }
 
     fn can_resize(&self) -> bool {
-        matches!(self.layout().shape, Shape::List(_))
+        matches!(self.layout().form, Form::List(_))
     }
 
     fn insert(&mut self, index: usize, item: Box<dyn Reflected>) {
         if let Some(item) = self.layout().item().unwrap(item).filter(|_| self.can_resize()) {
-            R::insert(self.value_mut(), index, item);
+            R::insert_item(self.value_mut(), index, item);
         }
     }
 
     fn remove(&mut self, index: usize) -> Option<Box<dyn Reflected>> {
         let is_there = self.can_resize() && index < List::len(self);
-        let item = is_there.then(|| R::remove(self.value_mut(), index))??;
+        let item = is_there.then(|| R::remove_item(self.value_mut(), index))??;
         Some(self.layout().item().wrap(item, self.host.clone()))
     }
 
@@ -222,7 +232,7 @@ impl<R: Reflection> List for Proxy<R> {
         if self.can_resize() {
             (length..List::len(self))
                 .rev()
-                .for_each(|index| drop(R::remove(self.value_mut(), index)));
+                .for_each(|index| drop(R::remove_item(self.value_mut(), index)));
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::layout::Layout;
 use super::proxy::Proxies;
-use super::{Reflection, Storage};
+use super::{Reflection, Storage, WriteAccess};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::{Convert, Data, Reader, Reflected, Type, Values};
 use crate::world::{Handle, World};
@@ -38,11 +38,13 @@ pub(crate) trait HostedProperty: Send + Sync {
     ) -> Result<()>;
 }
 
+/// Invariant: it is a property of the class `S::Class`, so each object that it is given is one.
 struct Property<R: Reflection, S>(&'static Layout<R>, S);
 
+/// The property must be added to the storage's class.
 pub(crate) fn hosted_property<R: Reflection>(
     of: R::Type,
-    storage: impl Storage<R>,
+    storage: impl Storage<Reflection = R>,
 ) -> Arc<dyn HostedProperty> {
     Arc::new(Property(Layout::of(of), storage))
 }
@@ -75,7 +77,7 @@ impl Roots {
     }
 }
 
-impl<R: Reflection, S: Storage<R>> HostedProperty for Property<R, S> {
+impl<R: Reflection, S: Storage<Reflection = R>> HostedProperty for Property<R, S> {
     fn value_type(&self) -> Type {
         self.0.type_of()
     }
@@ -90,7 +92,7 @@ impl<R: Reflection, S: Storage<R>> HostedProperty for Property<R, S> {
         object: Handle,
         index: usize,
     ) -> Result<Option<&'w dyn Reflected>> {
-        let Some(value) = self.1.get(world, object)? else { return Ok(None) };
+        let Some(value) = self.1.get(world, object.retype())? else { return Ok(None) };
         let slot = world.object(object)?.slot() as usize;
         let key =
             slot.checked_mul(1 << 12).filter(|_| index < 1 << 12).ok_or_else(too_many)? + index;
@@ -105,9 +107,8 @@ impl<R: Reflection, S: Storage<R>> HostedProperty for Property<R, S> {
         object: Handle,
     ) -> Result<Option<&'w mut dyn Reflected>> {
         let host = world.resource::<Rc<R>>().ok().cloned();
-        let Some(value) = self.1.get_mut(world, object)?.map(NonNull::from) else {
-            return Ok(None);
-        };
+        let value = self.1.get_mut(WriteAccess(world), object.retype())?;
+        let Some(value) = value.map(NonNull::from) else { return Ok(None) };
         let roots = &mut world.hosted_roots;
         // SAFETY: the result borrows the whole world, so one proxy serves all properties. The value
         // is not among the roots, which no host can reach, and nothing else has been touched since.
@@ -131,7 +132,7 @@ impl<R: Reflection, S: Storage<R>> HostedProperty for Property<R, S> {
         // Storing may run the host's code, and that may assign again.
         let depth = world.depth().clone();
         let _counted = depth.enter()?;
-        self.1.set(world, object, value)
+        self.1.set(world, object.retype(), value)
     }
 }
 

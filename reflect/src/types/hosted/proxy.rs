@@ -16,8 +16,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::Reflection;
 use super::layout::Layout;
-use super::{Reflection, Shape};
+use super::shape::Form;
 use crate::types::Reflected;
 
 pub(super) struct Proxy<R: Reflection> {
@@ -49,7 +50,7 @@ impl<R: Reflection> Proxies<R> {
         value: &'a R::Value,
         host: impl FnOnce() -> Option<Rc<R>>,
     ) -> Option<&'a dyn Reflected> {
-        if let Shape::Native(_) = layout.shape {
+        if let Form::Native(_) = layout.form {
             return layout.native(value);
         }
         let mut all = self.0.borrow_mut();
@@ -70,7 +71,7 @@ impl<R: Reflection> Proxies<R> {
         mut value: NonNull<R::Value>,
         host: impl FnOnce() -> Option<Rc<R>>,
     ) -> Option<&mut dyn Reflected> {
-        if let Shape::Native(native) = &layout.shape {
+        if let Form::Native(native) = &layout.form {
             // SAFETY: the caller lends the value for as long as `self`.
             return (native.cast_mut)(R::as_any_mut(unsafe { value.as_mut() })?);
         }
@@ -155,7 +156,7 @@ impl<R: Reflection> Proxy<R> {
     pub(super) fn pairs(&self) -> impl Iterator<Item = [&dyn Reflected; 2]> {
         let key_layout = self.layout().item();
         let value_layout = self.layout().field(0, 1).unwrap_or(key_layout);
-        R::entries(self.value()).enumerate().filter_map(move |(index, [key, value])| {
+        R::entries(self.value()).enumerate().filter_map(move |(index, (key, value))| {
             // Addresses tell the parts of a look-up apart, and never come near these numbers.
             let number = usize::MAX - 2 * index;
             let host = || self.host.clone();

@@ -1,14 +1,14 @@
 //! Converting into a host's types.
 
+use super::Reflection;
 use super::layout::Layout;
 use super::proxy::Proxy;
-use super::{Reflection, Shape};
+use super::shape::Form;
 use crate::error::{Error, ErrorExt, Result};
 use crate::types::records::FieldSlot;
 use crate::types::{
-    Data, Parts, Reader, Reflect, Step, Type, read_fields, read_row, read_variant, repeated_key,
+    Data, Parts, Reader, Step, Type, read_fields, read_row, read_variant, repeated_key,
 };
-use crate::world::Handle;
 
 type Boxed<R> = Box<<R as Reflection>::Value>;
 
@@ -27,7 +27,7 @@ fn table() -> Type {
 }
 
 impl<R: Reflection> Layout<R> {
-    /// Converts exactly, or fails with a message that lacks its subject.
+    /// Converts exactly, or fails. The error does not name the value, so the caller adds that.
     pub(super) fn read(&'static self, data: Data<'_>, reader: &Reader<'_>) -> Result<Boxed<R>> {
         if let Data::Rust(value) = data
             && let Some(proxy) = value.downcast_ref::<Proxy<R>>()
@@ -36,23 +36,25 @@ impl<R: Reflection> Layout<R> {
             reader.admit(data)?;
             return R::duplicate(proxy.value()).ok_or_else(|| self.refuse());
         }
-        match &self.shape {
-            Shape::Native(native) => {
+        match &self.form {
+            Form::Native(native) => {
                 (native.unbox)((native.convert)(data, reader)?).ok_or_else(|| self.refuse())
             }
-            Shape::Object => R::reference(reader.world(), Handle::read(data, reader)?),
-            Shape::Opaque(_) => Err(self.refuse()),
-            Shape::Option(_) if matches!(data, Data::Nil) => self.build(0, Vec::new()),
-            Shape::Option(_) => self.build(1, vec![Some(self.item().read(data, reader)?)]),
-            Shape::Struct(..) | Shape::Tuple(_) => self.read_record(0, data, reader),
-            Shape::Enum(..) => {
+            Form::Object(class) => {
+                R::reference_to(reader.world(), self.of, (class.read)(data, reader)?)
+            }
+            Form::Opaque(_) => Err(self.refuse()),
+            Form::Option(_) if matches!(data, Data::Nil) => self.build(0, Vec::new()),
+            Form::Option(_) => self.build(1, vec![Some(self.item().read(data, reader)?)]),
+            Form::Struct(..) | Form::Tuple(_) => self.read_record(0, data, reader),
+            Form::Enum(..) => {
                 match read_variant(data, || Type::Foreign("variant"), &self.outlines, reader)? {
                     (variant, true) => self.build(variant, Vec::new()),
                     (variant, false) => self.read_record(variant, data, reader),
                 }
             }
-            Shape::List(_) | Shape::Array(..) => self.read_list(data, reader),
-            Shape::Map(..) | Shape::Set(_) => self.read_map(data, reader),
+            Form::List(_) | Form::Array(..) => self.read_list(data, reader),
+            Form::Map(..) | Form::Set(_) => self.read_map(data, reader),
         }
     }
 
@@ -88,7 +90,7 @@ impl<R: Reflection> Layout<R> {
             (0..).map_while(|index| Some(Slot(self.field(row, index)?, None))).collect();
         let mut lent: Vec<_> = slots.iter_mut().map(|slot| slot as &mut dyn FieldSlot).collect();
         read_fields(data, table, outline, &mut lent, reader)?;
-        if !matches!(self.shape, Shape::Struct(_, _, true)) {
+        if !self.has_defaults(row) {
             for (index, slot) in slots.iter_mut().enumerate().filter(|(_, slot)| slot.1.is_none()) {
                 let filled = slot.fill(Data::Nil, reader);
                 filled.map_err(|error| reader.within(error, outline.step(index)))?;
@@ -102,7 +104,7 @@ impl<R: Reflection> Layout<R> {
         let read = |data: Data<'_>| self.item().read(data, reader).map(Some);
         let duplicate = |hole: &Option<Boxed<R>>| hole.as_deref().and_then(R::duplicate);
         let mut items = read_row(data, table, reader, read, duplicate)?;
-        if let Shape::Array(_, length) = self.shape {
+        if let Form::Array(_, length) = self.form {
             let given = items.len();
             // A table cannot show the nils at its end.
             items.extend((given..length).map_while(|_| read(Data::Nil).ok()));

@@ -10,13 +10,14 @@ use crate::error::Result;
 use crate::types::{Data, Parts, PartsMut, Reader, Reflect, Reflected, Type};
 use crate::world::World;
 
-/// A Rust type that names one type of a [`Reflection`], for [`Hosted`].
+/// A marker that names one type of a [`Reflection`]. Signatures are made of Rust types, so
+/// [`Hosted`] needs one to say which of the host's types it holds.
 pub trait HostedType: 'static {
     /// The reflection that knows the type.
     type Reflection: Reflection;
 
-    /// The type.
-    fn get() -> <Self::Reflection as Reflection>::Type;
+    /// The type that this marker names.
+    fn hosted_type() -> <Self::Reflection as Reflection>::Type;
 }
 
 type ValueOf<T> = <<T as HostedType>::Reflection as Reflection>::Value;
@@ -27,12 +28,16 @@ type ValueOf<T> = <<T as HostedType>::Reflection as Reflection>::Value;
 pub struct Hosted<T: HostedType>(Rc<Proxy<T::Reflection>>);
 
 impl<T: HostedType> Hosted<T> {
-    /// Takes a value, which must be of that type.
+    /// Wraps a value, which must be of the type that `T` names. `world` is the one whose scripts get it.
     pub fn new(world: &World, value: Box<ValueOf<T>>) -> Self {
-        Self(Rc::new(Proxy::owning(Layout::of(T::get()), value, world.resource().ok().cloned())))
+        Self(Rc::new(Proxy::owning(
+            Layout::of(T::hosted_type()),
+            value,
+            world.resource().ok().cloned(),
+        )))
     }
 
-    /// The value.
+    /// The host's value.
     pub fn value(&self) -> &ValueOf<T> {
         self.0.value()
     }
@@ -43,11 +48,11 @@ impl<T: HostedType> Reflect for Hosted<T> {
     const HOSTED: bool = true;
 
     fn type_of() -> Type {
-        Layout::<T::Reflection>::of(T::get()).type_of()
+        Layout::<T::Reflection>::of(T::hosted_type()).type_of()
     }
 
     fn read(data: Data<'_>, reader: &Reader<'_>) -> Result<Self> {
-        let value = Layout::<T::Reflection>::of(T::get()).read(data, reader)?;
+        let value = Layout::<T::Reflection>::of(T::hosted_type()).read(data, reader)?;
         Ok(Self::new(reader.world(), value))
     }
 
