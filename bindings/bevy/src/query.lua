@@ -25,13 +25,13 @@ end
 ---@return function
 return function(entities, names)
   local first, second, third = names[1], names[2], names[3]
-  local place = 0
+  local is_valid, place = entities[1] and entities[1].IsValid, 0
   return function()
     while true do
       place = place + 1
       local entity = entities[place]
       if entity == nil then return nil end
-      if entity:IsValid() then
+      if is_valid(entity) then
         local a, b = entity[first], second and entity[second]
         if a ~= nil and (b ~= nil or not second) then
           if not third then return entity, a, b end

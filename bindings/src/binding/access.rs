@@ -17,7 +17,9 @@ use std::ffi::c_int;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Table, Value};
-use overlua_reflect::__private::{Data, ErrorExt, Table as DispatchTable, WorldInternals};
+use overlua_reflect::__private::{
+    Data, ErrorExt, Reflected, Table as DispatchTable, WorldInternals,
+};
 use overlua_reflect::{Handle, Result, World};
 
 use super::callers::push_callers_link;
@@ -125,28 +127,50 @@ unsafe extern "C-unwind" fn read_property(state: *mut lua_State, property: usize
     unsafe {
         stack_of(state, 2).converter().crossing(state, |stack, world| {
             let object = receiver(stack, world)?;
-            let views = stack.converter().views();
-            let Ok(value) = world.property(object, property) else {
-                return read_computed(stack, world, object, property);
-            };
-            let pushed = match value.as_data() {
-                Data::Rust(value) => views.push_property(stack, world, (object, property), value),
-                data => stack.push_reserved(world, data),
-            };
-            pushed.map_err(|error| error.within(world.property_path(object, property)))?;
-            Ok(1)
+            match world.own_property(object, property) {
+                Some(value) => push_stored(stack, world, (object, property), value),
+                None => read_elsewhere(stack, world, object, property),
+            }
         })
     }
 }
 
-/// Pushes a property that has no stored value, or fails for an object that is dead.
+#[inline(always)]
+unsafe fn push_stored(
+    stack: ValueStack<'_>,
+    world: &World,
+    (object, property): (Handle, usize),
+    value: &dyn Reflected,
+) -> Result<c_int> {
+    let views = stack.converter().views();
+    let pushed = match value.as_data() {
+        Data::Rust(value) => views.push_property(stack, world, (object, property), value),
+        // SAFETY: the running C function has room.
+        data => unsafe { stack.push_reserved(world, data) },
+    };
+    pushed.map(|()| 1).map_err(|error| error.within(world.property_path(object, property)))
+}
+
+/// Pushes a hosted or a computed property, or fails for an object that is dead.
 #[inline(never)]
-fn read_computed(
+unsafe fn read_elsewhere(
     stack: ValueStack<'_>,
     world: &World,
     object: Handle,
     property: usize,
 ) -> Result<c_int> {
+    match world.has_hosted_struct(object, property) {
+        Some(true) => {
+            let views = stack.converter().views();
+            return views.push_property_view(stack, world, (object, property)).map(|()| 1);
+        }
+        Some(false) => return stack.push(world, Data::Nil).map(|()| 1),
+        None => {}
+    }
+    if let Ok(value) = world.property(object, property) {
+        // SAFETY: this is the last step of the running C function.
+        return unsafe { push_stored(stack, world, (object, property), value) };
+    }
     let Some(value) = world.compute(object, property)? else { return Ok(0) };
     stack.push_computed(world, (object, property), value).map(|()| 1)
 }

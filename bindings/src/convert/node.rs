@@ -46,6 +46,8 @@ pub(crate) struct Node {
     field: Cell<Option<ObjectField>>,
     /// Whether it began as such a field, of a type whose every value has a view.
     is_always_viewed: bool,
+    /// Whether it began as a property whose value is in a host's storage.
+    is_hosted: bool,
     /// The slot of its latest userdata.
     pub(super) slot: Cell<Option<u32>>,
 }
@@ -87,6 +89,7 @@ impl Node {
             _ => (None, None),
         };
         Rc::new(Self {
+            is_hosted: property.is_some_and(|it| it.is_computed()),
             notifies,
             field: Cell::new(field),
             is_always_viewed: field.and(property).is_some_and(|it| keeps_parts(it.value_type())),
@@ -131,6 +134,15 @@ impl Node {
             _ => return None,
         };
         (!value.is_hosted()).then_some(value)
+    }
+
+    /// The object and the index of the hosted property that this is.
+    #[inline(always)]
+    pub(crate) fn hosted_property(&self, world: &World) -> Option<StoredProperty> {
+        match self.is_hosted.then(|| self.place(world))? {
+            Ok(&Place::Property(object, index)) => Some((object, index)),
+            _ => None,
+        }
     }
 
     /// The number of the userdata that a read gives, which is one more than its slot.

@@ -225,6 +225,17 @@ impl ViewStore {
         if !is_viewed(value) {
             return stack.push(world, Data::Rust(value));
         }
+        self.push_property_view(stack, world, (object, property))
+    }
+
+    /// Pushes the view of a property whose value has one.
+    #[inline(always)]
+    pub(crate) fn push_property_view(
+        &self,
+        stack: ValueStack<'_>,
+        world: &World,
+        (object, property): (Handle, usize),
+    ) -> Result<()> {
         if let Some(node) = self.existing_root(object, property) {
             return self.push_node(stack, node);
         }

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use overlua_reflect::__private::{
-    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, VARIANT, Values, no_field,
+    Convert, Data, ErrorExt, Parts, PartsMut, Reader, Reflected, VARIANT, Values, WorldInternals,
+    no_field,
 };
 use overlua_reflect::{Error, Result, World};
 
@@ -32,7 +33,7 @@ pub(super) fn convert_part(
 /// `view[key] = value`, where `entry` is the key and the value.
 #[inline(always)]
 pub(super) fn write(node: &Rc<Node>, entry: StackValues<'_>, world: &mut World) -> Result<()> {
-    if write_scalar_field(node, entry, world) {
+    if write_hosted_scalar(node, entry, world) || write_scalar_field(node, entry, world) {
         return Ok(());
     }
     let key = match (node.writable(world)?, normal(entry.get(0, world)?)) {
@@ -72,6 +73,20 @@ fn write_scalar_field(node: &Node, entry: StackValues<'_>, world: &mut World) ->
         && let Some(part) = Key::Field(index, record.outline()).find_mut(PartsMut::Record(record))
     {
         return part.store_scalar(scalar);
+    }
+    false
+}
+
+/// Like [`write_scalar_field`] for a hosted property, without making a proxy of its value.
+#[inline(always)]
+fn write_hosted_scalar(node: &Node, entry: StackValues<'_>, world: &mut World) -> bool {
+    if let Some((object, property)) = node.hosted_property(world)
+        && !node.is_readonly()
+        && let Some(key) = entry.plain(0)
+        && let Some(scalar) = scalar(&entry.skip(1), world)
+        && let Some(field) = world.hosted_scalar_mut(object, property, key)
+    {
+        return field.store_scalar(scalar);
     }
     false
 }

@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use mlua::Table;
 use mlua::ffi::{self, lua_State};
-use overlua_reflect::__private::{Data, ErrorExt, Parts, Values};
+use overlua_reflect::__private::{Data, ErrorExt, Parts, Values, WorldInternals};
 use overlua_reflect::{Result, World};
 
 use super::access::{self, no_parts, no_view, normal, read_list_method, read_member, sought};
@@ -140,6 +140,14 @@ unsafe fn read(node: &Rc<Node>, values: StackValues<'_>, world: &World) -> Resul
     let stack = values.stack();
     // SAFETY: `install` has made the running closure, with a `Views` as its body.
     let views = || unsafe { vm::body_of::<Views>(stack.state()) };
+    if let Some((object, property)) = node.hosted_property(world)
+        && let Some(key) = values.plain(0)
+        && let Some(field) = world.hosted_scalar(object, property, key)
+        // SAFETY: a C function starts with room, and this one has pushed nothing.
+        && unsafe { stack.push_scalar(&field.as_data()) }
+    {
+        return Ok(());
+    }
     let parts = node.parts(world)?;
     let given = values.get(0, world)?;
     let key = match (parts, normal(given)) {

@@ -3,6 +3,9 @@
 //! A shortcut either does exactly what the general way would, or declines before it has changed
 //! anything. It leaves every error to the general way, except those of a body that has run.
 
+use std::sync::Arc;
+
+use super::declared::FIRST_DECLARED;
 use super::members::Reach;
 use super::{Handle, World};
 use crate::dispatch::{Answer, Entry, Give};
@@ -67,6 +70,50 @@ impl World {
         };
         // SAFETY: the field is of the object's class, and every way to it borrows the world.
         unsafe { field.set(object.as_ptr().cast(), data) }
+    }
+
+    /// A property whose value is in the object or is declared by a script, and so no computed or
+    /// hosted one.
+    #[inline(always)]
+    pub(crate) fn own_property(&self, handle: Handle, index: usize) -> Option<&dyn Reflected> {
+        if index >= FIRST_DECLARED {
+            return self.property(handle, index).ok();
+        }
+        // SAFETY: the object is alive, and writing to it takes the world mutably.
+        unsafe { self.find(handle)?.property(index, false).map(|place| place.as_ref()) }
+    }
+
+    /// Whether an object has the value of a hosted property, if that is a struct.
+    #[inline(always)]
+    pub(crate) fn has_hosted_struct(&self, handle: Handle, index: usize) -> Option<bool> {
+        let class = self.find(handle).filter(|_| index < FIRST_DECLARED)?.class();
+        class.property_at(index).hosted()?.has_struct(self, handle)
+    }
+
+    /// A field of a hosted property's struct, if that is a number or a boolean. `index` is that of a
+    /// property of the object's Rust class.
+    #[inline(always)]
+    pub(crate) fn hosted_scalar(
+        &self,
+        handle: Handle,
+        index: usize,
+        key: Data<'_>,
+    ) -> Option<&dyn Reflected> {
+        self.find(handle)?.class().property_at(index).hosted()?.scalar_field(self, handle, key)
+    }
+
+    /// Like [`hosted_scalar`](Self::hosted_scalar), to change it. This ignores `readonly`.
+    #[inline(always)]
+    pub(crate) fn hosted_scalar_mut(
+        &mut self,
+        handle: Handle,
+        index: usize,
+        key: Data<'_>,
+    ) -> Option<&mut dyn Reflected> {
+        let hosted = Arc::as_ptr(self.find(handle)?.class().property_at(index).hosted()?);
+        // SAFETY: the world's registry keeps the property. The host gets only a `WriteAccess`, with
+        // which it cannot replace the world or its registry.
+        unsafe { &*hosted }.scalar_field_mut(self, handle, key)
     }
 
     /// Whether the native body that an object has for a method is a leaf.

@@ -62,6 +62,10 @@ expose! {
     fn field(self: &Self, object: Handle, index: usize) -> Option<ObjectField>;
     fn scalar(self: &Self, handle: Handle, index: usize) -> Option<Data<'_>>;
     fn set_scalar(self: &mut Self, handle: Handle, index: usize, data: Data<'_>) -> bool;
+    fn own_property(self: &Self, handle: Handle, index: usize) -> Option<&dyn Reflected>;
+    fn has_hosted_struct(self: &Self, handle: Handle, index: usize) -> Option<bool>;
+    fn hosted_scalar(self: &Self, handle: Handle, index: usize, key: Data<'_>) -> Option<&dyn Reflected>;
+    fn hosted_scalar_mut(self: &mut Self, handle: Handle, index: usize, key: Data<'_>) -> Option<&mut dyn Reflected>;
     fn has_leaf(self: &Self, handle: Handle, named: &FunctionInfo) -> bool;
     fn invoke_direct(self: &mut Self, handle: Handle, named: &FunctionInfo, reach: Reach, arguments: &[Data<'_>], give: &dyn Give) -> Answer;
     fn attach_hooks(self: &mut Self, hooks: Rc<dyn Hooks>);

@@ -18,18 +18,22 @@ impl World {
     }
 
     /// The resource of type `R`.
+    #[inline]
     pub fn resource<R: 'static>(&self) -> Result<&R> {
         let found = self.resources.get(&TypeId::of::<R>());
         found.and_then(|resource| resource.downcast_ref()).ok_or_else(absent::<R>)
     }
 
     /// The resource of type `R`, to change it.
+    #[inline]
     pub fn resource_mut<R: 'static>(&mut self) -> Result<&mut R> {
         let found = self.resources.get_mut(&TypeId::of::<R>());
         found.and_then(|resource| resource.downcast_mut()).ok_or_else(absent::<R>)
     }
 }
 
+#[cold]
+#[inline(never)]
 fn absent<R>() -> Error {
     let name = type_name::<R>();
     let message = format!("the world has no resource `{name}`; add one with `insert_resource`");

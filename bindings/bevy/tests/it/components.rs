@@ -181,6 +181,46 @@ fn bad_writes_are_errors_that_change_nothing() {
     assert_eq!(app.of::<Health>(e).hp, 1);
 }
 
+/// A struct that is a component is read and written by a shortcut. One within another struct is not.
+#[test]
+fn the_scalars_of_a_component_behave_as_those_of_a_nested_struct() {
+    #[derive(Component, Reflect, Debug, PartialEq, Default)]
+    struct Scalars {
+        byte: u8,
+        wide: u64,
+        float: f32,
+        flag: bool,
+        positive: Option<u8>,
+        text: String,
+    }
+    #[derive(Component, Reflect)]
+    struct Outer(Scalars);
+    let mut app = game(&[]);
+    app.script_component::<Scalars>().script_component::<Outer>();
+    let scalars = || Scalars { wide: u64::MAX, ..Scalars::default() };
+    let e = app.named("e", (scalars(), Outer(scalars())));
+    app.lua(
+        "local function outcome(work, view, key, value)
+          local is_ok, result = pcall(work, view, key, value)
+          if is_ok then return type(result) .. tostring(result) end
+          return 'error ' .. (tostring(result):match(' must [^\\n]*') or '')
+        end
+        local function read(view, key) return view[key] end
+        local function write(view, key, value) view[key] = value end
+        for _, key in ipairs{ 'byte', 'wide', 'float', 'flag', 'positive', 'text', 'bite', 1, true } do
+          for _, value in ipairs{ 1, 2.0, 2.5, -1, 256, 1e300, 1 / 0, 0 / 0, true, false, '3', {}, 7 } do
+            for _, work in ipairs{ read, write, read } do
+              local quick, general = outcome(work, e.Scalars, key, value), outcome(work, e.Outer[1], key, value)
+              assert(quick == general, quick .. ' | ' .. general)
+            end
+          end
+        end",
+    );
+    assert_eq!(app.of::<Scalars>(e).byte, 7);
+    let entity = app.world().entity(e);
+    assert_eq!(entity.get::<Scalars>(), entity.get::<Outer>().map(|outer| &outer.0));
+}
+
 #[test]
 fn values_with_an_opaque_field_are_sorted_copied_and_replaced() {
     #[derive(Reflect, Clone, Debug, PartialEq, Default)]

@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::proxy::Proxy;
-use super::shape::Form;
+use super::shape::{Form, Native};
 use super::{Fields, Reflection};
 use crate::error::Result;
 use crate::registry::{FieldInfo, TypeInfo, VariantInfo};
@@ -84,6 +84,17 @@ impl<R: Reflection> Layout<R> {
     pub(super) fn field(&self, row: usize, index: usize) -> Option<&'static Self> {
         let (of, layout) = self.rows.get(row)?.get(index)?;
         Some(layout.get_or_init(|| Self::of(*of)))
+    }
+
+    /// The index and the type of a struct's field, if that is a number or a boolean.
+    #[inline(always)]
+    pub(super) fn scalar_field(&self, key: Data<'_>) -> Option<(usize, &'static Native<R>)> {
+        let Form::Struct(..) = self.form else { return None };
+        let index = self.outlines.first()?.find(key)?;
+        match &self.field(0, index)?.form {
+            Form::Native(native) if native.is_scalar => Some((index, native)),
+            _ => None,
+        }
     }
 
     /// The layout of a container's items, or of a map's keys.

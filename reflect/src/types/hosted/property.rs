@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::layout::Layout;
 use super::proxy::Proxies;
+use super::shape::Form;
 use super::{Reflection, Storage, WriteAccess};
 use crate::error::{Error, ErrorExt, ErrorKind, Result};
 use crate::types::{Convert, Data, Reader, Reflected, Type, Values};
@@ -28,6 +29,24 @@ pub(crate) trait HostedProperty: Send + Sync {
         world: &'w mut World,
         object: Handle,
     ) -> Result<Option<&'w mut dyn Reflected>>;
+    /// Whether the object has the value, if the type is a struct. It leaves every error to
+    /// [`get`](Self::get).
+    fn has_struct(&self, world: &World, object: Handle) -> Option<bool>;
+    /// The field `key` of a struct, if that is a number or a boolean, which needs no proxy. It leaves
+    /// every error to [`get`](Self::get).
+    fn scalar_field<'w>(
+        &self,
+        world: &'w World,
+        object: Handle,
+        key: Data<'_>,
+    ) -> Option<&'w dyn Reflected>;
+    /// Like [`scalar_field`](Self::scalar_field), to change it.
+    fn scalar_field_mut<'w>(
+        &self,
+        world: &'w mut World,
+        object: Handle,
+        key: Data<'_>,
+    ) -> Option<&'w mut dyn Reflected>;
     /// Converts the first of `values` and stores it. Nil takes the value away.
     fn assign(
         &self,
@@ -86,6 +105,11 @@ impl<R: Reflection, S: Storage<Reflection = R>> HostedProperty for Property<R, S
         self.0.converter()
     }
 
+    fn has_struct(&self, world: &World, object: Handle) -> Option<bool> {
+        let Form::Struct(..) = self.0.form else { return None };
+        Some(self.1.get(world, object.retype()).ok()?.is_some())
+    }
+
     fn get<'w>(
         &self,
         world: &'w World,
@@ -115,6 +139,28 @@ impl<R: Reflection, S: Storage<Reflection = R>> HostedProperty for Property<R, S
         Ok(roots
             .of_mut::<R>()
             .and_then(|roots| unsafe { roots.aim_mut(0, self.0, value, || host) }))
+    }
+
+    fn scalar_field<'w>(
+        &self,
+        world: &'w World,
+        object: Handle,
+        key: Data<'_>,
+    ) -> Option<&'w dyn Reflected> {
+        let (index, native) = self.0.scalar_field(key)?;
+        let value = self.1.get(world, object.retype()).ok()??;
+        (native.cast)(R::as_any(R::part(value, index)?)?)
+    }
+
+    fn scalar_field_mut<'w>(
+        &self,
+        world: &'w mut World,
+        object: Handle,
+        key: Data<'_>,
+    ) -> Option<&'w mut dyn Reflected> {
+        let (index, native) = self.0.scalar_field(key)?;
+        let value = self.1.get_mut(WriteAccess(world), object.retype()).ok()??;
+        (native.cast_mut)(R::as_any_mut(R::part_mut(value, index)?)?)
     }
 
     fn assign(
