@@ -34,7 +34,9 @@ cfg_select! {
         mod jit;
         mod probe;
         pub(crate) use jit::*;
-        pub(crate) use portable::{bytes, is_in_c, is_string, replace_with_item, running_lines, userdata};
+        #[cfg(any(test, feature = "debug"))]
+        pub(crate) use portable::running_lines;
+        pub(crate) use portable::{bytes, is_in_c, is_string, replace_with_item, userdata};
     }
     _ => {
         pub(crate) use portable::*;

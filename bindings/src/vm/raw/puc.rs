@@ -298,6 +298,7 @@ pub(crate) unsafe fn is_in_c(state: *mut lua_State) -> bool {
     unsafe { (*call_of(state).function).tag != LUA_FUNCTION }
 }
 
+#[cfg(any(test, feature = "debug"))]
 #[inline(always)]
 pub(crate) unsafe fn running_lines(state: *mut lua_State) -> (c_int, c_int) {
     // SAFETY: the current call has a slot for its function.
