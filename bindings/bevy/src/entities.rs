@@ -106,13 +106,14 @@ pub(crate) fn link_loaded(world: &World) -> bool {
         let appeared = loading.pending.extract_if(|id, _| world.object_by_id(*id).is_some());
         let mut appeared: Vec<_> = appeared.collect();
         appeared.sort_unstable();
+        // A load makes its objects all at once. One that comes alone is a file's own spawn.
+        loading.has_objects |= appeared.len() > 1 || loading.pending.is_empty();
         for (id, entity) in appeared {
             if let Some(object) = world.object_by_id(id).and_then(|it| world.downcast(it).ok())
                 && let Ok(own) = world.get::<EntityObject>(object)
             {
                 own.entity.set(Some(entity));
                 links.link(entity, object);
-                loading.has_objects = true;
             }
         }
     }

@@ -76,3 +76,24 @@ fn an_entity_that_is_gone_loads_dead_and_a_failed_load_keeps_the_scripts() -> ov
     app.lua("assert(before == nil and me.hits == 1 and not IsValid(me.rival))");
     Ok(())
 }
+
+/// The query would make new objects, which take the saved ids by their order and not by their entities.
+#[test]
+fn a_query_at_the_top_of_a_file_fails_a_load_even_after_a_spawn() -> overlua::Result<()> {
+    const FILES: Files = &[(
+        "census.lua",
+        "local pet = Spawn(Native.Entity)
+        for entity, health in require('overlua').Query(Native.Health) do entity.seen = health.hp end
+        return {}",
+    )];
+    let mut app = game(FILES);
+    for hp in [1, 2] {
+        app.world_mut().spawn((Health { hp }, Script::new("census")));
+    }
+    app.frames(1);
+    app.assert_no_errors();
+    let save = save_scripts(app.world_mut())?;
+    let error = load_scripts(app.world_mut(), &save, Some).map(drop).unwrap_err();
+    assert!(error.to_string().contains("no objects while a file runs"), "{error}");
+    Ok(())
+}
