@@ -2,8 +2,8 @@
 //!
 //! # Safety
 //! Each `unsafe` function here is the last step of a C function whose upvalues are a table of known
-//! names and the [`Binder`]. Such a function has room on its stack, and its missing arguments read as
-//! nil.
+//! names, the [`Binder`] and a class of the binder's registry. Such a function has room on its stack,
+//! and its missing arguments read as nil.
 
 use std::ffi::c_int;
 
@@ -39,10 +39,10 @@ pub(super) fn assign_function(
     for (property, _) in declared.iter().flat_map(|all| &all.properties) {
         known.raw_set(&*property.name, raw::marker(*property.index)).or_error()?;
     }
+    let class: &ClassInfo = binder.registry().class_at(class.index());
+    let upvalues = [Value::Table(known.clone()), binder.as_upvalue(), raw::pointer(class)];
     // SAFETY: these are the upvalues that `assign` expects.
-    let function = unsafe {
-        binder.vm().c_closure(assign, [Value::Table(known.clone()), binder.as_upvalue()])
-    }?;
+    let function = unsafe { binder.vm().c_closure(assign, upvalues) }?;
     binder.compiled.writer(known, raw::marker(FIELD), function)
 }
 
@@ -60,16 +60,21 @@ unsafe extern "C-unwind" fn assign(state: *mut lua_State) -> c_int {
 
 #[inline(never)]
 unsafe extern "C-unwind" fn assign_scalar(state: *mut lua_State, property: usize) -> c_int {
-    // SAFETY: the second upvalue is the binder, and the indexes of missing arguments are acceptable.
-    // Setting a scalar runs no other code, and cannot panic.
+    // SAFETY: the second upvalue is the binder, which keeps the class that is the third. The indexes
+    // of missing arguments are acceptable. Setting a scalar runs no other code, and cannot panic.
     unsafe {
         let stack = stack_of(state, 2);
+        let class = &*raw::pointer_upvalue(state, 3).cast::<ClassInfo>();
         if let Some(object) = stack.live_receiver()
             && let Some(world) = stack.vm().world_unchecked()
             && match raw::peek(state, 3) {
-                Peek::Int(value) => world.set_scalar(object, property, Data::Int(value)),
-                Peek::Float(value) => world.set_scalar(object, property, Data::Float(value)),
-                Peek::Bool(value) => world.set_scalar(object, property, Data::Bool(value)),
+                Peek::Int(value) => world.set_scalar_as(class, object, property, Data::Int(value)),
+                Peek::Float(value) => {
+                    world.set_scalar_as(class, object, property, Data::Float(value))
+                }
+                Peek::Bool(value) => {
+                    world.set_scalar_as(class, object, property, Data::Bool(value))
+                }
                 _ => false,
             }
         {

@@ -9,7 +9,7 @@ use super::declared::FIRST_DECLARED;
 use super::members::Reach;
 use super::{Handle, World};
 use crate::dispatch::{Answer, Entry, Give};
-use crate::registry::{Cast, FunctionInfo};
+use crate::registry::{Cast, ClassInfo, FunctionInfo};
 use crate::types::{Data, Reflected};
 
 /// A property of one object that is a Rust field, so that no code of the host's has to find it.
@@ -65,11 +65,28 @@ impl World {
     #[inline(always)]
     pub(crate) fn set_scalar(&mut self, handle: Handle, index: usize, data: Data<'_>) -> bool {
         let Some(object) = self.find(handle) else { return false };
-        let Some(field) = object.class().scalar_field(index) else {
+        let class = std::ptr::from_ref(object.class());
+        // SAFETY: the world's registry keeps the class, and setting a scalar does not change that.
+        self.set_scalar_as(unsafe { &*class }, handle, index, data)
+    }
+
+    /// Like [`set_scalar`](Self::set_scalar), for a caller that expects the object to be of exactly this
+    /// class. The address of the write then does not have to wait for the object's table and class.
+    #[inline(always)]
+    pub(crate) fn set_scalar_as(
+        &mut self,
+        class: &ClassInfo,
+        handle: Handle,
+        index: usize,
+        data: Data<'_>,
+    ) -> bool {
+        let field = class.scalar_field(index);
+        let Some(object) = self.find(handle) else { return false };
+        let Some(field) = field else {
             return self.declared.set_scalar(handle.slot(), index, data);
         };
         // SAFETY: the field is of the object's class, and every way to it borrows the world.
-        unsafe { field.set(object.as_ptr().cast(), data) }
+        std::ptr::eq(object.class(), class) && unsafe { field.set(object.as_ptr().cast(), data) }
     }
 
     /// A property whose value is in the object or is declared by a script, and so no computed or

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::dispatch::{Answer, Depth, Frame, Give, Table};
 use crate::error::{Error, Result};
-use crate::registry::{FunctionInfo, PropertyInfo};
+use crate::registry::{ClassInfo, FunctionInfo, PropertyInfo};
 use crate::types::{Data, Reflected, Tracer, Values};
 
 macro_rules! expose {
@@ -66,6 +66,7 @@ expose! {
     fn has_hosted_struct(self: &Self, handle: Handle, index: usize) -> Option<bool>;
     fn hosted_scalar(self: &Self, handle: Handle, index: usize, key: Data<'_>) -> Option<&dyn Reflected>;
     fn hosted_scalar_mut(self: &mut Self, handle: Handle, index: usize, key: Data<'_>) -> Option<&mut dyn Reflected>;
+    fn set_scalar_as(self: &mut Self, class: &ClassInfo, handle: Handle, index: usize, data: Data<'_>) -> bool;
     fn has_leaf(self: &Self, handle: Handle, named: &FunctionInfo) -> bool;
     fn invoke_direct(self: &mut Self, handle: Handle, named: &FunctionInfo, reach: Reach, arguments: &[Data<'_>], give: &dyn Give) -> Answer;
     fn attach_hooks(self: &mut Self, hooks: Rc<dyn Hooks>);
