@@ -32,6 +32,7 @@ pub(super) fn install(converter: &Converter, metatable: &Table) -> Result<()> {
 /// # Safety
 /// Until both references end, nothing panics, and neither Lua nor the host's code runs.
 #[inline(always)]
+#[allow(clippy::mut_from_ref, reason = "the converter only points at the world")]
 unsafe fn node_and_world(converter: &Converter, slot: u32) -> Option<(&Node, &mut World)> {
     // SAFETY: nothing runs that could take the world, or make or sweep a view.
     unsafe { Some((converter.views().node_in(slot)?, converter.vm().world_unchecked()?)) }
