@@ -1,9 +1,11 @@
 //! Views over a host's own reflection, with a small one that is not Bevy's.
 
 use std::any::{Any, TypeId};
+use std::cell::Cell;
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use overlua::hosted::{Fields, Reflection, Shape, Storage, WriteAccess};
+use overlua::hosted::{Fields, Hosted, HostedType, Reflection, Shape, Storage, WriteAccess};
 use overlua::prelude::*;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +29,11 @@ struct Trees;
 
 /// The weight of a branch that cannot be copied.
 const UNIQUE: i32 = -1;
+
+thread_local! {
+    /// Makes the reflection panic.
+    static IS_BROKEN: Cell<bool> = const { Cell::new(false) };
+}
 
 fn parts(tree: &mut Tree) -> &mut Vec<Tree> {
     let Tree::Parts(parts) = tree else { panic!("a number has no parts") };
@@ -63,6 +70,7 @@ impl Reflection for Trees {
     }
 
     fn part(value: &Tree, index: usize) -> Option<&Tree> {
+        assert!(!IS_BROKEN.get(), "the reflection is broken");
         if let Tree::Parts(parts) = value { parts.get(index) } else { None }
     }
 
@@ -209,5 +217,46 @@ fn a_class_gets_further_members_once_and_overridable_ones_only_without_subclasse
     let text = "return { season = function() return require('overlua').Answer() end }";
     scripts.patch_with::<Plant>(&mut world, Patch::source("late", text))?;
     assert_eq!(world.call_static::<i32>("Plant", "season", ())?, 42);
+    Ok(())
+}
+
+/// On LuaJIT, a panic within a call through the FFI would abort the process.
+#[test]
+fn a_reflection_may_panic_under_a_field_in_a_hot_loop() -> Result<()> {
+    struct Branch;
+    impl HostedType for Branch {
+        type Reflection = Trees;
+
+        fn hosted_type() -> Of {
+            Of::Branch
+        }
+    }
+    #[derive(Reflect)]
+    struct Bed {
+        tree: Box<Hosted<Branch>>,
+    }
+    #[derive(Class)]
+    struct Pot {
+        #[property]
+        tree: Option<Hosted<Branch>>,
+        #[property]
+        bed: Bed,
+    }
+    let mut registry = Registry::new();
+    registry.register::<Pot>()?;
+    let mut world = World::new(registry);
+    let scripts = Scripts::builder().attach(&mut world)?;
+    let tree = || Hosted::new(&world, Box::new(branch(3, vec![])));
+    let pot = Pot { tree: Some(tree()), bed: Bed { tree: Box::new(tree()) } };
+    let pot = world.spawn(pot)?;
+    scripts.set_global(&mut world, "pot", pot)?;
+    for path in ["pot.tree.weight", "pot.bed.tree.weight"] {
+        let define = format!("function run() for _ = 1, 500 do assert({path} == 3) end end run()");
+        scripts.exec(&mut world, &define)?;
+        IS_BROKEN.set(true);
+        let outcome = catch_unwind(AssertUnwindSafe(|| scripts.exec(&mut world, "run()")));
+        IS_BROKEN.set(false);
+        assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&"the reflection is broken"));
+    }
     Ok(())
 }
