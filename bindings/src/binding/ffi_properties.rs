@@ -28,7 +28,8 @@ pub(super) fn reader(
     members: &Table,
     index: &Function,
 ) -> Result<Option<Function>> {
-    let Some(tools) = binder.converter.ffi().tools(binder.vm())? else { return Ok(None) };
+    let ffi = binder.converter.ffi();
+    let Some(tools) = ffi.tools(binder.vm())?.filter(|_| ffi.is_on()) else { return Ok(None) };
     let fields = table.class().properties().enumerate().filter(|(_, it)| it.is_field());
     let userdata = fields.filter(|(_, property)| is_userdata(property.value_type()));
     let userdata = userdata.map(|(index, property)| (property.name().into(), !(index as i64)));
@@ -49,24 +50,31 @@ pub(super) fn index_of(number: i64) -> usize {
     number.max(!number) as usize
 }
 
-/// The `__newindex` that is to go into `metatable`, which is `general` unless the FFI is on.
-pub(super) fn writer(
+/// Gives a new metatable its `__newindex`, which is `general` unless the FFI is on.
+pub(super) fn set_writer(
     binder: &Binder,
     table: &DispatchTable,
     metatable: &Table,
     general: Function,
-) -> Result<Function> {
+) -> Result<()> {
     let vm = binder.vm();
-    let Some(tools) = binder.converter.ffi().tools(vm)? else { return Ok(general) };
+    if binder.converter.ffi().tools(vm)?.is_none() {
+        return metatable.raw_set("__newindex", general).or_error();
+    }
     let scalars = scalars(table, |it| is_scalar(it) && it.notifies().is_none());
     metatable.raw_set("assign", general).or_error()?;
     metatable.raw_set("scalars", vm.lua().create_table_from(scalars).or_error()?).or_error()?;
-    tools.raw_get("newindex").or_error()
+    switch_writer(binder, metatable)
 }
 
-/// Takes back what [`writer`] has given, for a metatable that was made while the FFI was on.
-pub(super) fn restore_writer(metatable: &Table) -> Result<()> {
-    metatable.raw_set("__newindex", metatable.raw_get::<Function>("assign").or_error()?).or_error()
+/// Makes the `__newindex` of a metatable the one for the FFI's present state.
+pub(super) fn switch_writer(binder: &Binder, metatable: &Table) -> Result<()> {
+    let ffi = binder.converter.ffi();
+    let writer = match ffi.tools(binder.vm())?.filter(|_| ffi.is_on()) {
+        Some(tools) => tools.raw_get::<Function>("newindex"),
+        None => metatable.raw_get("assign"),
+    };
+    writer.and_then(|writer| metatable.raw_set("__newindex", writer)).or_error()
 }
 
 fn is_scalar(property: &PropertyInfo) -> bool {

@@ -116,7 +116,7 @@ fn value_of(binder: &Binder, module: &Rc<Module>, import: Import) -> Result<Valu
         link_function(&this, &weak, spelling, name, count).map(Value::Function)
     };
     let table = lazy_table(binder.converter(), spelling, find)?;
-    binder.converter().ffi().note_holder(binder.vm(), &table)?;
+    binder.converter().ffi().note_cache(binder.vm(), &table)?;
     let anchor = binder.vm().anchor(&table)?;
     module.imported.0.borrow_mut().push((import, anchor));
     Ok(Value::Table(table))

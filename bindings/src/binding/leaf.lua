@@ -10,7 +10,7 @@ local select, call_leaf, finish = tools.select, tools.call_leaf, tools.finish_le
 local call = tools.leaf_callees[count - 1]
 local method, give = tools.cast("void *", address), tools.give[gives]
 
-return tools.replaces(function(...)
+return function(...)
   if select("#", ...) == count then
     local result = call_leaf(call, method, is_top, ...)
     if result then
@@ -19,4 +19,4 @@ return tools.replaces(function(...)
     end
   end
   return general(...)
-end, general)
+end

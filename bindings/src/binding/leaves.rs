@@ -68,8 +68,10 @@ pub(super) fn quicker(
     general: Function,
 ) -> Result<Function> {
     let vm = binder.vm();
-    let tools = binder.converter.ffi().tools(vm)?.filter(|_| is_served(method));
-    let Some(tools) = tools else { return Ok(general) };
+    let Some(tools) = binder.converter.ffi().tools(vm)?.filter(|_| is_served(binder, method))
+    else {
+        return Ok(general);
+    };
     let gives = match method.results() {
         [] => "nothing",
         [Type::Bool] => "boolean",
@@ -81,8 +83,11 @@ pub(super) fn quicker(
     vm.lua().load(include_str!("leaf.lua")).set_name(CHUNK).call(arguments).or_error()
 }
 
-fn is_served(method: &FunctionInfo) -> bool {
-    HAS_ENTRY && method.is_leaf() && method.params().len() < ENTRIES.len()
+fn is_served(binder: &Binder, method: &FunctionInfo) -> bool {
+    HAS_ENTRY
+        && binder.converter.ffi().is_on()
+        && method.is_leaf()
+        && method.params().len() < ENTRIES.len()
 }
 
 /// What [`quicker`] gives for a class's native function, which `general` makes. A leaf has one such
@@ -94,7 +99,7 @@ pub(super) fn shared(
     reach: Reach,
     general: impl FnOnce() -> Result<Function>,
 ) -> Result<Function> {
-    if !binder.converter.ffi().is_on() || !is_served(method) {
+    if !is_served(binder, method) {
         return general();
     }
     let (vm, key) = (binder.vm(), (class.index(), method.index(), reach == Reach::Top));
@@ -113,7 +118,7 @@ pub(super) fn shared(
 
 /// Replaces the native functions of a class's leaves in a new table of members.
 pub(super) fn add_to(binder: &Binder, class: &ClassInfo, members: &Table) -> Result<()> {
-    for method in class.functions().filter(|it| binder.converter.ffi().is_on() && is_served(it)) {
+    for method in class.functions().filter(|it| is_served(binder, it)) {
         let general = || members.raw_get(method.name()).or_error();
         let quick = shared(binder, class, method, Reach::Top, general)?;
         members.raw_set(method.name(), quick).or_error()?;

@@ -44,7 +44,7 @@ impl Links {
             })
         };
         let (to_native, originals) = make("Overridden")?;
-        binder.converter.ffi().note_holder(binder.vm(), &originals)?;
+        binder.converter.ffi().note_cache(binder.vm(), &originals)?;
         let (to_super, known) = make("Super")?;
         let weak = Rc::downgrade(module);
         let ask = builtin(binder.converter(), move |call, world| has_super(&weak, call, world))?;

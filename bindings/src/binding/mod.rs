@@ -168,6 +168,9 @@ impl Binder {
         self.converter.ffi().install(vm)?;
         ffi_properties::install(self)?;
         leaves::install(self)?;
+        let this = self.this.clone();
+        vm.hook()
+            .on_compiler_switch(move |is_on| this.upgrade().map_or(Ok(()), |it| it.use_ffi(is_on)));
         self.forwarders.install(vm)?;
         _ = self.wrap_with_defaults.set(vm.run_own(include_str!("defaults.lua"), ())?);
         self.shapes.install(self)?;
@@ -177,17 +180,18 @@ impl Binder {
         self.converter.install_classes(self.this.clone(), dead)
     }
 
-    /// Goes back to C functions for all calls into Rust, before LuaJIT's compiler is turned off.
-    pub(crate) fn stop_using_ffi(&self) -> Result<()> {
-        if self.converter.ffi().is_on() {
-            self.converter.ffi().stop(self.vm())?;
-            self.shapes.mark_all_stale(self.vm());
-            self.shapes
-                .metatables(self.vm())?
-                .iter()
-                .try_for_each(ffi_properties::restore_writer)?;
+    /// Follows LuaJIT's compiler as it is turned on or off, since the FFI is slower than a C function in
+    /// the interpreter.
+    pub(crate) fn use_ffi(&self, is_on: bool) -> Result<()> {
+        let vm = self.vm();
+        if !self.converter.ffi().switch(vm, is_on)? {
+            return Ok(());
         }
-        Ok(())
+        self.shapes.mark_all_stale(vm);
+        self.shapes
+            .metatables(vm)?
+            .iter()
+            .try_for_each(|it| ffi_properties::switch_writer(self, it))
     }
 
     pub(crate) fn set_latent_functions(&self, latent: Weak<dyn LatentFunctions>) {

@@ -162,8 +162,7 @@ impl Shapes {
             Some(declared) => assign::assign_function(binder, table.class(), Some(&declared))?,
             None => of_class,
         };
-        let assign = ffi_properties::writer(binder, table, &metatable, assign)?;
-        metatable.raw_set("__newindex", assign).or_error()?;
+        ffi_properties::set_writer(binder, table, &metatable, assign)?;
         metatable.raw_set("__tostring", &shared.tostring).or_error()?;
         metatable.raw_set("__metatable", false).or_error()?;
         metatable.raw_set("__name", table.class().name()).or_error()?;

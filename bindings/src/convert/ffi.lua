@@ -89,32 +89,20 @@ function tools.decode(number)
   return number > 0
 end
 
----For each function that uses the FFI, the one that it stands in for.
----@type table<function, function>
-local general_of = setmetatable({}, WEAK_KEYS)
 ---@type table<table, true>
-local holders = setmetatable({}, WEAK_KEYS)
+local caches = setmetatable({}, WEAK_KEYS)
 
----Notes that `quick` stands in for `general`, and gives `quick`.
----@param quick function
----@param general function
----@return function
-function tools.replaces(quick, general)
-  general_of[quick] = general
-  return quick
-end
+---Notes a table that may cache functions which use the FFI, and that fills itself again.
+---@param cache table
+function tools.note_cache(cache) caches[cache] = true end
 
----Notes a table whose values may be such functions.
----@param holder table
-function tools.note_holder(holder) holders[holder] = true end
-
----Puts the general functions back.
-function tools.stop()
-  for holder in next, holders do
-    for key, value in next, holder do
-      if general_of[value] then rawset(holder, key, general_of[value]) end
-    end
+---Has views and those caches use the FFI from now on, or do without it.
+---@param is_on boolean
+function tools.switch(is_on)
+  for cache in next, caches do
+    for name in next, cache do rawset(cache, name, nil) end
   end
+  tools.switch_views(is_on)
 end
 
 return tools

@@ -8,10 +8,10 @@
 //! Lua never reads or writes Rust's memory, and only numbers cross, as in [`encode`]. The FFI cannot
 //! pass a table. So the caller leaves the object in a private table, for [`receiver`] to find.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell};
 use std::ffi::c_void;
 
-use mlua::{FromLuaMulti, Function, IntoLua, IntoLuaMulti, LightUserData, Table, Value};
+use mlua::{Function, IntoLua, IntoLuaMulti, LightUserData, Table, Value};
 use overlua_reflect::__private::Data;
 use overlua_reflect::{Handle, Result};
 
@@ -25,8 +25,9 @@ pub(crate) const DECLINED: f64 = f64::NAN;
 /// One world's use of the FFI. It is off on other backends, and while the compiler is.
 #[derive(Default)]
 pub(crate) struct Ffi {
-    /// The table of `ffi.lua`, while the FFI is on.
-    tools: RefCell<Option<Anchor>>,
+    /// The table of `ffi.lua`, if the compiler was on at the attach.
+    tools: OnceCell<Anchor>,
+    is_on: Cell<bool>,
     /// A table of two items: the value that a callee is called on, and the epoch of views' numbers.
     shared: OnceCell<Anchor>,
 }
@@ -39,46 +40,43 @@ impl Ffi {
         let shared = vm.lua().create_sequence_from(items).or_error()?;
         _ = self.shared.set(vm.anchor(&shared)?);
         let tools: Table = vm.run_own(include_str!("ffi.lua"), (cast, shared))?;
-        self.tools.replace(Some(vm.anchor(tools)?));
+        _ = self.tools.set(vm.anchor(tools)?);
+        self.is_on.set(true);
         Ok(())
     }
 
     #[inline]
     pub(crate) fn is_on(&self) -> bool {
-        IS_JIT && self.tools.borrow().is_some()
+        IS_JIT && self.is_on.get()
     }
 
-    /// The table of `ffi.lua`, unless the FFI is off.
+    /// The table of `ffi.lua`, unless the FFI has never been on.
     pub(crate) fn tools(&self, vm: &Vm) -> Result<Option<Table>> {
-        self.tools.borrow().as_ref().map(|tools| vm.fetch(tools)).transpose()
+        self.tools.get().map(|tools| vm.fetch(tools)).transpose()
     }
 
-    /// Calls a function in that table, unless the FFI is off.
-    fn call<R: FromLuaMulti>(
-        &self,
-        vm: &Vm,
-        name: &str,
-        arguments: impl IntoLuaMulti,
-    ) -> Result<Option<R>> {
-        let Some(tools) = self.tools(vm)? else { return Ok(None) };
-        tools.raw_get::<Function>(name).and_then(|tool| tool.call(arguments)).map(Some).or_error()
+    /// Calls a function in that table, if there is one.
+    fn call(&self, vm: &Vm, name: &str, arguments: impl IntoLuaMulti) -> Result<()> {
+        let Some(tools) = self.tools(vm)? else { return Ok(()) };
+        tools.raw_get::<Function>(name).and_then(|tool| tool.call(arguments)).or_error()
     }
 
-    /// Notes a table in which [`stop`](Self::stop) is to put the general functions back.
-    pub(crate) fn note_holder(&self, vm: &Vm, holder: &Table) -> Result<()> {
-        self.call::<()>(vm, "note_holder", holder).map(drop)
+    /// Notes a cache of functions that [`switch`](Self::switch) is to empty.
+    pub(crate) fn note_cache(&self, vm: &Vm, cache: &Table) -> Result<()> {
+        self.call(vm, "note_cache", cache)
     }
 
-    /// Turns the FFI off for good, since the interpreter is slower with it. A function that a script
-    /// has kept goes on working.
-    pub(crate) fn stop(&self, vm: &Vm) -> Result<()> {
-        self.call::<()>(vm, "stop", ())?;
-        self.tools.take();
-        Ok(())
+    /// Turns the FFI on or off, and returns whether that is a change. A function that a script has
+    /// kept goes on working.
+    pub(crate) fn switch(&self, vm: &Vm, is_on: bool) -> Result<bool> {
+        if self.tools.get().is_none() || self.is_on.replace(is_on) == is_on {
+            return Ok(false);
+        }
+        self.call(vm, "switch", is_on).map(|()| true)
     }
 
     /// Files the value of an event or a delegate under a number that no other will have, and gives
-    /// that number unless the FFI is off.
+    /// that number unless the FFI has never been on.
     pub(super) fn note_event(&self, vm: &Vm, value: impl IntoLua) -> Result<Option<i64>> {
         let Some(tools) = self.tools(vm)? else { return Ok(None) };
         let number = vm.next_number() as i64;

@@ -87,7 +87,7 @@ impl Environments {
         }
         let vm = self.binder.vm();
         let lua = vm.lua();
-        self.binder.stop_using_ffi()?;
+        self.binder.use_ffi(false)?;
         self.meter.limit_memory(&lua)?;
         vm.hook().start_sampling(vm, Rc::downgrade(&self.meter) as Weak<dyn Sampler>)?;
         let binder = Rc::downgrade(&self.binder);

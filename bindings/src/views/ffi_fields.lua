@@ -39,16 +39,30 @@ local index, assign = metatable.__index, metatable.__newindex
 
 -- luacheck: no unused args
 
-metatable.__index = tools.replaces(function(view, key, ...)
+---@param view userdata
+---@param key any
+---@param ... nil
+---@return any
+local function quick_index(view, key, ...)
   if type(key) == "string" then
     local value = read_field(view, key)
     if value ~= nil then return value end
   end
   return (index(view, key))
-end, index)
+end
 
-metatable.__newindex = tools.replaces(function(view, key, value, ...)
+---@param view userdata
+---@param key any
+---@param value any
+---@param ... nil
+local function quick_assign(view, key, value, ...)
   if type(key) ~= "string" or not write_field(view, key, value) then assign(view, key, value) end
-end, assign)
+end
 
-tools.note_holder(metatable)
+---@param is_on boolean
+function tools.switch_views(is_on)
+  metatable.__index = is_on and quick_index or index
+  metatable.__newindex = is_on and quick_assign or assign
+end
+
+tools.switch_views(true)

@@ -80,6 +80,7 @@ pub(crate) struct DebugHook {
     changes: Cell<u32>,
     /// Whether LuaJIT's compiler is off only for the listeners' sake.
     has_stopped_compiler: Cell<bool>,
+    on_compiler_switch: OnceCell<Box<dyn Fn(bool) -> Result<()>>>,
     /// Whether Overlua is running Lua for its own ends, which no script pays for.
     is_paused: Cell<bool>,
     /// When a debugger's evaluation has to end. While there is one, nobody else sees its code run.
@@ -132,7 +133,7 @@ impl DebugHook {
         events: HookMask,
     ) -> Result<()> {
         if !self.listeners.is_any() {
-            self.has_stopped_compiler.set(backend::set_compiler(&vm.lua(), false)?);
+            self.has_stopped_compiler.set(self.switch_compiler(vm, false)?);
         }
         self.listeners.set(slot, Some((listener, events)));
         self.update_threads(vm)
@@ -143,9 +144,25 @@ impl DebugHook {
         self.listeners.set(slot, None);
         self.update_threads(vm)?;
         if !self.is_needed() && self.has_stopped_compiler.take() {
-            backend::set_compiler(&vm.lua(), true)?;
+            self.switch_compiler(vm, true)?;
         }
         Ok(())
+    }
+
+    /// Sets what runs when LuaJIT's compiler is turned off for a listener, or on again.
+    pub(crate) fn on_compiler_switch(&self, action: impl Fn(bool) -> Result<()> + 'static) {
+        _ = self.on_compiler_switch.set(Box::new(action));
+    }
+
+    /// Returns whether the compiler was on.
+    fn switch_compiler(&self, vm: &Vm, is_on: bool) -> Result<bool> {
+        let was_on = backend::set_compiler(&vm.lua(), is_on)?;
+        if was_on != is_on
+            && let Some(action) = self.on_compiler_switch.get()
+        {
+            action(is_on)?;
+        }
+        Ok(was_on)
     }
 
     /// Adds events for the debugger on every thread that `listen` reaches within `work`.

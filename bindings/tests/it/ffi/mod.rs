@@ -72,7 +72,11 @@ fn agree(steps: &[impl AsRef<str>]) {
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 fn compiles(step: &str) -> bool {
     // A state of the host's own still has `jit.util`.
-    host(|builder| builder.lua(Lua::new())).eval(&format!(
+    let mut host = host(|builder| builder.lua(Lua::new()));
+    // The FFI has been off in between.
+    host.exec("Spawn(Native.Meter, { module = 'declaring' }).whole = 1");
+    drop(overlua::Profiler::start(&host.scripts).unwrap());
+    host.eval(&format!(
         "local info, links, all = require('jit.util').traceinfo, {{}}, {{}}
         local function note(event, trace)
           if event == 'stop' then links[info(trace).linktype] = true end
@@ -307,6 +311,32 @@ fn the_sandbox_brings_the_c_functions_back() {
     assert_eq!(kinds(&mut host), "C");
     let sums = "pos.x = 3 meter.tiny = 2 return kept(meter, 1), meter:add(meter.tiny), meter.pos.x";
     assert_eq!(host.eval::<(i32, i32, i32)>(sums), (2, 4, 3));
+}
+
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn a_profiler_brings_the_c_functions_back_until_it_stops() {
+    for has_sandbox in [false, true] {
+        let mut host = compiling();
+        host.spawn::<Meter>("meter");
+        let kind = |host: &mut Host| {
+            host.exec(
+                "local o = Spawn(Native.Meter, { module = 'declaring' })
+                o.mana, o.pos.x, o.whole = 1, 2, 3
+                assert(o:below(o.mana) == 4 and o:original(o.pos.x) == 6)",
+            );
+            let add = |_: &Lua| host.scripts.lua().load("return meter.add").eval::<Function>();
+            host.scripts.with_lua(&mut host.world, add).unwrap().info().what
+        };
+        assert_eq!(kind(&mut host), "Lua");
+        let profiler = overlua::Profiler::start(&host.scripts).unwrap();
+        assert_eq!(kind(&mut host), "C");
+        if has_sandbox {
+            load_a_mod(&mut host);
+        }
+        drop(profiler);
+        assert_eq!(kind(&mut host), if has_sandbox { "C" } else { "Lua" });
+    }
 }
 
 #[test]
