@@ -286,24 +286,29 @@ impl Loader {
         }
     }
 
+    /// Compiles `text` as a module's file with no rewrite, so a syntax error is about what was written.
+    fn compile_as_written(&self, module: &Module, text: &[u8]) -> Result<Function> {
+        let scope = module.script().scope().ok_or_else(unloaded)?;
+        let compiled = scope.compile(self.binder.vm(), &module.script().chunk(), text);
+        compiled.map_err(|error| error.in_layer(module.name()))
+    }
+
     fn compile_file(&self, module: &Rc<Module>, text: &[u8]) -> Result<Function> {
         let scope = module.script().scope().ok_or_else(unloaded)?;
-        let compile = |text: &[u8]| scope.compile(self.binder.vm(), &module.script().chunk(), text);
         let is_overridable = |name: &[u8]| {
             let mut functions =
                 self.binder.registry().classes().flat_map(|class| class.functions());
             functions
                 .any(|function| function.is_overridable() && function.name().as_bytes() == name)
         };
-        // Syntax errors are then about what was written, and the rewrite sees only valid text.
-        let compiled = compile(text).and_then(|plain| {
-            let kept = crate::vm::backend::keep_self_calls(text, is_overridable);
-            match compile_linked(&self.binder, module, &scope, kept.as_deref().unwrap_or(text))? {
-                Some(linked) => Ok(linked),
-                None => kept.map_or(Ok(plain), |text| compile(&text)),
-            }
-        });
-        compiled.map_err(|error| error.in_layer(module.name()))
+        // The rewrites take only valid text.
+        let plain = self.compile_as_written(module, text)?;
+        let kept = crate::vm::backend::keep_self_calls(text, is_overridable);
+        let linked = compile_linked(&self.binder, module, &scope, kept.as_deref().unwrap_or(text));
+        match linked.map_err(|error| error.in_layer(module.name()))? {
+            Some(linked) => Ok(linked),
+            None => kept.map_or(Ok(plain), |text| self.compile_as_written(module, &text)),
+        }
     }
 
     /// Runs `text` as a module's file. If that fails, what the file has started ends.

@@ -76,7 +76,9 @@ pub(crate) fn reload(
     }
     let _round = scopes.accounts().allowance().begin_round();
     // A syntax error anywhere stops the batch before any of it has had an effect.
-    batch.iter().try_for_each(|(text, module)| loader.compile_file(module, text).map(drop))?;
+    batch
+        .iter()
+        .try_for_each(|(text, module)| loader.compile_as_written(module, text).map(drop))?;
     let tables = loader.loaded_modules().into_iter().filter_map(|module| module.table().ok());
     let tables = Rc::new(tables.map(|table| table.to_pointer()).collect());
     let replacements =
