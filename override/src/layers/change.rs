@@ -232,6 +232,7 @@ impl<'a> Run<'a> {
             rounds += 1;
         };
         self.layers.departing.borrow_mut().truncate(outer);
+        left.extend(self.layers.take_passed_over());
         let Some(differences) = differences else {
             let message = "the world was swapped for another during a change of layers";
             self.out.fail(Error::new(ErrorKind::WrongWorld, message));
@@ -254,7 +255,7 @@ impl<'a> Run<'a> {
             is_declared =
                 self.out.attempt(|| watcher.declare(world, edit.map(|edit| edit.target), added));
         }
-        // A source that left, and that a hook has attached in another way since, enters again.
+        // A source that left or was passed over enters, if a hook has attached it in another way since.
         for (object, source) in &left {
             self.enter(world, *object, source, None);
         }
@@ -390,6 +391,15 @@ impl Layers {
         }
     }
 
+    /// Takes the new objects that a source has passed over while it was departing, once it no longer is.
+    fn take_passed_over(&self) -> Vec<(Handle, Rc<dyn LayerSource>)> {
+        let (departing, mut all) = (self.departing.borrow(), self.passed_over.borrow_mut());
+        let ended = all.extract_if(.., |(class, _, source)| {
+            !departing.contains(&(*class, SourceId::of(&**source)))
+        });
+        ended.map(|(_, object, source)| (object, source)).collect()
+    }
+
     /// Rebuilds every table after sources have changed their functions or parents. It visits
     /// objects only if a source joins or leaves them.
     pub fn refresh(&self, world: &mut World) -> Result<()> {
@@ -400,7 +410,8 @@ impl Layers {
     }
 
     /// Completes the refresh whose leave hooks are running, if there is one. This must come before
-    /// [`adjust`](Self::adjust) from such a hook, which would follow the new parents with no hook.
+    /// any change from such a hook. [`adjust`](Self::adjust) would follow the new parents with no hook,
+    /// and an edit could move an object to a table that still has the parents that have left it.
     pub fn finish_refresh(&self, world: &mut World) -> Result<()> {
         if self.is_stale.get() { self.refresh(world) } else { Ok(()) }
     }
@@ -435,7 +446,13 @@ impl Hooks for Layers {
         waiting.iter().for_each(|source| _ = run.set_idle(object, &**source, true));
         if first.is_none_or(|source| run.begin(world, object, source, args)) {
             let mut upward = waiting.iter().rev();
-            upward.all(|source| !stays(&**source) || run.enter(world, object, source, args));
+            upward.all(|source| {
+                if stays(&**source) {
+                    return run.enter(world, object, source, args);
+                }
+                self.passed_over.borrow_mut().push((class, object, source.clone()));
+                true
+            });
         }
         run.finish()
     }

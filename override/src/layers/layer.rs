@@ -63,6 +63,7 @@ impl Layers {
         mut attachment: Attachment,
         args: Args<'_>,
     ) -> Result<Layer> {
+        self.finish_refresh(world)?;
         let (kind, source) = (attachment.kind, SourceId::of(&*attachment.source));
         let name: Rc<str> = attachment.source.name().into();
         let present = self.attachments(world, target)?.iter().any(|other| other.is(kind, source));
@@ -169,9 +170,10 @@ impl Layers {
         kind: LayerKind,
         source: SourceId,
     ) -> Result<()> {
+        let refreshed = self.finish_refresh(world);
         let mut run = Run::new(self);
         run.change(world, Some(&Edit { target, remove: Some((kind, source)), add: None }), None);
-        run.finish()
+        refreshed.and(run.finish())
     }
 }
 

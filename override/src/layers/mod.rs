@@ -108,6 +108,9 @@ impl Group {
 
 type TableKey = (usize, Vec<AttachmentKey>, Vec<SourceId>);
 
+/// A class, an object of it, and a source that has not entered that object.
+type PassedOver = (usize, Handle, Rc<dyn LayerSource>);
+
 /// Every layer of one world. Any change rebuilds the affected tables from what remains, so the
 /// order of removal never matters.
 pub struct Layers {
@@ -120,6 +123,8 @@ pub struct Layers {
     sweep_at: Cell<usize>,
     /// Sources that are leaving a class right now, and so must not enter its new objects.
     pub(crate) departing: RefCell<Vec<(usize, SourceId)>>,
+    /// Each such source that a new object has, in case a hook attaches it again.
+    passed_over: RefCell<Vec<PassedOver>>,
     /// Whether sources have changed their parents, and a refresh has yet to rebuild the tables.
     is_stale: Cell<bool>,
     counter: Cell<u64>,
@@ -139,6 +144,7 @@ impl Layers {
                 tables: RefCell::default(),
                 sweep_at: Cell::new(FEWEST_KEPT_TABLES),
                 departing: RefCell::default(),
+                passed_over: RefCell::default(),
                 is_stale: Cell::new(false),
                 counter: Cell::new(0),
                 watcher: RefCell::new(None),

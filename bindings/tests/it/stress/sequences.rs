@@ -254,7 +254,9 @@ fn random_changes_give_the_order_and_the_hooks_of_the_model() {
 
 #[test]
 fn so_do_changes_that_hooks_make_while_a_layer_is_leaving() {
-    for seed in 0..super::rounds(30) {
+    // In these a hook changes layers during a reload, or spawns an object and puts a layer back.
+    const RARE: [u64; 6] = [88, 191, 265, 283, 287, 583];
+    for seed in (0..super::rounds(30)).chain(RARE) {
         assert!(std::panic::catch_unwind(|| play(seed, 4)).is_ok(), "seed {seed}");
     }
 }
